@@ -1,0 +1,57 @@
+"""Validated rows as arrays, and the hashes that put them in folds and samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One chunk of a cohort. Every array has the rows on its first axis."""
+
+    codes: Array  # (n, n_features) uint8: each feature's bin or level; see `Encoding`
+    arm: Array  # the arm's number, 0 for the control; for doses, the nearest level's
+    time: Array  # time followed, in the cohort's unit; a plain outcome's value stands here too
+    event: Array  # whether that time ended in a response
+    weight: Array  # sampling weights, of mean 1 over the cohort
+    key: Array  # uint64 hash of the row's id, or of its position
+    unit: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
+    propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @staticmethod
+    def join(chunks: Sequence["Rows"]) -> "Rows":
+        return Rows(*(np.concatenate([getattr(c, f.name) for c in chunks]) for f in fields(Rows)))
+
+    def fold(self, n_folds: int, seed: int) -> Array:
+        """Each row's fold. A cluster's rows share one, wherever they stand in the table."""
+        return (scramble(self.unit, seed) % np.uint64(n_folds)).astype(np.int8)
+
+
+def scramble(keys: Array, seed: int = 0) -> Array:
+    """A fresh uint64 hash of `keys` for each seed."""
+    salt = pd.util.hash_array(np.array([seed % 2**63], dtype=np.int64) + 1)[0]
+    return pd.util.hash_array(keys.astype(np.uint64) ^ salt)
+
+
+def uniform(keys: Array) -> Array:
+    """A number in [0, 1] for each hash."""
+    return keys / 2.0**64
+
+
+def hash_labels(labels: pd.Series) -> Array:
+    """A uint64 hash of each id or cluster. Whole numbers hash alike as integers and as floats."""
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        return hash_labels(pd.Series(labels.cat.categories))[labels.cat.codes.to_numpy()]
+    if pd.api.types.is_numeric_dtype(labels) and (labels % 1 == 0).all():
+        return scramble(labels.to_numpy(np.int64))
+    return pd.util.hash_array(labels.astype(str).to_numpy(object))

@@ -1,0 +1,54 @@
+"""The error for bad input, and the warning for doubts about the statistics."""
+
+import importlib.util
+import inspect
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """The data or the options cannot be used. The message says why, and what to change."""
+
+
+class LateliftWarning(UserWarning):
+    """An answer was computed, but there is a reason to doubt it."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A warning as it stands in results: the check that raised it, the finding and the remedy."""
+
+    check: str
+    message: str
+    remedy: str
+
+    def warn(self) -> None:
+        warn(f"{self.message} {self.remedy}")
+
+
+def warn(message: str) -> None:
+    """Issue a `LateliftWarning` that points at the nearest caller outside this package."""
+    package = str(Path(__file__).parent)
+    frame, depth = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, LateliftWarning, stacklevel=depth)
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values, quoted if they are text, for use in a message."""
+    first = list(islice(values, most + 1))
+    shown = [repr(str(v)[:60]) if isinstance(v, str) else str(v) for v in first[:most]]
+    return ", ".join(shown) + (", ..." if len(first) > most else "")
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Refuse, with the install command, when an optional dependency is absent."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs latelift's '{extra}' extra. Install it from the latelift folder "
+            f'with: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,30 @@
+"""What a learner is: a way to map features to the likelihood's parameters, per arm."""
+
+from typing import Any, Protocol, runtime_checkable
+
+from latelift.arrays import Array
+from latelift.learners.task import Task
+
+Saved = tuple[dict[str, Any], dict[str, Array]]
+"""What a fit needs to predict: JSON-ready settings, and numeric arrays by name."""
+
+
+class Fit(Protocol):
+    """A learner's result. It holds no rows, and is never changed."""
+
+    def parameters(self, codes: Array, arm: Array) -> Array:
+        """(2 + n_shapes, n_rows): logit, location and shapes of each row under its `arm`."""
+
+    def refit(self, task: Task) -> "Fit":
+        """A fit to other rows with the same tuning, which owes nothing else to this one's rows."""
+
+    def finish(self, task: Task) -> "Fit":
+        """The final fit, to this one's rows and more. It may carry on from where this one is."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """Settings only. Built-in learners are frozen dataclasses."""
+
+    def fit(self, task: Task, validation: Task) -> Fit:
+        """Fit `task`. `validation` holds other rows, for choosing penalties and when to stop."""

@@ -1,0 +1,200 @@
+"""Delay families: parameters in, a density and a survival curve out.
+
+`theta` has the parameters on its first axis: the location (a log time scale, so larger is later)
+and then the family's shape parameters. Its other axes broadcast against the times `t`, which are
+positive and already divided by the cohort's time scale. All-zero shapes are a sound start.
+
+The value methods take a `Backend`, so that one formula serves NumPy and JAX.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from latelift.arrays import Array
+
+
+class Backend(NamedTuple):
+    """An array module and its special functions."""
+
+    xp: Any
+    special: Any
+
+
+NUMPY = Backend(np, special)
+LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+
+
+def softplus(z: Array, backend: Backend = NUMPY) -> Array:
+    """log(1 + exp(z)), without overflow."""
+    xp = backend.xp
+    if xp is not np:  # automatic differentiation gets the slope wrong at the kink below
+        return xp.logaddexp(z, 0.0)
+    return np.maximum(z, 0.0) + np.log1p(np.exp(-np.abs(z)))
+
+
+class Family(ABC):
+    """The distribution of the delay among those who respond."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def n_shapes(self) -> int:
+        """How many parameters follow the location."""
+
+    def adapted(self, delays: Array) -> "Family":
+        """This family with any settings that it reads from the observed delays filled in."""
+        return self
+
+    @abstractmethod
+    def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        """log P(D > t)."""
+
+    @abstractmethod
+    def log_pdf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        """The log density at t."""
+
+    @abstractmethod
+    def log_sf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        """`log_sf` and its derivatives by each parameter, stacked on the first axis."""
+
+    @abstractmethod
+    def log_pdf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        """`log_pdf` and its derivatives by each parameter, stacked on the first axis."""
+
+    @abstractmethod
+    def mean(self, theta: Array) -> Array:
+        """E[D], or infinity where the tail is too heavy for a mean."""
+
+    def restricted_mean(self, limit: float, theta: Array) -> Array:
+        """E[min(D, limit)], by Gauss-Legendre quadrature in the cube root of time."""
+        nodes, weights = np.polynomial.legendre.leggauss(24)
+        total = np.zeros(theta.shape[1:])
+        for root, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+            survival = np.exp(self.log_sf(np.full((1,) * total.ndim, limit * root**3), theta))
+            total += 3 * limit * root**2 * weight * survival
+        return total
+
+
+class LogLocationScale(Family):
+    """log D = location + spread * Z. The one shape parameter is the log of the spread."""
+
+    @property
+    def n_shapes(self) -> int:
+        return 1
+
+    @abstractmethod
+    def standard_log_sf(self, z: Array, backend: Backend) -> Array:
+        """log P(Z > z)."""
+
+    @abstractmethod
+    def standard_log_pdf(self, z: Array, backend: Backend) -> Array:
+        """The log density of Z."""
+
+    @abstractmethod
+    def standard_slope(self, z: Array) -> Array:
+        """The derivative of `standard_log_pdf`."""
+
+    def _standardise(self, t: Array, theta: Array, xp: Any) -> tuple[Array, Any]:
+        log_spread = xp.clip(theta[1], -6.0, 6.0) if self.n_shapes else 0.0
+        return (xp.log(t) - theta[0]) * xp.exp(-log_spread), log_spread
+
+    def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        return self.standard_log_sf(self._standardise(t, theta, backend.xp)[0], backend)
+
+    def log_pdf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        z, log_spread = self._standardise(t, theta, backend.xp)
+        return self.standard_log_pdf(z, backend) - log_spread - backend.xp.log(t)
+
+    def log_sf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        z, log_spread = self._standardise(t, theta, np)
+        value = self.standard_log_sf(z, NUMPY)
+        hazard = np.exp(self.standard_log_pdf(z, NUMPY) - value)
+        return value, np.stack([hazard * np.exp(-log_spread), hazard * z][: 1 + self.n_shapes])
+
+    def log_pdf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        z, log_spread = self._standardise(t, theta, np)
+        value = self.standard_log_pdf(z, NUMPY) - log_spread - np.log(t)
+        fall = -self.standard_slope(z)
+        return value, np.stack([fall * np.exp(-log_spread), fall * z - 1][: 1 + self.n_shapes])
+
+
+@dataclass(frozen=True)
+class Weibull(LogLocationScale):
+    """S(t) = exp(-(t / scale)^k), with scale = exp(location) and k = 1 / spread."""
+
+    name: ClassVar[str] = "weibull"
+    _LARGEST: ClassVar[float] = 20.0  # survival is zero long before; the cap keeps exp finite
+
+    def standard_log_sf(self, z: Array, backend: Backend) -> Array:
+        return -backend.xp.exp(backend.xp.minimum(z, self._LARGEST))
+
+    def standard_log_pdf(self, z: Array, backend: Backend) -> Array:
+        return backend.xp.minimum(z, self._LARGEST) + self.standard_log_sf(z, backend)
+
+    def standard_slope(self, z: Array) -> Array:
+        return 1 + self.standard_log_sf(z, NUMPY)
+
+    def mean(self, theta: Array) -> Array:
+        return np.exp(theta[0]) * special.gamma(1 + np.exp(theta[1]))
+
+
+@dataclass(frozen=True)
+class Exponential(Weibull):
+    """S(t) = exp(-t / mean), with mean = exp(location)."""
+
+    name: ClassVar[str] = "exponential"
+
+    @property
+    def n_shapes(self) -> int:
+        return 0
+
+    def mean(self, theta: Array) -> Array:
+        return np.exp(theta[0])
+
+
+@dataclass(frozen=True)
+class LogNormal(LogLocationScale):
+    """log D is normal."""
+
+    name: ClassVar[str] = "lognormal"
+
+    def standard_log_sf(self, z: Array, backend: Backend) -> Array:
+        return backend.special.log_ndtr(-z)
+
+    def standard_log_pdf(self, z: Array, backend: Backend) -> Array:
+        return -0.5 * z * z - LOG_ROOT_TWO_PI
+
+    def standard_slope(self, z: Array) -> Array:
+        return -z
+
+    def mean(self, theta: Array) -> Array:
+        return np.exp(theta[0] + 0.5 * np.exp(2 * theta[1]))
+
+
+@dataclass(frozen=True)
+class LogLogistic(LogLocationScale):
+    """log D is logistic.
+
+    The mean is infinite from a spread of 1 on. From 0.9 it is ten times the median and set by
+    delays that nobody will observe, so it counts as infinite there too.
+    """
+
+    name: ClassVar[str] = "loglogistic"
+
+    def standard_log_sf(self, z: Array, backend: Backend) -> Array:
+        return -softplus(z, backend)
+
+    def standard_log_pdf(self, z: Array, backend: Backend) -> Array:
+        return z - 2 * softplus(z, backend)
+
+    def standard_slope(self, z: Array) -> Array:
+        return -np.tanh(z / 2)
+
+    def mean(self, theta: Array) -> Array:
+        spread = np.exp(theta[1])
+        return np.where(spread < 0.9, np.exp(theta[0]) / np.sinc(np.minimum(spread, 0.9)), np.inf)

@@ -1,0 +1,91 @@
+"""The flexible delay family: a hazard that is a weighted sum of Gaussian kernels in time."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.response.families import NUMPY, Backend, Family
+
+ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
+LEAST_HAZARD = 1e-30
+
+
+@dataclass(frozen=True)
+class Kernel(Family):
+    """h(t) = exp(-location) * sum over l of exp(shape_l) * k_l(t).
+
+    k_l is a Gaussian bump at `centres[l]`, as wide as the gap to its neighbours. Bumps alone have
+    a finite integral, which would leave the response rate unidentified, so the last one stays at
+    its peak for ever: delays have an exponential tail. Centres left out are put at quantiles of
+    the observed delays; given ones are in multiples of the median observed delay.
+    """
+
+    n_kernels: int = 7
+    centres: tuple[float, ...] = ()
+    name: ClassVar[str] = "kernel"
+
+    @property
+    def n_shapes(self) -> int:
+        return len(self.centres) or self.n_kernels
+
+    def adapted(self, delays: Array) -> "Kernel":
+        if self.centres:
+            return self
+        quantiles = np.quantile(delays, np.linspace(0.02, 0.97, self.n_kernels))
+        even = np.linspace(0.0, max(quantiles[-1], 1.0), self.n_kernels)
+        return replace(self, centres=tuple((0.75 * quantiles + 0.25 * even).tolist()))
+
+    def _grid(self, ndim: int) -> tuple[Array, Array, Array]:
+        """Centres, widths and a flag for the last kernel, shaped to broadcast against times."""
+        centres = np.array(self.centres)
+        widths = 0.6 * np.gradient(centres) if len(centres) > 1 else np.ones(1)
+        last = np.arange(len(centres)) == len(centres) - 1
+        shape = (-1,) + (1,) * ndim
+        return centres.reshape(shape), widths.reshape(shape), last.reshape(shape)
+
+    def _bumps(self, t: Array, backend: Backend) -> Array:
+        xp = backend.xp
+        centres, widths, last = self._grid(t.ndim)
+        z = (t - centres) / widths
+        return xp.exp(-0.5 * xp.where(last, xp.minimum(z, 0.0), z) ** 2)
+
+    def _areas(self, t: Array, backend: Backend) -> Array:
+        """The integral of each kernel from 0 to t."""
+        xp, ndtr = backend.xp, backend.special.ndtr
+        centres, widths, last = self._grid(t.ndim)
+        z = (t - centres) / widths
+        flat = xp.where(last, xp.maximum(z, 0.0), 0.0)
+        return widths * (ROOT_TWO_PI * (ndtr(z - flat) - ndtr(-centres / widths)) + flat)
+
+    @staticmethod
+    def _heights(theta: Array, backend: Backend) -> Array:
+        return backend.xp.exp(backend.xp.minimum(theta[1:] - theta[0], 20.0))
+
+    def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        heights = self._heights(theta, backend)
+        return -backend.xp.einsum("l...,l...->...", heights, self._areas(t, backend))
+
+    def log_pdf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
+        hazard = (self._heights(theta, backend) * self._bumps(t, backend)).sum(axis=0)
+        return backend.xp.log(hazard + LEAST_HAZARD) + self.log_sf(t, theta, backend)
+
+    def log_sf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        parts = self._heights(theta, NUMPY) * self._areas(t, NUMPY)
+        total = parts.sum(axis=0)
+        return -total, np.concatenate([total[None], -parts])
+
+    def log_pdf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
+        value, gradient = self.log_sf_gradient(t, theta)
+        parts = self._heights(theta, NUMPY) * self._bumps(t, NUMPY)
+        hazard = parts.sum(axis=0) + LEAST_HAZARD
+        gradient[0] -= 1
+        gradient[1:] += parts / hazard
+        return value + np.log(hazard), gradient
+
+    def mean(self, theta: Array) -> Array:
+        centres, widths, _ = self._grid(0)
+        calm = float(np.max(centres + 5 * widths))  # from here on only the flat tail is left
+        survival = np.exp(self.log_sf(np.full((1,) * (theta.ndim - 1), calm), theta))
+        return self.restricted_mean(calm, theta) + survival / self._heights(theta, NUMPY)[-1]

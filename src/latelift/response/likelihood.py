@@ -1,0 +1,112 @@
+"""The one likelihood: whether a row responds at all, and if so after what delay.
+
+With p = expit(logit), and f and S the density and survival of the delay among responders,
+
+    a response at the exact time t contributes    p f(t),
+    a response within [lower, upper) contributes  p (S(lower) - S(upper)),
+    a row silent through t contributes            1 - p + p S(t).
+
+Follow-up must be independent of the response, given the features and the arm.
+
+`parameters` has shape (2 + n_shapes, n_rows): the logit, then the family's `theta`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from latelift.arrays import Array
+from latelift.response.families import NUMPY, Backend, Family, softplus
+
+INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
+LEAST_DROP = 1e-30
+
+
+class Observed(NamedTuple):
+    """What was seen of each row, in scaled time. All arrays have shape (n_rows,).
+
+    A responder's delay lies in [lower, upper), or is exact where the two are equal. A silent row
+    was silent through `upper`.
+    """
+
+    lower: Array
+    upper: Array
+    event: Array
+
+
+def log_likelihood(
+    family: Family, parameters: Array, seen: Observed, backend: Backend = NUMPY
+) -> Array:
+    """Each row's log likelihood."""
+    logit = parameters[0]
+    delay = delay_log_likelihood(family, parameters[1:], seen, backend)
+    joint = backend.xp.where(seen.event, logit + delay, softplus(logit + delay, backend))
+    return joint - softplus(logit, backend)
+
+
+def delay_log_likelihood(
+    family: Family, theta: Array, seen: Observed, backend: Backend = NUMPY
+) -> Array:
+    """Each row's log likelihood if it is known to respond in the end."""
+    xp = backend.xp
+    exact = seen.lower == seen.upper
+    before = family.log_sf(seen.lower, theta, backend)
+    after = family.log_sf(seen.upper, theta, backend)
+    drop = xp.where(exact, 1.0, xp.maximum(before - after, LEAST_DROP))
+    within = before + xp.log(-xp.expm1(-drop))
+    response = xp.where(exact, family.log_pdf(seen.upper, theta, backend), within)
+    return xp.where(seen.event, response, after)
+
+
+def log_likelihood_gradient(
+    family: Family, parameters: Array, seen: Observed
+) -> tuple[Array, Array]:
+    """Each row's log likelihood, and its derivatives in the shape of `parameters`."""
+    logit, theta = parameters[0], parameters[1:]
+    value, gradient = np.empty(len(logit)), np.empty(parameters.shape)
+    exact = seen.lower == seen.upper
+
+    rows = np.flatnonzero(~seen.event)
+    log_sf, slope = family.log_sf_gradient(seen.upper[rows], theta[:, rows])
+    odds = logit[rows] + log_sf
+    value[rows], posterior = softplus(odds), expit(odds)
+    gradient[0, rows], gradient[1:, rows] = posterior, posterior * slope
+
+    rows = np.flatnonzero(seen.event & exact)
+    log_pdf, slope = family.log_pdf_gradient(seen.upper[rows], theta[:, rows])
+    value[rows], gradient[0, rows], gradient[1:, rows] = logit[rows] + log_pdf, 1.0, slope
+
+    rows = np.flatnonzero(seen.event & ~exact)
+    log_mass, slope = log_mass_gradient(family, theta[:, rows], seen.lower[rows], seen.upper[rows])
+    value[rows], gradient[0, rows], gradient[1:, rows] = logit[rows] + log_mass, 1.0, slope
+
+    gradient[0] -= expit(logit)
+    return value - softplus(logit), gradient
+
+
+def log_mass_gradient(
+    family: Family, theta: Array, lower: Array, upper: Array
+) -> tuple[Array, Array]:
+    """log(S(lower) - S(upper)) and its derivatives."""
+    before, before_slope = family.log_sf_gradient(lower, theta)
+    after, after_slope = family.log_sf_gradient(upper, theta)
+    share = -np.expm1(-np.maximum(before - after, LEAST_DROP))
+    slope = before_slope + (before_slope - after_slope) * (1 / share - 1)
+    return before + np.log(share), slope
+
+
+def pending(family: Family, parameters: Array, seen: Observed, backend: Backend = NUMPY) -> Array:
+    """The chance that each row responds in the end, given what was seen: EM's E step."""
+    odds = parameters[0] + family.log_sf(seen.upper, parameters[1:], backend)
+    return backend.xp.where(seen.event, 1.0, backend.special.expit(odds))
+
+
+def response_rate(family: Family, parameters: Array, t: float | Array) -> Array:
+    """p (1 - S(t)) for one scaled time (infinite for "eventually"), or (n_times, n_rows) for many."""
+    rate = expit(parameters[0])
+    if np.ndim(t):
+        return rate * -np.expm1(family.log_sf(np.asarray(t)[:, None], parameters[1:, None]))
+    if np.isinf(t):
+        return rate
+    return rate * -np.expm1(family.log_sf(np.array([t]), parameters[1:]))
