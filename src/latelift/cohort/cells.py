@@ -1,0 +1,68 @@
+"""A column of any dtype as text, and the message that points at some of its cells."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latelift.arrays import Array
+from latelift.errors import InputError, listing
+
+_SHOWN = 3
+
+
+def distinct_text(column: pd.Series) -> tuple[Array, pa.Array]:
+    """Each row's position among the column's distinct values, and those as stripped text.
+
+    A missing row has position -1, where the text has a missing entry of its own.
+    """
+    try:
+        positions, values = pd.factorize(column)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(
+            f"Column {column.name!r} holds lists or other nested values. "
+            "Give each row a single value, or leave the column out."
+        ) from error
+    if isinstance(values.dtype, pd.StringDtype):
+        text = pa.chunked_array(pa.array(values.array)).combine_chunks().cast(pa.large_string())
+    else:
+        text = pa.array([spelled(value) for value in values.tolist()], pa.large_string())
+    return positions, pa.concat_arrays([pc.utf8_trim_whitespace(text), pa.nulls(1, text.type)])
+
+
+def spelled(value: object) -> str:
+    """One value as text. A whole float is spelled as the integer that it stands for."""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def mask(found: pa.Array | pa.ChunkedArray) -> Array:
+    """Arrow booleans as NumPy's."""
+    return found.to_numpy(zero_copy_only=False)
+
+
+def bad_cells(column: pd.Series, bad: Array, problem: str, fix: str) -> InputError:
+    """The error for the rows where `bad` is true. `problem` follows "has 3 rows"."""
+    rows = np.flatnonzero(bad)
+    word = "line" if column.index.name == "line" else "row"
+    shown = [
+        f"{listing([value])} in {word} {label}"
+        for label, value in column.iloc[rows[:_SHOWN]].items()
+    ]
+    count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+    more = ", ..." if len(rows) > _SHOWN else ""
+    return InputError(
+        f"Column {column.name!r} has {count} {problem}: {', '.join(shown)}{more}. {fix}"
+    )
+
+
+def ambiguous_numbers(column: pd.Series, bad: Array) -> InputError:
+    """The error for numbers such as 1.234 and 1,234 when nothing settles the decimal mark."""
+    return bad_cells(
+        column,
+        bad,
+        "where the mark could be a decimal mark or could separate thousands",
+        'Say which is the decimal mark with decimal="." or decimal="," (--decimal) when reading '
+        "a file; in a frame, convert the column to numbers.",
+    )

@@ -1,0 +1,181 @@
+"""Numbers, flags and labels out of a column as it stands in the user's frame."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latelift.arrays import Array
+from latelift.cohort import spelling
+from latelift.cohort.cells import ambiguous_numbers, bad_cells, distinct_text, mask
+from latelift.cohort.dates import day_order, holds_dates, timestamps
+from latelift.errors import InputError
+
+__all__ = ["day_order", "flags", "is_numeric", "labels", "numbers", "timestamps"]
+
+_UNIT = rf"{spelling.CURRENCY}|%"
+_UNIT_AND_SPACE = rf"[\s\pZ]*({_UNIT})[\s\pZ]*"
+
+
+def numbers(column: pd.Series) -> Array:
+    """The column as float64, with NaN where it is missing. A float64 column is not copied.
+
+    Text may hold thousands separators, decimal commas, one currency sign or percentages;
+    yes and no are 1 and 0.
+    """
+    if column.dtype == np.float64:
+        return column.to_numpy()
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    values, present = _as_flags(text), mask(text.is_valid())
+    if np.isnan(values[present]).any():
+        values = _as_numbers(column, positions, text)
+    if (bad := np.isnan(values) & present).any():
+        raise bad_cells(
+            column,
+            bad[positions],
+            "that cannot be read as a number",
+            "Write plain numbers, all in one way, and leave a cell empty where it is unknown.",
+        )
+    return values[positions]
+
+
+def flags(column: pd.Series) -> Array:
+    """The column as float64 of 0, 1 or NaN, from 0/1, true/false, yes/no, t/f or y/n."""
+    if column.dtype.kind in "biuf":
+        values = numbers(column)
+        bad = (values != 0) & (values != 1) & ~np.isnan(values)
+    else:
+        positions, text = distinct_text(column)
+        text = spelling.without(text, spelling.MISSING)
+        values = _as_flags(text)[positions]
+        bad = np.isnan(values) & mask(text.is_valid())[positions]
+    if bad.any():
+        raise bad_cells(
+            column,
+            bad,
+            "with something other than 0/1, true/false or yes/no",
+            "Recode it so that 1 is a response and 0 is none so far.",
+        )
+    return values
+
+
+def labels(column: pd.Series) -> pd.Series:
+    """The column as a categorical of sorted labels, with NaN where it is missing.
+
+    Numbers and booleans stay as they are, except that whole floats become integers. Text is
+    stripped and put in Unicode's composed form. Empty text, NaN, NULL and N/A are missing.
+    "NA", "None" and "-" are labels, as they can name a region or an arm.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = labels(pd.Series(column.cat.categories, name=column.name)).array
+        taken = levels.take(column.cat.codes.to_numpy(), allow_fill=True)
+        return pd.Series(taken.remove_unused_categories(), index=column.index, name=column.name)
+    if _kind(column) in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
+        positions, distinct = pd.factorize(column)
+        values = np.array(distinct.tolist()) if distinct.dtype.kind == "O" else distinct.to_numpy()
+        if values.dtype.kind in "fO":
+            values = _whole(values)
+    else:
+        positions, text = distinct_text(column)
+        values = spelling.without(text, spelling.NOTHING).to_numpy(zero_copy_only=False)
+        for i in np.flatnonzero(mask(spelling.matches(text, "[^[:ascii:]]"))):
+            values[i] = unicodedata.normalize("NFC", values[i]).replace("\u00a0", " ")
+    codes, levels = pd.factorize(values, sort=True)
+    taken = pd.Categorical.from_codes(np.append(codes, -1)[positions], levels)
+    return pd.Series(taken, index=column.index, name=column.name)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a feature is a quantity, which `numbers` can read, rather than a category.
+
+    Dates are refused, and so is a column of numbers with some words among them.
+    """
+    if column.dtype.kind in "biuf":
+        return True
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if column.dtype.kind in "mM":
+        raise _dated(column)
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    present = mask(text.is_valid())
+    if not np.isnan(_as_flags(text)[present]).any():
+        # A batch of one letter, F for female say, is not evidence of a flag.
+        return not (len(text.drop_null()) == 1 and spelling.anywhere(text, r"^\pL$"))
+    if holds_dates(text):
+        raise _dated(column)
+    if spelling.anywhere(text, spelling.CODE):
+        return False
+    bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
+    numeric = mask(spelling.is_number(bare, ".")) | mask(spelling.is_number(bare, ","))
+    words = present & ~numeric
+    if not words.any():
+        numbers(column)
+        return True
+    # Many distinct numbers mark a quantity even when most rows say "unknown".
+    if numeric[positions].sum() > words[positions].sum() or numeric.sum() > 10 * words.sum():
+        raise bad_cells(
+            column,
+            words[positions],
+            "with words among its numbers",
+            "Correct or empty those cells or, if the column is a category, list it in "
+            f"categorical=[{column.name!r}] (--categorical).",
+        )
+    return False
+
+
+def _kind(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype):
+        return "decimal"
+    kinds = {"b": "boolean", "i": "integer", "u": "integer", "f": "floating"}
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column.dropna())
+    return kinds.get(column.dtype.kind, "text")
+
+
+def _whole(values: Array) -> Array:
+    """Floats or Decimals as integers where they are whole, so that 1.0 and 1 are one label."""
+    floats = values.astype(np.float64)
+    whole = (floats == np.round(floats)) & (np.abs(floats) < 2.0**63)
+    if whole.all():
+        return values.astype(np.int64)
+    mixed = floats.astype(object)
+    mixed[whole] = values[whole].astype(np.int64).tolist()
+    return mixed
+
+
+def _as_flags(text: pa.Array) -> Array:
+    yes, no = mask(spelling.among(text, spelling.YES)), mask(spelling.among(text, spelling.NO))
+    return np.select([yes, no], [1.0, 0.0], np.nan)
+
+
+def _as_numbers(column: pd.Series, positions: Array, text: pa.Array) -> Array:
+    """Each distinct text as a number, or NaN. A file's decimal mark comes in `column.attrs`."""
+    scale = 1.0
+    units = pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].drop_null().unique()
+    if len(units) == 1:
+        scale = np.where(mask(spelling.matches(text, "%")), 100.0, 1.0)
+        text = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "", max_replacements=1)
+    decimal = column.attrs.get("decimal", "")
+    if not decimal:
+        point, comma = (mask(spelling.is_number(text, mark)).sum() for mark in ".,")
+        decimal = "," if comma > point else "."
+        unsure = mask(spelling.reads_either_way(text))
+        # Outside a file, a point is Python's decimal mark.
+        if "decimal" not in column.attrs:
+            unsure = unsure & mask(spelling.matches(text, ","))
+        if point == comma and unsure.any():
+            raise ambiguous_numbers(column, unsure[positions])
+    return spelling.to_floats(text, decimal).to_numpy(zero_copy_only=False) / scale
+
+
+def _dated(column: pd.Series) -> InputError:
+    return InputError(
+        f"Column {column.name!r} holds dates or times, which cannot be a feature as they stand. "
+        "Turn it into a number, such as the days from it to the start, or leave it out."
+    )
