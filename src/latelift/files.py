@@ -75,12 +75,18 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
 
 
 def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":
+    import pandas as pd
+
     def as_text(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
     safe = frame.rename(columns=as_text)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OU":
-            cells = frame.iloc[:, position].astype(object)
-            safe.isetitem(position, cells.map(as_text, na_action="ignore").astype(object))
+            column = frame.iloc[:, position]
+            if column.dtype != "category" or column.cat.categories.dtype.kind in "OU":
+                cells = [as_text(cell) for cell in column.to_numpy(object)]
+                safe.isetitem(position, pd.Series(cells, frame.index, dtype=object))
+            else:
+                safe.isetitem(position, column.cat.rename_categories(str))
     return safe

@@ -32,7 +32,7 @@ def distinct_text(column: pd.Series) -> tuple[Array, pa.Array]:
 
 def spelled(value: object) -> str:
     """One value as text. A whole float is spelled as the integer that it stands for."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 2**53:
+    if isinstance(value, float | np.floating) and value.is_integer() and -(2**53) < value < 2**53:
         return str(int(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 

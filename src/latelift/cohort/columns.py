@@ -1,8 +1,8 @@
 """The type of each column of a file, found from all of its text."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -33,9 +33,10 @@ def typed_frame(
     `attrs["decimal"]`, for numbers that stay text, such as prices with their currency.
     """
     columns = {name: _stripped(column) for name, column in columns.items()}
-    filled = reduce(np.logical_or, (mask(c.is_valid()) for c in columns.values()), False)
-    if not np.all(filled):
-        filled = np.broadcast_to(filled, len(index))
+    filled = np.zeros(len(index), bool)
+    for column in columns.values():
+        filled |= mask(column.is_valid())
+    if not filled.all():
         columns, index = {name: c.filter(filled) for name, c in columns.items()}, index[filled]
     found = {name: _typed(column, decimal) for name, column in columns.items()}
     shown = {marks[0] for _, marks in found.values() if len(marks) == 1}
@@ -84,20 +85,21 @@ def _typed(column: Text, decimal: str | None) -> tuple[Text, list[str]]:
     marks = spelling.decimal_marks(first)
     if not marks or _has_codes(present):
         return column, []
-    if pc.all(pc.ascii_is_decimal(present)).as_py():
-        return text.cast(pa.int64()), []
-    if marks == ["."] and decimal != ",":
-        try:
+    # The quick ways. They fail on thousands separators, and on a word further down.
+    with suppress(pa.ArrowInvalid):
+        if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(present, "-"))).as_py():
+            return text.cast(pa.int64()), []
+        if marks == ["."] and decimal != ",":
             return text.cast(pa.float64()), marks
-        except pa.ArrowInvalid:
-            pass  # thousands separators, or a word further down
+        if marks == [","] and decimal != "." and not pc.any(pc.match_substring(text, ".")).as_py():
+            return pc.replace_substring(text, ",", ".").cast(pa.float64()), marks
     marks = [mark for mark in spelling.decimal_marks(present) if decimal in (None, mark)]
     return (spelling.to_floats(text, marks[0]) if len(marks) == 1 else column), marks
 
 
 def _has_codes(text: Text) -> bool:
     suspect = pc.or_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 15))
-    digits = text.filter(pc.and_(suspect, pc.ascii_is_decimal(text)))
+    digits = text.filter(pc.and_(suspect, pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))))
     return spelling.anywhere(digits.unique(), spelling.CODE)
 
 

@@ -45,8 +45,9 @@ def timestamps(column: pd.Series, *, dayfirst: bool | None = None) -> pd.Series:
 
     `dayfirst` says how to read 03/04/2026. Left at None, some date in the column must show it.
     """
-    if column.dtype == object:
-        column = column.infer_objects()
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "datetime":
+        zones = {str(time.tzinfo) for time in column.dropna()}
+        column = column.infer_objects() if len(zones) == 1 else column
     if column.dtype.kind == "M":
         if not isinstance(column.dtype, pd.ArrowDtype):
             return column
@@ -87,12 +88,16 @@ def holds_dates(text: pa.Array) -> bool:
 
 
 def _iso(text: pa.Array) -> pd.Series | None:
-    """The quick way, for ISO 8601 with no zone or in UTC."""
-    in_utc = spelling.anywhere(text, "Z$")
+    """The quick way, for a column that is all ISO 8601."""
+    zone = None
+    if spelling.anywhere(text[:99], r"(Z| UTC|[-+]\d\d:\d\d)$"):
+        text = pc.replace_substring(text, " UTC", "Z")
+        ends = pc.utf8_slice_codeunits(text, -6).drop_null().unique()
+        one_offset = len(ends) == 1 and spelling.anywhere(ends, r"^[-+]\d\d:")
+        zone = ends[0].as_py() if one_offset else "UTC"
     with suppress(pa.ArrowInvalid):
-        kind = pa.timestamp("us", "UTC" if in_utc else None)
-        text[:99].cast(kind)  # fails sooner
-        return text.cast(kind).to_pandas()
+        text[:99].cast(pa.timestamp("us", zone))  # fails sooner
+        return text.cast(pa.timestamp("us", zone)).to_pandas()
     return None
 
 
@@ -118,6 +123,8 @@ def _parts(text: pa.Array, date: str) -> pd.DataFrame:
         else:
             values = pc.if_else(pc.equal(cells, ""), None, cells)
         parts[field.name] = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if field.name == "year":
+            parts["short_year"] = mask(pc.equal(pc.binary_length(cells), 2)).astype(float)
     return pd.DataFrame(parts, index=np.flatnonzero(mask(found.is_valid())))
 
 
@@ -160,6 +167,14 @@ def _spelled(
     for date in _SPELLINGS[1:]:
         if sum(map(len, found)) < len(text) - text.null_count:
             found.append(_parts(plain, date))
+    # A spreadsheet set to the other order turns the dates that it can, and leaves the rest as text.
+    if len(found) > 1 and min(map(len, found[:2])) >= 10 and either["day"].min() > 12:
+        refuse(
+            found[1]["day"].notna() & (found[1]["day"].max() <= 12),
+            "whose day and month a spreadsheet seems to have swapped, as only the dates past the "
+            "12th of a month are spelled another way",
+            "Export the dates again from their source.",
+        )
     parts = pd.concat(found)
     parts = parts[~parts.index.duplicated()].reindex(range(len(text)))
     times, present = _assemble(parts), mask(text.is_valid())
@@ -194,7 +209,7 @@ def _assemble(parts: pd.DataFrame) -> pd.Series:
     hour, minute, second = (
         parts[name].fillna(0).to_numpy() for name in ("hour", "minute", "second")
     )
-    year = np.select([year < 69, year < 100], [year + 2000, year + 1900], year)
+    year = year + np.where(parts["short_year"] == 1, np.where(year < 69, 2000, 1900), 0)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     half = parts["half"].to_numpy()

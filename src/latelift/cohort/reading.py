@@ -62,7 +62,7 @@ def read_table(
 
 
 def parquet_files(path: FilePath) -> list[Path]:
-    """The Parquet files that a file, a folder or a pattern stands for, in order of name."""
+    """The Parquet files that a file, a folder or a pattern stands for; part 2 before part 10."""
     path = Path(path).expanduser()
     if path.is_file():
         return [path]
@@ -76,13 +76,13 @@ def parquet_files(path: FilePath) -> list[Path]:
         found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     if not found and not path.exists():
         raise InputError(f"There is no file {path}. Check the name and the folder.")
-    files = sorted(file for file in found if file.suffix.lower() in _PARQUET and file.is_file())
+    files = [file for file in found if file.suffix.lower() in _PARQUET and file.is_file()]
     if not files:
         raise InputError(
             f"{path} holds no .parquet files. A folder or a pattern works for Parquet only; "
             "otherwise name one file."
         )
-    return files
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -143,6 +143,8 @@ def _read_text(
         delimiter, header, above = _layout(head, wanted, path)
         names = _names(header, f"Line {above} of {path}")
         keys = [str(position) for position in range(len(header))]
+        if len(head) == above:
+            raise InputError(f"{path} has no rows below its header. It needs one for each person.")
         table = arrow_csv.read_csv(
             pa.input_stream(path, compression),
             # Only on one thread does the reader know the number of a ragged line.

@@ -1,9 +1,11 @@
 """How people spell numbers, flags and missing values. Functions here work on Arrow text."""
 
+from typing import TypeAlias
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Text = pa.Array | pa.ChunkedArray
+Text: TypeAlias = pa.Array | pa.ChunkedArray
 
 # These never name anything, so they are missing in every kind of column.
 NOTHING = ("", "nan", "nat", "null", "(null)", "n/a", "#n/a", "#na", "<na>", "\\n")
@@ -11,18 +13,20 @@ NOTHING = ("", "nan", "nat", "null", "(null)", "n/a", "#n/a", "#na", "<na>", "\\
 PLACEHOLDERS = ("na", "n.a.", "none", "missing", "-", "--", "\u2013", "\u2014", ".", "?")
 MISSING = NOTHING + PLACEHOLDERS
 
-YES = ("1", "1.0", "true", "t", "yes", "y")
-NO = ("0", "0.0", "false", "f", "no", "n")
+YES = ("1", "true", "t", "yes", "y")
+NO = ("0", "false", "f", "no", "n")
 
 # Digits that a number would not keep: a leading zero, or more of them than a float holds.
-CODE = r"^(0\d+|\d{16,})$"
+CODE = r"^(0\d+|-?\d{16,})$"
 CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
 
 _GAP = " '\u00a0\u202f\u2019"
 
 
 def _number(point: str, thousands: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{thousands}{_GAP}]\d{{3}})+|[1-9]\d?({thousands}\d\d)+,\d{{3}}"
+    grouped = (
+        rf"[1-9]\d{{0,2}}([{thousands}{_GAP}]\d{{3}})+|[1-9]\d?({thousands}\d\d)+{thousands}\d{{3}}"
+    )
     return rf"(?i)^[-+\x{{2212}}]?(((\d+|{grouped})({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf)$"
 
 

@@ -15,6 +15,7 @@ from latelift.errors import InputError
 
 __all__ = ["day_order", "flags", "is_numeric", "labels", "numbers", "timestamps"]
 
+_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 _UNIT = rf"{spelling.CURRENCY}|%"
 _UNIT_AND_SPACE = rf"[\s\pZ]*({_UNIT})[\s\pZ]*"
 
@@ -25,35 +26,21 @@ def numbers(column: pd.Series) -> Array:
     Text may hold thousands separators, decimal commas, one currency sign or percentages;
     yes and no are 1 and 0.
     """
-    if column.dtype == np.float64:
-        return column.to_numpy()
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64, na_value=np.nan)
-    positions, text = distinct_text(column)
-    text = spelling.without(text, spelling.MISSING)
-    values, present = _as_flags(text), mask(text.is_valid())
-    if np.isnan(values[present]).any():
-        values = _as_numbers(column, positions, text)
-    if (bad := np.isnan(values) & present).any():
+    values, bad = _read(column)
+    if bad.any():
         raise bad_cells(
             column,
-            bad[positions],
+            bad,
             "that cannot be read as a number",
             "Write plain numbers, all in one way, and leave a cell empty where it is unknown.",
         )
-    return values[positions]
+    return values
 
 
 def flags(column: pd.Series) -> Array:
     """The column as float64 of 0, 1 or NaN, from 0/1, true/false, yes/no, t/f or y/n."""
-    if column.dtype.kind in "biuf":
-        values = numbers(column)
-        bad = (values != 0) & (values != 1) & ~np.isnan(values)
-    else:
-        positions, text = distinct_text(column)
-        text = spelling.without(text, spelling.MISSING)
-        values = _as_flags(text)[positions]
-        bad = np.isnan(values) & mask(text.is_valid())[positions]
+    values, bad = _read(column)
+    bad = bad | ((values != 0) & (values != 1) & ~np.isnan(values))
     if bad.any():
         raise bad_cells(
             column,
@@ -75,7 +62,7 @@ def labels(column: pd.Series) -> pd.Series:
         levels = labels(pd.Series(column.cat.categories, name=column.name)).array
         taken = levels.take(column.cat.codes.to_numpy(), allow_fill=True)
         return pd.Series(taken.remove_unused_categories(), index=column.index, name=column.name)
-    if _kind(column) in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
+    if _kind(column) in _NUMERIC:
         positions, distinct = pd.factorize(column)
         values = np.array(distinct.tolist()) if distinct.dtype.kind == "O" else distinct.to_numpy()
         if values.dtype.kind in "fO":
@@ -86,6 +73,8 @@ def labels(column: pd.Series) -> pd.Series:
         for i in np.flatnonzero(mask(spelling.matches(text, "[^[:ascii:]]"))):
             values[i] = unicodedata.normalize("NFC", values[i]).replace("\u00a0", " ")
     codes, levels = pd.factorize(values, sort=True)
+    if values.dtype == object and len(levels) and not isinstance(levels[0], str):
+        levels = pd.Index(levels, dtype=object)  # or 2 beside 0.5 would turn back into 2.0
     taken = pd.Categorical.from_codes(np.append(codes, -1)[positions], levels)
     return pd.Series(taken, index=column.index, name=column.name)
 
@@ -95,9 +84,9 @@ def is_numeric(column: pd.Series) -> bool:
 
     Dates are refused, and so is a column of numbers with some words among them.
     """
-    if column.dtype.kind in "biuf":
+    if _kind(column) in _NUMERIC:
         return True
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if str(column.dtype).startswith(("category", "dictionary")):
         return False
     if column.dtype.kind in "mM":
         raise _dated(column)
@@ -109,7 +98,7 @@ def is_numeric(column: pd.Series) -> bool:
         return not (len(text.drop_null()) == 1 and spelling.anywhere(text, r"^\pL$"))
     if holds_dates(text):
         raise _dated(column)
-    if spelling.anywhere(text, spelling.CODE):
+    if spelling.anywhere(text, spelling.CODE) and not spelling.anywhere(text, r"^-?\d+[.,]\d+$"):
         return False
     bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
     numeric = mask(spelling.is_number(bare, ".")) | mask(spelling.is_number(bare, ","))
@@ -149,17 +138,42 @@ def _whole(values: Array) -> Array:
     return mixed
 
 
+def _read(column: pd.Series) -> tuple[Array, Array]:
+    """The column as floats, and where it holds something else."""
+    none = np.zeros(len(column), bool)
+    if column.dtype == np.float64:
+        return column.to_numpy(), none
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan), none
+    if _kind(column) in _NUMERIC:
+        return column.to_numpy(object, copy=True, na_value=np.nan).astype(np.float64), none
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    values, present = _as_flags(text), mask(text.is_valid())
+    if np.isnan(values[present]).any():
+        quantities = _as_numbers(column, positions, text)
+        # "no" among 2, 3 and 4 is a stray word; among "yes" and "maybe" it is not the stray one.
+        if np.isin(quantities[~np.isnan(quantities)], (0, 1)).all():
+            quantities = np.where(np.isnan(quantities), values, quantities)
+        values = quantities
+    return values[positions], (np.isnan(values) & present)[positions]
+
+
 def _as_flags(text: pa.Array) -> Array:
+    # Beside Y or N, a T or an F stands for something else.
+    if mask(spelling.among(text, ("y", "n"))).any():
+        text = spelling.without(text, ("t", "f"))
     yes, no = mask(spelling.among(text, spelling.YES)), mask(spelling.among(text, spelling.NO))
     return np.select([yes, no], [1.0, 0.0], np.nan)
 
 
 def _as_numbers(column: pd.Series, positions: Array, text: pa.Array) -> Array:
     """Each distinct text as a number, or NaN. A file's decimal mark comes in `column.attrs`."""
-    scale = 1.0
-    units = pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].drop_null().unique()
+    marked = text.filter(spelling.matches(text, _UNIT))
+    units = pc.extract_regex(marked, f"(?P<unit>{_UNIT})").field(0).unique().to_pylist()
+    if units == ["%"]:  # beside 5%, a bare 7 could be 7% or 700%
+        text = pc.if_else(spelling.matches(text, "%|^0$"), text, None)
     if len(units) == 1:
-        scale = np.where(mask(spelling.matches(text, "%")), 100.0, 1.0)
         text = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "", max_replacements=1)
     decimal = column.attrs.get("decimal", "")
     if not decimal:
@@ -171,7 +185,8 @@ def _as_numbers(column: pd.Series, positions: Array, text: pa.Array) -> Array:
             unsure = unsure & mask(spelling.matches(text, ","))
         if point == comma and unsure.any():
             raise ambiguous_numbers(column, unsure[positions])
-    return spelling.to_floats(text, decimal).to_numpy(zero_copy_only=False) / scale
+    values = spelling.to_floats(text, decimal).to_numpy(zero_copy_only=False)
+    return values / 100 if units == ["%"] else values
 
 
 def _dated(column: pd.Series) -> InputError:
