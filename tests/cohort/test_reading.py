@@ -91,6 +91,10 @@ def test_wanted_names_find_the_header_under_full_rows(read):
     )
 
 
+def test_case_is_forgiven_where_it_tells_no_columns_apart(read):
+    assert list(read("ARM,t,T,X\n1,2,3,4\n", wanted=["arm", "t"])) == ["arm", "t", "T", "X"]
+
+
 def test_the_index_is_the_line_in_the_file(read):
     frame = read("Title\n\na,b\n1,2\n\n \n3,x\n4,5\n")
     assert frame.index.tolist() == [4, 7, 8]

@@ -51,7 +51,7 @@ def bad_cells(column: pd.Series, bad: Array, problem: str, fix: str) -> InputErr
         for label, value in column.iloc[rows[:_SHOWN]].items()
     ]
     count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
-    more = ", ..." if len(rows) > _SHOWN else ""
+    more = " and more" if len(rows) > _SHOWN else ""
     return InputError(
         f"Column {column.name!r} has {count} {problem}: {', '.join(shown)}{more}. {fix}"
     )

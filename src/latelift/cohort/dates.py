@@ -161,7 +161,7 @@ def _spelled(
             "where the year could come first or last",
             "Write years with four digits.",
         )
-    if dayfirst is False:
+    if not dayfirst:
         either = either.rename(columns={"day": "month", "month": "day"})
     found = [either]
     for date in _SPELLINGS[1:]:
@@ -178,12 +178,17 @@ def _spelled(
     parts = pd.concat(found)
     parts = parts[~parts.index.duplicated()].reindex(range(len(text)))
     times, present = _assemble(parts), mask(text.is_valid())
-    order = f" If the day and month are swapped, set {_ORDER_OPTION}." if len(either) else ""
+    hint = f" If the day and month are swapped, set {_ORDER_OPTION}." if len(either) else ""
+    if spelling.anywhere(text, r"^\d+(\.\d+)?$"):
+        hint = (
+            " A count of days or seconds has no known origin: format it as a date, or work out "
+            "duration and event."
+        )
     refuse(
         times.isna() & present,
         "that cannot be read as a date",
         "Write dates as 2026-03-31 or 2026-03-31 14:05, with any zone as an offset such as "
-        f"+01:00, and leave a cell empty where there is none.{order}",
+        f"+01:00, and leave a cell empty where there is none.{hint}",
     )
     zoned = parts["utc"].notna() | parts["sign"].notna()
     if not zoned.any():

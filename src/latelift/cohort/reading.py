@@ -52,7 +52,7 @@ def read_table(
         )
     try:
         if not path.is_file() or suffix in _PARQUET:
-            return _read_parquet(path)
+            return _read_parquet(path, wanted)
         if suffix in _WORKBOOKS:
             return _read_workbook(path, wanted, sheet, decimal)
         return _read_text(path, wanted, encoding, decimal)
@@ -85,7 +85,7 @@ def parquet_files(path: FilePath) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 
@@ -103,7 +103,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
     table = ds.dataset(files, schema=schema, partitioning="hive").to_table()
     names = _names(
-        [re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", n) for n in schema.names], path
+        [re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", n) for n in schema.names],
+        path,
+        wanted,
     )
     table = table.select(list(names)).rename_columns(list(names.values()))
     exact = {  # integers with gaps, which floats would round
@@ -141,7 +143,7 @@ def _read_text(
         if any("\0" in line for line in head):
             raise UnicodeError
         delimiter, header, above = _layout(head, wanted, path)
-        names = _names(header, f"Line {above} of {path}")
+        names = _names(header, f"Line {above} of {path}", wanted)
         keys = [str(position) for position in range(len(header))]
         if len(head) == above:
             raise InputError(f"{path} has no rows below its header. It needs one for each person.")
@@ -240,7 +242,7 @@ def _read_workbook(
     header, *rows = sheets[best[0]][at:]
     columns = {
         name: _sheet_column([row[position] for row in rows], decimal)
-        for position, name in _names(header, f"Row {at + 1} of {path}").items()
+        for position, name in _names(header, f"Row {at + 1} of {path}", wanted).items()
     }
     index = pd.RangeIndex(at + 2, at + 2 + len(rows), name="row")
     return typed_frame(columns, index, wanted, decimal, ".")
@@ -284,11 +286,16 @@ def _name(cell: object) -> str:
     return unicodedata.normalize("NFC", spelled(cell)).strip()
 
 
-def _names(header: Sequence[object], where: object) -> dict[int, str]:
-    """Each column's name by position. Unnamed ones, such as saved row numbers, are left out."""
+def _names(header: Sequence[object], where: object, wanted: Sequence[str] = ()) -> dict[int, str]:
+    """Each column's name by position. Unnamed ones, such as saved row numbers, are left out.
+
+    A name that differs from a wanted one only in case takes its spelling, if no other does too.
+    """
     names = {position: name for position, cell in enumerate(header) if (name := _name(cell))}
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(
             f"{where} has more than one column called {listing(repeated)}. Give each its own name."
         )
-    return names
+    alike = Counter(name.casefold() for name in names.values())
+    asked = {key: name for name in wanted if alike[key := _name(name).casefold()] == 1}
+    return {position: asked.get(name.casefold(), name) for position, name in names.items()}

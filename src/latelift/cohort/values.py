@@ -88,7 +88,7 @@ def is_numeric(column: pd.Series) -> bool:
         return True
     if str(column.dtype).startswith(("category", "dictionary")):
         return False
-    if column.dtype.kind in "mM":
+    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
         raise _dated(column)
     positions, text = distinct_text(column)
     text = spelling.without(text, spelling.MISSING)
