@@ -81,6 +81,10 @@ class Parts(ABC, Generic[T]):
         """Each piece paired with the piece of `other` that holds the same rows."""
 
     @abstractmethod
+    def beside(self, values: Sequence[U]) -> "Parts[U]":
+        """One of `values` for each piece, held where `zip` can pair them."""
+
+    @abstractmethod
     def gather(self, function: Callable[[T], U]) -> list[U]:
         """`function` of each piece, brought to this process. Keep the results small."""
 
@@ -109,11 +113,24 @@ class LocalParts(Parts[T]):
     def zip(self, other: Parts[U]) -> "LocalParts[tuple[T, U]]":
         return LocalParts(list(zip(self.pieces, other.gather(lambda piece: piece), strict=True)))
 
+    def beside(self, values: Sequence[U]) -> "LocalParts[U]":
+        return LocalParts(values)
+
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return in_threads(function, self.pieces)
 
     def frame(self, function: Callable[[T], Any]) -> Any:
         return pd.concat(self.gather(function))
+
+
+def gathered(parts: Parts[T], join: Callable[[list[T]], U]) -> U:
+    """All pieces joined, for work that cannot be done piece by piece."""
+    if parts.distributed:
+        raise InputError(
+            "This needs every row in one process, and the cohort is on Dask. Use the additive or "
+            "boosted learner and the dr modifiers there, or pass a sample that fits in memory."
+        )
+    return join(parts.gather(lambda piece: piece))
 
 
 def slices(n_rows: int) -> list[slice]:

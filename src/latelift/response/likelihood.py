@@ -11,28 +11,14 @@ Follow-up must be independent of the response, given the features and the arm.
 `parameters` has shape (2 + n_shapes, n_rows): the logit, then the family's `theta`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import expit
 
 from latelift.arrays import Array
+from latelift.cohort.clock import Observed
 from latelift.response.families import NUMPY, Backend, Family, softplus
 
-INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
 LEAST_DROP = 1e-30
-
-
-class Observed(NamedTuple):
-    """What was seen of each row, in scaled time. All arrays have shape (n_rows,).
-
-    A responder's delay lies in [lower, upper), or is exact where the two are equal. A silent row
-    was silent through `upper`.
-    """
-
-    lower: Array
-    upper: Array
-    event: Array
 
 
 def log_likelihood(
@@ -103,7 +89,7 @@ def pending(family: Family, parameters: Array, seen: Observed, backend: Backend 
 
 
 def response_rate(family: Family, parameters: Array, t: float | Array) -> Array:
-    """p (1 - S(t)) for one scaled time (infinite for "eventually"), or (n_times, n_rows) for many."""
+    """p (1 - S(t)) at one scaled time, which may be infinite, or (n_times, n_rows) at many."""
     rate = expit(parameters[0])
     if np.ndim(t):
         return rate * -np.expm1(family.log_sf(np.asarray(t)[:, None], parameters[1:, None]))

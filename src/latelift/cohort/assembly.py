@@ -1,0 +1,177 @@
+"""The steps that need the whole table: its arms, its sample, its encoding and its clock."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import suspects, values
+from latelift.cohort.arms import Arms, label_text
+from latelift.cohort.binding import Bound, bind, propensities
+from latelift.cohort.clock import Clock
+from latelift.cohort.encoding import Encoding, Feature
+from latelift.cohort.faults import Fault, merged
+from latelift.cohort.parts import LocalParts, Parts, in_threads, slices
+from latelift.cohort.roles import Roles
+from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.errors import Doubt, InputError, listing
+
+SAMPLE_ROWS = 60_000
+SAMPLE_SEED = 2**40  # not one that a user will pick for folds
+
+
+class Assembled(NamedTuple):
+    parts: Parts[Rows]
+    tables: Parts[pd.DataFrame]
+    sample: Rows
+    encoding: Encoding
+    arms: Arms
+    clock: Clock
+    faults: list[Fault]
+    doubts: list[Doubt]
+
+
+def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
+    lengths = frames.gather(len)
+    starts = frames.beside(np.cumsum([0, *lengths[:-1]]).tolist())
+    bound = frames.zip(starts).map(lambda piece: bind(*piece, roles))
+    tallies = bound.gather(partial(_tally, roles=roles))
+    faults = merged(chain.from_iterable(tally.faults for tally in tallies))
+    if faults and roles.invalid == "raise":
+        problems = " ".join(f"{fault} {fault.fix}" for fault in faults)
+        raise InputError(f"{problems} Or leave such rows out with invalid='drop' (--invalid drop).")
+    strata: Counter = sum((tally.strata for tally in tallies), Counter())
+    total_weight = sum(tally.weight for tally in tallies)
+    if not total_weight:
+        raise InputError(" ".join(["The table has no usable rows.", *map(str, faults)]))
+    if roles.dose is None:
+        arms = Arms.discrete({arm for arm, _ in strata}, roles.control, roles.treatment)
+    if not bound.distributed:
+        (whole,) = bound.gather(lambda piece: piece)
+        _refuse_repeated_ids(whole, roles)
+        bound = LocalParts([whole.take(rows) for rows in slices(len(whole.time))])
+
+    sample = _joined(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
+    _refuse_repeated_ids(sample, roles)
+    if roles.dose is not None:
+        arms = Arms.of_doses(sample.treatment.to_numpy(), roles.control)
+    encoding, doubts = _encoding(bound, sample, roles, total_weight, strata.total())
+    to_rows = partial(
+        _rows, roles=roles, arms=arms, encoding=encoding, scale=strata.total() / total_weight
+    )
+    rows = to_rows(sample)
+    clock = Clock(roles.unit, 1.0, 0.0, 1.0)
+    if roles.outcome is None:
+        clock = Clock.read(rows.time, rows.event, roles.unit, roles.resolution)
+    doubts += suspects.leaks(rows, encoding)
+    tables = bound.map(lambda piece: piece.table)
+    return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, clock, faults, doubts)
+
+
+class _Tally(NamedTuple):
+    faults: list[Fault]
+    strata: Counter
+    weight: float
+
+
+def _strata(bound: Bound, roles: Roles) -> tuple[Array, list[tuple[Any, bool]]]:
+    """Each row's position in a list of (arm, event) pairs. All doses count as one arm."""
+    if roles.dose is not None:
+        return bound.event.astype(int), [(None, False), (None, True)]
+    arms = bound.treatment.cat
+    pairs = [(arm, event) for arm in arms.categories.tolist() for event in (False, True)]
+    return 2 * arms.codes.to_numpy(int) + bound.event, pairs
+
+
+def _tally(bound: Bound, roles: Roles) -> _Tally:
+    stratum, pairs = _strata(bound, roles)
+    counts = np.bincount(stratum, minlength=len(pairs)).tolist()
+    strata = +Counter(dict(zip(pairs, counts, strict=True)))
+    return _Tally(bound.faults, strata, float(bound.weight.sum()))
+
+
+def _rates(strata: Counter) -> dict[Any, float]:
+    """Sampling rates that keep small strata whole, and share the rest of the sample evenly."""
+    room, rates = float(SAMPLE_ROWS), {}
+    for taken, (stratum, count) in enumerate(sorted(strata.items(), key=lambda item: item[1])):
+        rates[stratum] = min(1.0, room / (len(strata) - taken) / count)
+        room -= rates[stratum] * count
+    return rates
+
+
+def _draw(bound: Bound, rates: dict[Any, float], roles: Roles) -> Bound:
+    stratum, pairs = _strata(bound, roles)
+    rate = np.array([rates.get(pair, 1.0) for pair in pairs])[stratum]
+    drawn = uniform(scramble(bound.key, SAMPLE_SEED)) <= rate
+    return replace(bound, weight=bound.weight / rate).take(drawn)
+
+
+def _joined(pieces: list[Bound]) -> Bound:
+    """One piece in the order of its keys, which no partitioning changes."""
+    pieces = [piece for piece in pieces if len(piece.time)]
+    treatment = pd.concat([piece.treatment for piece in pieces])
+    if isinstance(pieces[0].treatment.dtype, pd.CategoricalDtype):
+        treatment = treatment.astype("category")
+    names = ("time", "event", "weight", "key", "unit", "chances")
+    arrays = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names}
+    table = pd.concat([piece.table for piece in pieces])
+    return Bound(table, treatment, **arrays, faults=[]).take(np.argsort(arrays["key"]))
+
+
+def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
+    if roles.id is not None and (repeated := pd.Series(bound.key).duplicated().to_numpy()).any():
+        raise InputError(
+            f"Column {roles.id!r} repeats an earlier id in {repeated.sum():,} rows "
+            f"({listing(bound.table[roles.id][repeated].unique().tolist(), 5)}). Keep one row per "
+            "id, or give the column as cluster."
+        )
+
+
+def _encoding(
+    bound: Parts[Bound], sample: Bound, roles: Roles, total_weight: float, n_rows: int
+) -> tuple[Encoding, list[Doubt]]:
+    """Numbers are binned on the sample. Levels are counted on every row, so none is missed."""
+
+    def describe(name: Any) -> tuple[Feature | None, bool]:
+        column = sample.table[name]
+        if name not in roles.categorical and values.is_numeric(column):
+            numbers = values.numbers(column)
+            feature = Feature.of_numbers(name, numbers, sample.weight)
+            return feature, suspects.is_identifier(name, numbers, n_rows)
+        if suspects.is_identifier(name, values.labels(column), n_rows):
+            return Feature.of_levels(name, pd.Series(dtype=float), 1.0), True
+        return None, False
+
+    described = dict(zip(roles.features, in_threads(describe, roles.features), strict=True))
+    labelled = [name for name, (feature, _) in described.items() if feature is None]
+    counts = bound.sum(partial(_level_weights, names=labelled)) if labelled else ()
+    weights = dict(zip(labelled, counts, strict=True))
+    features = [
+        feature or Feature.of_levels(name, weights[name], total_weight)
+        for name, (feature, _) in described.items()
+    ]
+    doubts = [suspects.identifier(name) for name, (_, suspect) in described.items() if suspect]
+    return Encoding(features), doubts
+
+
+def _level_weights(bound: Bound, names: list[Any]) -> tuple[pd.Series, ...]:
+    def weights(name: Any) -> pd.Series:
+        labels = values.labels(bound.table[name]).array
+        totals = pd.Series(bound.weight).groupby(labels, observed=True).sum()
+        texts = pd.Index([label_text(label) for label in totals.index], dtype=object)
+        return totals.groupby(texts).sum()
+
+    return tuple(map(weights, names))
+
+
+def _rows(bound: Bound, roles: Roles, arms: Arms, encoding: Encoding, scale: float) -> Rows:
+    arm = arms.numbers(bound.treatment)
+    weight = bound.weight if scale == 1 else bound.weight * scale
+    codes = encoding.encode(bound.table, quiet=True)
+    known = propensities(bound, roles, arms, arm)
+    return Rows(codes, arm, bound.time, bound.event, weight, bound.key, bound.unit, known)

@@ -1,0 +1,123 @@
+"""One piece of the user's table, read by role and cleared of impossible rows."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import times, values
+from latelift.cohort.arms import Arms
+from latelift.cohort.faults import Fault, Inspection
+from latelift.cohort.roles import Roles
+from latelift.cohort.rows import hash_labels, scramble
+from latelift.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Like `Rows`, before anything that depends on the whole table: codes, arm numbers, scale."""
+
+    table: pd.DataFrame
+    treatment: pd.Series  # categorical labels, or doses
+    time: Array
+    event: Array
+    weight: Array
+    key: Array
+    unit: Array
+    chances: Array  # (n, len(roles.propensity)), in the order given
+    faults: list[Fault] = field(default_factory=list)
+
+    def take(self, rows: Array | slice) -> "Bound":
+        arrays = (self.time, self.event, self.weight, self.key, self.unit, self.chances)
+        return Bound(self.table.iloc[rows], self.treatment.iloc[rows], *(a[rows] for a in arrays))
+
+
+def bind(frame: pd.DataFrame, first_row: int, roles: Roles) -> Bound:
+    """`first_row` is the piece's position in the whole table."""
+    check, n = Inspection(frame.index), len(frame)
+    treatment = _treatment(frame, roles, check)
+    if roles.outcome is not None:
+        time, event = values.numbers(frame[roles.outcome]), np.ones(n, bool)
+        check.flag(~np.isfinite(time), f"Column {roles.outcome!r} is empty or infinite", "Fill it.")
+    else:
+        read = times.from_durations if roles.start is None else times.from_timestamps
+        time, event = read(frame, roles, check)
+
+    weight = np.broadcast_to(1.0, n)
+    if roles.weight is not None:
+        weight = values.numbers(frame[roles.weight])
+        problem = f"Column {roles.weight!r} is empty, negative or infinite"
+        check.flag(~(weight >= 0) | np.isinf(weight), problem, "Give each row a weight.")
+    for name in roles.features:
+        if pd.api.types.is_float_dtype(frame[name]):
+            infinite = np.isinf(values.numbers(frame[name]))
+            check.flag(infinite, f"Feature {name!r} is infinite", "Leave such values empty.")
+
+    key = scramble(np.arange(first_row, first_row + n))
+    if roles.id is not None:
+        key = _hashed(frame[roles.id], check)
+    unit = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
+    chances = _chances(frame, roles, check)
+    bound = Bound(frame, treatment, np.array(time), event, weight, key, unit, chances)
+    return replace(bound.take(~check.bad), faults=check.faults) if check.faults else bound
+
+
+def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
+    """(n, n_arms) known chances of assignment. One arm left out of the option gets the rest."""
+    if not roles.propensity or len(arms) == 1:
+        return bound.chances[:, :0]
+    given = [arms.number(label) for label in roles.propensity]
+    rest = sorted(set(range(len(arms))) - set(given))
+    if len(rest) > 1:
+        raise InputError(f"propensity lacks the arms {listing(arms.labels[a] for a in rest)}.")
+    chances = np.zeros((len(arm), len(arms)))
+    chances[:, given] = bound.chances
+    chances[:, rest] = np.maximum(1 - bound.chances.sum(axis=1, keepdims=True), 0)
+    total = chances.sum(axis=1, keepdims=True)
+    check = Inspection(bound.table.index)
+    check.flag(np.abs(total[:, 0] - 1) > 0.021, "The arms' propensities do not add up to 1", "")
+    check.flag(chances[np.arange(len(arm)), arm] == 0, "The arm received has propensity 0", "")
+    if check.faults:
+        raise InputError(f"{check.faults[0]} Give each arm's chance of being assigned.")
+    return (chances / total).astype(np.float32)
+
+
+def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Series:
+    if roles.dose is not None:
+        doses = values.numbers(frame[roles.dose])
+        check.flag(~np.isfinite(doses), f"Column {roles.dose!r} is empty", "Give each its dose.")
+        return pd.Series(doses)
+    labels = values.labels(frame[roles.treatment])
+    problem = f"Column {roles.treatment!r} is empty"
+    check.flag(labels.isna().to_numpy(), problem, "Give each row its arm, the control too.")
+    return labels
+
+
+def _hashed(column: pd.Series, check: Inspection) -> Array:
+    labels = column if pd.api.types.is_integer_dtype(column) else values.labels(column)
+    missing = labels.isna().to_numpy()
+    check.flag(missing, f"Column {column.name!r} is empty", "Give each row a value.")
+    hashes = np.zeros(len(column), np.uint64)
+    hashes[~missing] = hash_labels(labels[~missing])
+    return hashes
+
+
+def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
+    given = roles.propensity or {}
+    chances = np.empty((len(frame), len(given)))
+    for j, (arm, chance) in enumerate(given.items()):
+        if isinstance(chance, str):
+            chances[:, j] = column = values.numbers(frame[chance])
+            outside = ~((column >= 0) & (column <= 1))
+            check.flag(
+                outside, f"Column {chance!r} is not from 0 to 1", "Give chances, not percent."
+            )
+        elif np.isscalar(chance) and 0 < float(np.real(chance)) < 1:
+            chances[:, j] = chance
+        else:
+            raise InputError(
+                f"The propensity of arm {arm!r} must be a number between 0 and 1 or the name of a "
+                f"column, not {chance!r}."
+            )
+    return chances

@@ -1,0 +1,81 @@
+"""Between recorded times, in the cohort's unit, and the scaled intervals that models see."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort.rows import Rows
+
+INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
+MOST_STEPS = 100_000  # times on a finer grid than this count as exact
+SLACK = 1e-3  # of a step: rounding error that a recorded time may carry
+
+
+class Observed(NamedTuple):
+    """What was seen of each row, in scaled time. All arrays have shape (n_rows,).
+
+    A responder's delay lies in [lower, upper), or is exact where the two are equal. A silent row
+    was silent through `upper`.
+    """
+
+    lower: Array
+    upper: Array
+    event: Array
+
+
+@dataclass(frozen=True)
+class Clock:
+    """`scale` is a typical delay. Times are recorded in steps of `resolution`, or exactly if 0.
+
+    Among exact times, a response at zero came at some time before `earliest`.
+    """
+
+    unit: str
+    scale: float
+    resolution: float
+    earliest: float
+
+    @staticmethod
+    def read(time: Array, event: Array, unit: str, resolution: float | None) -> "Clock":
+        if resolution is None:
+            resolution = _step(time) or (_step(time[event]) if event.sum() >= 30 else 0.0)
+        spans = (time[event] + resolution, time + resolution, np.ones(1))
+        delays = next(span[span > 0] for span in spans if (span > 0).any())
+        return Clock(unit, float(np.median(delays)), float(resolution), float(delays.min()))
+
+    def end(self, time: Array | float) -> Array:
+        """The instant at which a recorded time is over: step k lasts until k + 1."""
+        if not self.resolution:
+            return np.asarray(time, float)
+        return (np.floor(np.asarray(time) / self.resolution + SLACK) + 1) * self.resolution
+
+    def scaled(self, time: Array | float) -> Array:
+        """`end`, on the models' scale."""
+        return np.maximum(self.end(time) / self.scale, INSTANT)
+
+    def observed(self, rows: Rows) -> Observed:
+        upper = self.scaled(rows.time)
+        if self.resolution:
+            lower = upper - self.resolution / self.scale
+            return Observed(np.maximum(lower, INSTANT), upper, rows.event)
+        instant = rows.event & (rows.time == 0)
+        return Observed(upper, np.where(instant, self.earliest / self.scale, upper), rows.event)
+
+
+def _step(time: Array) -> float:
+    """The largest step of which all times are multiples, or 0 where there is none."""
+    distinct = np.unique(np.append(time, 0.0))
+    longest, gaps = distinct[-1], np.diff(distinct)
+    if len(distinct) < 3:
+        return 1.0 if longest % 1 == 0 else 0.0
+    closest = gaps[gaps > 1e-9 * longest].min()
+    for divisor in range(1, 61):
+        n_steps = round(longest / closest * divisor)
+        if n_steps > MOST_STEPS:
+            break
+        steps = distinct / longest * n_steps
+        if np.abs(steps - np.round(steps)).max() < SLACK / 2:
+            return float(f"{longest / n_steps:.15g}")
+    return 0.0

@@ -1,0 +1,219 @@
+"""The validated table that every other part of the package trusts."""
+
+import inspect
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.cohort import times
+from latelift.cohort.assembly import assemble
+from latelift.cohort.frames import as_pandas, is_dask, pieces
+from latelift.cohort.parts import Parts, gathered
+from latelift.cohort.reading import read_table
+from latelift.cohort.roles import Roles
+from latelift.cohort.rows import Rows
+from latelift.errors import Doubt, InputError, listing
+
+
+class Cohort:
+    """People, what they were given, and what has been seen of them since.
+
+    Build one with `from_frame` or `read`. `summary` counts rows and responses by arm, `dropped`
+    lists what `invalid="drop"` left out, and `doubts` holds the warnings raised.
+
+    Code that reads rows uses `parts`, the encoded chunks, or `tables`, the same rows as given.
+    `sample` is every row of a small cohort, and a weighted sample of a large one.
+    """
+
+    def __init__(self, source: Parts[pd.DataFrame], roles: Roles, doubts: Sequence[Doubt]) -> None:
+        built = assemble(source, roles)
+        self.roles, self._source = roles, source
+        self.parts, self.tables, self.sample = built.parts, built.tables, built.sample
+        self.encoding, self.arms, self.clock = built.encoding, built.arms, built.clock
+        self.dropped = pd.DataFrame(
+            [(fault.problem, fault.count, list(fault.rows)) for fault in built.faults],
+            columns=["problem", "count", "first_rows"],
+        )
+        left_out = [Doubt("dropped", f"Left out: {fault}", fault.fix) for fault in built.faults]
+        self.doubts = [*doubts, *left_out, *built.doubts]
+        self._tally = self.parts.sum(partial(_tally, n_arms=len(self.arms)))
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        treatment: Hashable = None,
+        control: Hashable = None,
+        features: Sequence[Hashable] = (),
+        start: Hashable = None,
+        response: Hashable = None,
+        cutoff: Any = None,
+        unit: str = "days",
+        duration: Hashable = None,
+        event: Hashable = None,
+        outcome: Hashable = None,
+        dose: Hashable = None,
+        weight: Hashable = None,
+        cluster: Hashable = None,
+        propensity: Mapping[Any, Any] | None = None,
+        id: Hashable = None,
+        keep: Sequence[Hashable] = (),
+        desirable: bool = True,
+        resolution: float | None = None,
+        invalid: str = "raise",
+        categorical: Sequence[Hashable] = (),
+        dayfirst: bool | None = None,
+    ) -> "Cohort":
+        """Validate a pandas, Polars, Arrow or Dask table with one row per person.
+
+        Args:
+            treatment: The column of arms. For an amount, give `dose` instead.
+            control: The arm, or the dose, to compare with. It may be left out for 0/1,
+                false/true, or an arm called "control"; the lowest dose is the default.
+            features: Names or patterns of columns that were known before treatment.
+            start, response, cutoff: When each row began, when it responded (empty if it has not),
+                and the time, or column of times, up to which responses are recorded.
+            unit: The unit of all times, from "seconds" to "years".
+            duration, event: In place of timestamps, the time followed, and whether it ended in
+                a response.
+            outcome: In place of either, a number known at once. Only `find_modifiers` takes it.
+            weight: Sampling weights. Their scale does not matter.
+            cluster: Rows that are not independent share a value here.
+            propensity: Known chances of assignment, as {arm: a number or a column}.
+            id: Each row's key. With it, row order and partitions change no answer.
+            keep: Other columns to group by.
+            desirable: False where a response is bad, such as a relapse.
+            resolution: The step in which times are recorded, 0 for exact; by default it is read
+                from the times.
+            invalid: "raise", or "drop" to leave impossible rows out and report them.
+            categorical: Features to read as categories although they look like numbers.
+            dayfirst: Whether 03/04/2026 is in April. Needed only where the dates leave it open.
+        """
+        options = {name: value for name, value in locals().items() if name not in ("cls", "frame")}
+        table = frame if is_dask(frame) else as_pandas(frame)
+        header = list(table.columns)
+        roles, doubts = Roles(**options).resolved(header)
+        cohort = cls(pieces(table, roles.used(header)), roles, doubts)
+        for doubt in cohort.doubts:
+            doubt.warn()
+        return cohort
+
+    @classmethod
+    def read(
+        cls,
+        path: str | PathLike[str],
+        *,
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        decimal: str | None = None,
+        **roles: Any,
+    ) -> "Cohort":
+        """Read CSV, TSV, Parquet or xlsx. `roles` are the arguments of `from_frame`."""
+        inspect.signature(cls.from_frame).bind(None, **roles)
+        wanted = Roles(**roles).wanted()
+        frame = read_table(path, wanted=wanted, encoding=encoding, sheet=sheet, decimal=decimal)
+        return cls.from_frame(frame, **roles)
+
+    def __len__(self) -> int:
+        return int(self._tally[0].sum())
+
+    def __repr__(self) -> str:
+        arms = "doses" if self.arms.continuous else f"arms {listing(self.arms.labels)}"
+        responses = "" if self.plain else f", {int(self._tally[1].sum()):,} responses"
+        return f"Cohort({len(self):,} rows{responses}, {len(self.features)} features, {arms})"
+
+    @property
+    def features(self) -> list[Hashable]:
+        return self.encoding.names
+
+    @property
+    def unit(self) -> str:
+        return self.clock.unit
+
+    @property
+    def resolution(self) -> float:
+        """The step in which times are recorded, or 0 if they are exact."""
+        return self.clock.resolution
+
+    @property
+    def plain(self) -> bool:
+        """Whether the outcome is a number known at once, not a response that may come late."""
+        return self.roles.outcome is not None
+
+    @property
+    def clustered(self) -> bool:
+        return self.roles.cluster is not None
+
+    @property
+    def desirable(self) -> bool:
+        return self.roles.desirable
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row per arm: `rows`, `responses`, total `weight`, and the weighted `share_responded`."""
+        rows, responses, weight, responded = self._tally
+        return pd.DataFrame(
+            {
+                "arm": self.arms.labels,
+                "rows": rows.astype(int),
+                "responses": responses.astype(int),
+                "weight": weight,
+                "share_responded": responded / np.where(weight > 0, weight, np.nan),
+            }
+        )
+
+    @cached_property
+    def calendar(self) -> tuple[pd.Timestamp, pd.Timestamp] | None:
+        """The first start and the last cut-off, where the cohort has timestamps."""
+        if self.roles.start is None:
+            return None
+        spans = pd.DataFrame(self.tables.gather(partial(times.span, roles=self.roles)))
+        return spans[0].min(), spans[1].max()
+
+    def gathered(self) -> Rows:
+        """Every row, in the table's order."""
+        return gathered(self.parts, Rows.join)
+
+    def as_of(self, cutoff: Any) -> "Cohort":
+        """What was known at an earlier time; with durations only, after that much follow-up."""
+        roles = replace(self.roles, until=cutoff)
+        if roles.start is None:
+            return Cohort(self._source, roles, ())
+        return Cohort(self._source.map(partial(times.begun, roles=roles)), roles, ())
+
+    def require_fit(self, purpose: str) -> None:
+        """Refuse a cohort from which no effect on a delayed response can be learned."""
+        if self.plain:
+            raise InputError(
+                f"{purpose} needs the time of each response: give start, response and cutoff, or "
+                "duration and event. A plain outcome is for find_modifiers."
+            )
+        self.require_comparison(purpose)
+        if not self._tally[3].any():
+            raise InputError(
+                f"There are no responses in column {self.roles.event or self.roles.response!r} "
+                f"among the {len(self):,} rows, so there is nothing to learn yet. Check the column "
+                "and the cut-off, or wait."
+            )
+
+    def require_comparison(self, purpose: str) -> None:
+        """Refuse a cohort without two arms to compare."""
+        labels = np.array(self.arms.labels, object)
+        if len(labels) < 2:
+            raise InputError(
+                f"{purpose} needs two arms or more, and column "
+                f"{self.roles.treatment or self.roles.dose!r} has only {listing(labels)}."
+            )
+        if not self.arms.continuous and len(empty := labels[self._tally[2] == 0]):
+            raise InputError(f"Every row of arm {listing(empty)} has weight 0. Leave the arm out.")
+
+
+def _tally(rows: Rows, n_arms: int) -> Any:
+    weights = (None, rows.event, rows.weight, rows.weight * rows.event)
+    return np.array([np.bincount(rows.arm, weight, n_arms) for weight in weights], float)

@@ -1,0 +1,168 @@
+"""Features as one byte each: a number's bin or a category's level, with 0 for missing."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import values as read
+from latelift.cohort.arms import label_text
+from latelift.cohort.splines import spread_points, tamed
+from latelift.errors import InputError, listing, warn
+
+MOST_CODES = 255
+MOST_LEVELS = 20_000
+POOLED = "(other)"
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One column's codes. `shares[c]` is the share of the cohort that has code c.
+
+    A number with code c lies in (edges[c - 2], edges[c - 1]], and `values[c]` stands for it.
+    A category's code c is `levels[c - 1]`; the rarest levels, `pooled`, share the last code.
+    A category with no levels is ignored.
+    """
+
+    name: Hashable
+    categorical: bool
+    shares: Array
+    values: Array
+    edges: Array
+    levels: tuple[str, ...] = ()
+    pooled: tuple[str, ...] = ()
+
+    @staticmethod
+    def of_numbers(name: Hashable, numbers: Array, weight: Array) -> "Feature":
+        known = ~np.isnan(numbers)
+        points = spread_points(numbers[known], MOST_CODES)
+        edges = points[:-1] + np.diff(points) / 2
+        codes = np.where(known, np.searchsorted(edges, numbers) + 1, 0)
+        size = len(points) + 1
+        shares = np.bincount(codes, weight, size) / weight.sum()
+        return Feature(name, False, shares, np.append(np.nan, points), edges)
+
+    @staticmethod
+    def of_levels(name: Hashable, counts: pd.Series, total: float) -> "Feature":
+        """`counts` is the weight of each level, out of `total` with the missing."""
+        if len(counts) > MOST_LEVELS:
+            raise InputError(
+                f"Feature {name!r} has {len(counts):,} levels, and the limit is {MOST_LEVELS:,}. "
+                "Group them, or give the column as cluster."
+            )
+        ranked = (counts / total).sort_index().round(12).sort_values(ascending=False, kind="stable")
+        own = len(ranked) if len(ranked) <= MOST_CODES else MOST_CODES - 1
+        common, rare = ranked.iloc[:own].sort_index(), ranked.iloc[own:]
+        if len(rare):
+            common = pd.concat([common, pd.Series({POOLED: rare.sum()})])
+        missing = 1 - common.sum()
+        shares = np.append(missing if missing > 1e-7 else 0.0, common.to_numpy(float))
+        values = np.append(np.nan, np.arange(len(common)))
+        return Feature(name, True, shares, values, np.zeros(0), (*common.index,), (*rare.index,))
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    @property
+    def median_code(self) -> int:
+        present = np.cumsum(self.shares[1:])
+        return int(np.searchsorted(present, present[-1] / 2)) + 1 if len(present) else 0
+
+    def encode(self, column: pd.Series) -> tuple[Array, list[str]]:
+        """The codes, and what the column holds that the cohort did not: levels, or "missing"."""
+        if self.size == 1:
+            return np.zeros(len(column), np.uint8), []
+        if not self.categorical:
+            numbers = read.numbers(column)
+            codes, missing = np.searchsorted(self.edges, numbers) + 1, np.isnan(numbers)
+            codes[missing] = 0 if self.shares[0] else self.median_code
+            return codes.astype(np.uint8), ["missing"] * bool(missing.any() and not self.shares[0])
+        found = read.labels(column).cat.remove_unused_categories().cat
+        texts = [label_text(level) for level in found.categories]
+        table = np.array([self._codes.get(text, 0) for text in texts] + [0], np.uint8)
+        return table[found.codes.to_numpy()], [text for text in texts if text not in self._codes]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        codes = {level: code for code, level in enumerate(self.levels, 1)}
+        return codes | dict.fromkeys(self.pooled, len(self.levels))
+
+    def indicators(self, most: int) -> Array:
+        """(size, k): centred flags for the `most` commonest levels, and for missing if it occurs."""
+        flagged = np.argsort(-self.shares[1:], kind="stable")[:most] + 1
+        if not self.categorical or self.size < 3:
+            flagged = flagged[:0]
+        if 0 < self.shares[0] < 1:
+            flagged = np.append(flagged, 0)
+        table = np.eye(self.size)[:, flagged] - self.shares[flagged]
+        table[0] *= self.shares[0] > 0  # an unseen level counts as the average of the others
+        return table
+
+    def columns(self) -> Array:
+        """(size, k): what `Encoding.dense` holds for each code."""
+        flags = self.indicators(MOST_CODES if self.size <= 33 else 32)
+        present = self.shares[1:]
+        if self.categorical or np.count_nonzero(present) < 2:
+            return flags
+        return np.column_stack(
+            [np.append(0, tamed(self.values[1:], present / present.sum())), flags]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How a cohort's features become codes. It is fixed by the cohort, never by a later batch."""
+
+    features: Sequence[Feature]
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [feature.name for feature in self.features]
+
+    def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:
+        """(n_rows, n_features) uint8. Unless `quiet`, what the cohort never held is warned of."""
+        if absent := [name for name in self.names if name not in frame.columns]:
+            raise InputError(
+                f"The table lacks the features {listing(absent, 20)}. "
+                f"Its columns are {listing(frame.columns, 30)}."
+            )
+        codes = np.empty((len(frame), len(self.features)), np.uint8)
+        for j, feature in enumerate(self.features):
+            column = frame[feature.name]
+            if column.ndim > 1:
+                raise InputError(f"More than one column is named {feature.name!r}. Rename them.")
+            codes[:, j], unseen = feature.encode(column)
+            if unseen and not quiet and feature.categorical:
+                warn(
+                    f"Feature {feature.name!r} has levels that the model never saw "
+                    f"({listing(unseen)}). They count as missing."
+                )
+            elif unseen and not quiet:
+                warn(
+                    f"Feature {feature.name!r} has missing values, and had none when the model "
+                    "was fitted. Its median stands in for them."
+                )
+        return codes
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        return [feature.columns().astype(np.float32) for feature in self.features]
+
+    @property
+    def owners(self) -> Array:
+        """The feature behind each column of `dense`."""
+        return np.repeat(np.arange(len(self.features)), [t.shape[1] for t in self._columns])
+
+    def dense(self, codes: Array) -> Array:
+        """float32 columns of mean 0: standardised numbers, and flags for levels and for missing."""
+        return looked_up(self._columns, codes)
+
+
+def looked_up(tables: Sequence[Array], codes: Array) -> Array:
+    """Each feature's table at its codes, side by side, as float32."""
+    blocks = [table.take(codes[:, j], axis=0) for j, table in enumerate(tables)]
+    return np.concatenate([np.zeros((len(codes), 0)), *blocks], axis=1, dtype=np.float32)

@@ -1,0 +1,155 @@
+"""Which column plays which part, and the checks that need no rows."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from numbers import Real
+from typing import Any
+
+from latelift.errors import Doubt, InputError, listing
+
+MOST_FEATURES = 1_000
+SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
+SECONDS |= {"months": 2_629_800, "years": 31_557_600}
+_NAMED = ("treatment", "dose", "start", "response", "duration", "event", "outcome")
+_DESIGN = ("weight", "cluster", "id")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The options of `Cohort.from_frame`, which describes them.
+
+    `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
+    the longest follow-up.
+    """
+
+    treatment: Hashable = None
+    control: Hashable = None
+    features: Sequence[Hashable] = ()
+    start: Hashable = None
+    response: Hashable = None
+    cutoff: Any = None
+    unit: str = "days"
+    duration: Hashable = None
+    event: Hashable = None
+    outcome: Hashable = None
+    dose: Hashable = None
+    weight: Hashable = None
+    cluster: Hashable = None
+    propensity: Mapping[Hashable, Any] | None = None
+    id: Hashable = None
+    keep: Sequence[Hashable] = ()
+    desirable: bool = True
+    resolution: float | None = None
+    invalid: str = "raise"
+    categorical: Sequence[Hashable] = ()
+    dayfirst: bool | None = None
+    until: Any = None
+
+    def __post_init__(self) -> None:
+        for option in ("features", "keep", "categorical"):
+            names = getattr(self, option)
+            names = () if names is None else [names] if isinstance(names, str) else names
+            object.__setattr__(self, option, tuple(dict.fromkeys(names)))
+        if (self.treatment is None) == (self.dose is None):
+            raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
+        given = {role for role in _NAMED[2:] if getattr(self, role) is not None}
+        if given not in ({"start", "response"}, {"duration", "event"}, {"outcome"}):
+            raise InputError(
+                "Say what happened in one of three ways: start, response and cutoff; duration and "
+                f"event; or outcome. You gave {', '.join(sorted(given)) or 'none of these'}."
+            )
+        if self.cutoff is not None and self.start is None:
+            raise InputError("cutoff goes with start and response. Durations already end at it.")
+        if self.start is not None and self.unit not in SECONDS:
+            raise InputError(f"unit must be one of {listing(SECONDS)}, not {self.unit!r}.")
+        if self.invalid not in ("raise", "drop"):
+            raise InputError(f"invalid must be 'raise' or 'drop', not {self.invalid!r}.")
+        step = self.resolution
+        if step is not None and not (isinstance(step, Real) and 0 <= float(step) < float("inf")):
+            raise InputError(f"resolution must be a positive step, or 0 for exact, not {step!r}.")
+        if self.propensity is not None and not isinstance(self.propensity, Mapping):
+            raise InputError("propensity must map each arm to a number or to a column's name.")
+        if self.propensity is not None and self.dose is not None:
+            raise InputError("propensity needs discrete arms. Leave it out with dose.")
+
+    def columns(self) -> dict[str, Hashable]:
+        """The columns that have a role other than feature or kept, by that role."""
+        named = {role: getattr(self, role) for role in _NAMED + _DESIGN}
+        chances = (self.propensity or {}).items()
+        named |= {f"propensity of {arm}": c for arm, c in chances if isinstance(c, str)}
+        return {role: column for role, column in named.items() if column is not None}
+
+    def wanted(self) -> list[str]:
+        """Every name or pattern that should stand in the table's header."""
+        return [str(name) for name in (*self.columns().values(), *self.features, *self.keep)]
+
+    def resolved(self, header: Sequence[Hashable]) -> tuple["Roles", list[Doubt]]:
+        """These roles checked against a header, with patterns replaced by the names they match."""
+        named = self.columns()
+        for role, column in (*named.items(), *(("keep", name) for name in self.keep)):
+            _require(column, role, header)
+        seen: dict[Hashable, str] = {}
+        for role in _NAMED:
+            if role in named and seen.setdefault(named[role], role) != role:
+                raise InputError(
+                    f"Column {named[role]!r} is both the {seen[named[role]]} and the {role}. "
+                    "Give each role its own column."
+                )
+        taken = [*named.values(), *self.keep, self.cutoff]
+        features = _matched(self.features, "features", header, taken)
+        doubts = []
+        for role in (*_NAMED, "id"):
+            if named.get(role) not in features:
+                continue
+            clash = f"Column {named[role]!r} is the {role}, so it cannot be a feature."
+            if role not in ("duration", "response", "id"):
+                raise InputError(f"{clash} Take it out of features.")
+            features.remove(named[role])
+            doubts.append(
+                Doubt("features", f"{clash} It was left out.", "Take it out of features.")
+            )
+        if len(features) > MOST_FEATURES:
+            raise InputError(
+                f"There are {len(features):,} features, and the limit is {MOST_FEATURES:,}. "
+                "Keep those that may bear on the treatment or the response."
+            )
+        categorical = _matched(self.categorical, "categorical", header, ())
+        roles = replace(self, features=features, categorical=categorical)
+        if doubled := [name for name in roles.used(header) if list(header).count(name) > 1]:
+            raise InputError(f"More than one column is named {listing(doubled)}. Rename them.")
+        return roles, doubts
+
+    def used(self, header: Sequence[Hashable]) -> list[Hashable]:
+        """The columns that resolved roles read."""
+        cutoff = [self.cutoff] if isinstance(self.cutoff, str) and self.cutoff in header else []
+        return list(dict.fromkeys([*self.columns().values(), *cutoff, *self.features, *self.keep]))
+
+
+def _matched(
+    names: Sequence[Hashable], role: str, header: Sequence[Hashable], taken: Sequence[Any]
+) -> list[Hashable]:
+    """Names, and the columns without another role that patterns match. Sorted, so order is moot."""
+    found = set()
+    for name in names:
+        matches = [name] if name in header else []
+        if not matches and isinstance(name, str):
+            matches = [c for c in header if fnmatchcase(str(c), name) and c not in taken]
+        if not matches:
+            _require(name, role, header)
+        found.update(matches)
+    return sorted(found, key=str)
+
+
+def _require(column: Hashable, role: str, header: Sequence[Hashable]) -> None:
+    if not isinstance(column, Hashable):
+        raise InputError(f"{role} must be the name of a column, not a {type(column).__name__}.")
+    if column not in header:
+        by_lowercase = {str(name).lower(): name for name in header}
+        close = get_close_matches(str(column).lower(), by_lowercase, n=1)
+        hint = f" Did you mean {by_lowercase[close[0]]!r}?" if close else ""
+        raise InputError(
+            f"No column matches {column!r}, given as {role}.{hint} "
+            f"The columns are {listing(header, 30)}."
+        )

@@ -1,0 +1,124 @@
+"""From a table's timestamps or durations to the time followed, and whether it ended in a response."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import values
+from latelift.cohort.faults import Inspection
+from latelift.cohort.roles import SECONDS, Roles
+from latelift.errors import InputError
+
+
+def from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+    column = frame[roles.duration]
+    if pd.api.types.is_timedelta64_dtype(column):
+        if roles.unit not in SECONDS:
+            raise InputError(
+                f"Column {column.name!r} holds time spans; unit must be one of these: "
+                f"{', '.join(SECONDS)}."
+            )
+        column = column.dt.total_seconds() / SECONDS[roles.unit]
+    time, event = values.numbers(column), values.flags(frame[roles.event])
+    check.flag(
+        ~np.isfinite(time),
+        f"Column {roles.duration!r} is empty or infinite",
+        "For a row with no response, give the time for which it has been followed.",
+    )
+    check.flag(time < 0, f"Column {roles.duration!r} is negative", "Correct those durations.")
+    check.flag(
+        np.isnan(event), f"Column {roles.event!r} is empty", "Write 0 where no response has come."
+    )
+    if roles.until is None:
+        return time, event == 1
+    return np.minimum(time, roles.until), (event == 1) & (time <= roles.until)
+
+
+def from_timestamps(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+    """A response after the cut-off is not yet known, so its row is silent through the cut-off."""
+    start, response, cutoff = _without_zone(moments(frame, roles))
+    check.flag(start.isna().to_numpy(), f"Column {roles.start!r} is empty", "Give each its start.")
+    check.flag(
+        cutoff.isna().to_numpy(), f"Column {roles.cutoff!r} is empty", "Give each row its cut-off."
+    )
+    check.flag(
+        (response < start).to_numpy(),
+        f"Column {roles.response!r} is before {roles.start!r}",
+        "Correct those dates.",
+    )
+    check.flag(
+        (start > cutoff).to_numpy(),
+        f"Column {roles.start!r} is after the cut-off",
+        "Move the cut-off, as these rows had not begun.",
+    )
+    event = response <= cutoff
+    followed = response.where(event, cutoff) - start
+    return followed.dt.total_seconds().to_numpy() / SECONDS[roles.unit], event.to_numpy()
+
+
+def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """The rows that had started by `roles.until`."""
+    start = moments(frame, roles)[0]
+    return frame[(start <= moment(roles.until, start.dt.tz, roles.dayfirst)).to_numpy()]
+
+
+def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]:
+    """The first start and the last cut-off."""
+    start, _, cutoff = moments(frame, roles)
+    return start.min(), cutoff.max()
+
+
+def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
+    """Each row's start, response and cut-off, in the zone of the starts."""
+    per_row = isinstance(roles.cutoff, str) and roles.cutoff in frame.columns
+    columns = [frame[name] for name in (roles.start, roles.response, *[roles.cutoff] * per_row)]
+    dayfirst = values.day_order(columns) if roles.dayfirst is None else roles.dayfirst
+    times = [values.timestamps(column, dayfirst=dayfirst) for column in columns]
+    zone = times[0].dt.tz
+    for column, time in zip(columns, times, strict=True):
+        if (time.dt.tz is None) != (zone is None) and time.notna().any():
+            zoned, plain = (roles.start, column.name) if zone else (column.name, roles.start)
+            raise InputError(
+                f"Column {zoned!r} has a time zone and column {plain!r} has none, so their "
+                "difference is unknown. Give both a zone, or neither."
+            )
+    times = [
+        time.dt.tz_convert(zone) if time.dt.tz else time.dt.tz_localize(zone) for time in times
+    ]
+    if roles.cutoff is None:
+        raise InputError(
+            "Timestamps need a cutoff: the time up to which responses have been recorded. The "
+            f"latest time in the data is {pd.concat(times).max()}."
+        )
+    if not per_row:
+        times.append(pd.Series(moment(roles.cutoff, zone, roles.dayfirst), index=frame.index))
+    if roles.until is not None:
+        until = moment(roles.until, zone, roles.dayfirst)
+        times[2] = times[2].mask(times[2] > until, until)
+    return [time.dt.as_unit("us") for time in times]
+
+
+def _without_zone(times: list[pd.Series]) -> list[pd.Series]:
+    """Instants in UTC; but dates as they read, so days stay whole across summer time."""
+    if times[0].dt.tz is None:
+        return times
+    local = [time.dt.tz_localize(None) for time in times]
+    dates = all((time.dt.normalize() == time)[time.notna()].all() for time in local)
+    return local if dates else [time.dt.tz_convert(None) for time in times]
+
+
+def moment(value: Any, zone: Any, dayfirst: bool | None) -> pd.Timestamp:
+    """One cut-off. Without a zone of its own it is in `zone`, that of the starts."""
+    try:
+        time = values.timestamps(pd.Series([value], name="cutoff"), dayfirst=dayfirst).iloc[0]
+    except InputError:
+        time = pd.NaT
+    if pd.isna(time):
+        raise InputError(
+            f"The cutoff {value!r} is neither a column nor a clear time. Write it like 2026-03-01."
+        )
+    if time.tz is not None and zone is None:
+        raise InputError("The cutoff has a time zone and the starts have none. Leave its zone out.")
+    return time.tz_convert(zone) if time.tz else time.tz_localize(zone)

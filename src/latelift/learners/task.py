@@ -1,0 +1,64 @@
+"""Everything that a learner is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.arms import Arms
+from latelift.cohort.clock import Clock
+from latelift.cohort.encoding import Encoding
+from latelift.cohort.parts import Parts, gathered
+from latelift.cohort.rows import Rows
+from latelift.response.families import Family, Weibull
+
+LARGE = 200_000  # rows from which three folds lose nothing against five
+
+
+@dataclass(frozen=True)
+class Task:
+    """Some of a cohort's rows, and how to read them.
+
+    `size` is about the number of rows. `sample` is all of them if `complete`, and otherwise a
+    sample whose weights stand for them. `anchor` is the additive fit to these rows, which other
+    learners may start from.
+    """
+
+    parts: Parts[Rows]
+    sample: Rows
+    complete: bool
+    size: float
+    encoding: Encoding
+    arms: Arms
+    clock: Clock
+    seed: int
+    n_folds: int
+    family: Family = Weibull()  # noqa: RUF009 (frozen)
+    anchor: Any = None
+
+    @staticmethod
+    def of(cohort: Cohort, seed: int) -> "Task":
+        complete, n_folds = len(cohort.sample) == len(cohort), 5 if len(cohort) < LARGE else 3
+        about = (cohort.encoding, cohort.arms, cohort.clock)
+        return Task(cohort.parts, cohort.sample, complete, len(cohort), *about, seed, n_folds)
+
+    def gathered(self) -> Rows:
+        """Every row. A small cohort's come in an order that does not depend on the table's."""
+        if self.complete and not self.parts.distributed:
+            return self.sample
+        return gathered(self.parts, Rows.join)
+
+    def without(self, fold: int) -> "Task":
+        """The rows outside one fold. The anchor is dropped, as it has seen that fold."""
+        n_folds, seed = self.n_folds, self.seed
+        return self._where(lambda rows: rows.fold(n_folds, seed) != fold, 1 - 1 / n_folds)
+
+    def only(self, fold: int) -> "Task":
+        n_folds, seed = self.n_folds, self.seed
+        return self._where(lambda rows: rows.fold(n_folds, seed) == fold, 1 / n_folds)
+
+    def _where(self, chosen: Callable[[Rows], Array], share: float) -> "Task":
+        parts = self.parts.map(lambda rows: rows.take(chosen(rows)))
+        sample = self.sample.take(chosen(self.sample))
+        return replace(self, parts=parts, sample=sample, size=self.size * share, anchor=None)
