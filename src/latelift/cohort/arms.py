@@ -1,5 +1,6 @@
 """The treatment's values: labelled arms, or the levels of a dose."""
 
+import unicodedata
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy.linalg import helmert
 
 from latelift.arrays import Array
+from latelift.cohort.spelling import look_alikes
 from latelift.cohort.splines import smooth_basis, spread_points
 from latelift.errors import InputError, listing
 
@@ -22,7 +24,7 @@ def label_text(label: Any) -> str:
     """One spelling for a label however it was typed or stored: 1, 1.0 and "1" are alike."""
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
-    text = str(label).strip()
+    text = unicodedata.normalize("NFC", str(label)).strip()
     return text.lower() if text.lower() in ("true", "false") else text
 
 
@@ -54,6 +56,11 @@ class Arms:
             raise InputError(
                 f"Column {column!r} has {len(labels):,} labels ({listing(labels, 5)}), and the "
                 f"limit is {MOST_ARMS} arms. Merge some, or give an amount as dose."
+            )
+        if alike := look_alikes(labels):
+            raise InputError(
+                f"Column {column!r} seems to have one arm spelled in several ways: "
+                f"{listing(alike)}. Spell it one way, or give different arms distinct names."
             )
         first = _plain_control(labels) if control is None else find_label(control, labels)
         if first is None and len(labels) > 1:

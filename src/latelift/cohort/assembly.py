@@ -54,6 +54,9 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
     if not bound.distributed:
         (whole,) = bound.gather(lambda piece: piece)
         _refuse_repeated_ids(whole, roles)
+        for name in roles.features:
+            if name not in roles.categorical:  # so that a refusal counts every row, in order
+                values.is_numeric(whole.table[name])
         bound = LocalParts([whole.take(rows) for rows in slices(len(whole.time))])
 
     sample = _joined(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
@@ -68,7 +71,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
     clock = Clock(roles.unit, 1.0, 0.0, 1.0)
     if roles.outcome is None:
         clock = Clock.read(rows.time, rows.event, roles.unit, roles.resolution)
-    doubts += suspects.leaks(rows, encoding)
+    doubts += suspects.leaks(rows, encoding) + suspects.slips(arms, encoding)
     tables = bound.map(lambda piece: piece.table)
     return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, clock, faults, doubts)
 
@@ -126,7 +129,7 @@ def _joined(pieces: list[Bound]) -> Bound:
 def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
     if roles.id is not None and (repeated := pd.Series(bound.key).duplicated().to_numpy()).any():
         raise InputError(
-            f"Column {roles.id!r} repeats an earlier id in {repeated.sum():,} rows "
+            f"Column {roles.id!r} repeats an earlier id in {repeated.sum():,} of its rows "
             f"({listing(bound.table[roles.id][repeated].unique().tolist(), 5)}). Keep one row per "
             "id, or give the column as cluster."
         )

@@ -1,6 +1,8 @@
 """One piece of the user's table, read by role and cleared of impossible rows."""
 
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -29,8 +31,9 @@ class Bound:
     faults: list[Fault] = field(default_factory=list)
 
     def take(self, rows: Array | slice) -> "Bound":
-        arrays = (self.time, self.event, self.weight, self.key, self.unit, self.chances)
-        return Bound(self.table.iloc[rows], self.treatment.iloc[rows], *(a[rows] for a in arrays))
+        names = ("time", "event", "weight", "key", "unit", "chances")
+        arrays = {name: getattr(self, name)[rows] for name in names}
+        return Bound(self.table.iloc[rows], self.treatment.iloc[rows], **arrays)
 
 
 def bind(frame: pd.DataFrame, first_row: int, roles: Roles) -> Bound:
@@ -50,8 +53,8 @@ def bind(frame: pd.DataFrame, first_row: int, roles: Roles) -> Bound:
         problem = f"Column {roles.weight!r} is empty, negative or infinite"
         check.flag(~(weight >= 0) | np.isinf(weight), problem, "Give each row a weight.")
     for name in roles.features:
-        if pd.api.types.is_float_dtype(frame[name]):
-            infinite = np.isinf(values.numbers(frame[name]))
+        if name not in roles.categorical:
+            infinite = values.infinite(frame[name])
             check.flag(infinite, f"Feature {name!r} is infinite", "Leave such values empty.")
 
     key = scramble(np.arange(first_row, first_row + n))
@@ -113,11 +116,12 @@ def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
             check.flag(
                 outside, f"Column {chance!r} is not from 0 to 1", "Give chances, not percent."
             )
-        elif np.isscalar(chance) and 0 < float(np.real(chance)) < 1:
+        elif isinstance(chance, Real | Decimal) and 0 < float(chance) < 1:
             chances[:, j] = chance
         else:
+            shown = chance if isinstance(chance, Real) else f"a {type(chance).__name__}"
             raise InputError(
                 f"The propensity of arm {arm!r} must be a number between 0 and 1 or the name of a "
-                f"column, not {chance!r}."
+                f"column, not {shown}."
             )
     return chances

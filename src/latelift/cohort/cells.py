@@ -42,12 +42,16 @@ def mask(found: pa.Array | pa.ChunkedArray) -> Array:
     return found.to_numpy(zero_copy_only=False)
 
 
+def row_noun(index: pd.Index) -> str:
+    """What to call the labels of `index` in a message."""
+    return "line" if index.name == "line" else "row"
+
+
 def bad_cells(column: pd.Series, bad: Array, problem: str, fix: str) -> InputError:
     """The error for the rows where `bad` is true. `problem` follows "has 3 rows"."""
     rows = np.flatnonzero(bad)
-    word = "line" if column.index.name == "line" else "row"
     shown = [
-        f"{listing([value])} in {word} {label}"
+        f"{listing([value])} in {row_noun(column.index)} {label}"
         for label, value in column.iloc[rows[:_SHOWN]].items()
     ]
     count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"

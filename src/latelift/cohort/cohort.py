@@ -156,7 +156,7 @@ class Cohort:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row per arm: `rows`, `responses`, total `weight`, and the weighted `share_responded`."""
+        """A row per arm: `rows`, `responses`, total `weight`, and weighted `share_responded`."""
         rows, responses, weight, responded = self._tally
         return pd.DataFrame(
             {

@@ -92,7 +92,7 @@ class Feature:
         return codes | dict.fromkeys(self.pooled, len(self.levels))
 
     def indicators(self, most: int) -> Array:
-        """(size, k): centred flags for the `most` commonest levels, and for missing if it occurs."""
+        """(size, k): centred flags for the `most` commonest levels, and for any missing."""
         flagged = np.argsort(-self.shares[1:], kind="stable")[:most] + 1
         if not self.categorical or self.size < 3:
             flagged = flagged[:0]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
+from latelift.cohort.cells import row_noun
 from latelift.errors import listing
 
 SHOWN = 5
@@ -21,10 +22,12 @@ class Fault:
     fix: str
     count: int
     rows: tuple[Any, ...]
+    noun: str
 
     def __str__(self) -> str:
         rows = "1 row" if self.count == 1 else f"{self.count:,} rows"
-        return f"{self.problem} in {rows} ({listing(self.rows, SHOWN)})."
+        noun = self.noun if self.count == 1 else f"{self.noun}s"
+        return f"{self.problem} in {rows} ({noun} {listing(self.rows, SHOWN)})."
 
 
 class Inspection:
@@ -41,7 +44,7 @@ class Inspection:
         fresh = np.flatnonzero(rows & ~self.bad)
         if len(fresh):
             first = tuple(self.index[fresh[: SHOWN + 1]].tolist())
-            self.faults.append(Fault(problem, fix, len(fresh), first))
+            self.faults.append(Fault(problem, fix, len(fresh), first, row_noun(self.index)))
             self.bad[fresh] = True
 
 

@@ -21,7 +21,10 @@ def as_pandas(frame: Any) -> pd.DataFrame:
         return frame
     import narwhals
 
-    table = narwhals.from_native(frame, pass_through=True)
+    try:
+        table = narwhals.from_native(frame, pass_through=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise InputError(f"Give each column its own name. {error}") from error
     if isinstance(table, narwhals.LazyFrame):
         table = table.collect()
     if not isinstance(table, narwhals.DataFrame):
@@ -38,4 +41,7 @@ def pieces(frame: Any, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:
         from latelift.cohort.distributed import DaskParts
 
         return DaskParts.of_frame(frame[list(columns)])
-    return LocalParts([pd.DataFrame({name: frame[name] for name in columns}, copy=False)])
+    piece = pd.DataFrame({name: frame[name] for name in columns}, copy=False)
+    if "decimal" in frame.attrs:
+        piece.attrs["decimal"] = frame.attrs["decimal"]
+    return LocalParts([piece])

@@ -1,6 +1,6 @@
 """Which column plays which part, and the checks that need no rows."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -50,7 +50,11 @@ class Roles:
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical"):
             names = getattr(self, option)
-            names = () if names is None else [names] if isinstance(names, str) else names
+            if isinstance(names, str) or not isinstance(names, Iterable):
+                names = [] if names is None else [names]
+            names = list(names)
+            if not all(isinstance(name, Hashable) for name in names):
+                raise InputError(f"{option} must be names of columns, not their values.")
             object.__setattr__(self, option, tuple(dict.fromkeys(names)))
         if (self.treatment is None) == (self.dose is None):
             raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
@@ -60,9 +64,14 @@ class Roles:
                 "Say what happened in one of three ways: start, response and cutoff; duration and "
                 f"event; or outcome. You gave {', '.join(sorted(given)) or 'none of these'}."
             )
+        if not isinstance(self.cutoff, Hashable):
+            raise InputError("cutoff must be one time, or the name of a column of times.")
+        for option, value in (("desirable", self.desirable), ("dayfirst", self.dayfirst or False)):
+            if value not in (True, False):
+                raise InputError(f"{option} must be True or False, not {value!r}.")
         if self.cutoff is not None and self.start is None:
             raise InputError("cutoff goes with start and response. Durations already end at it.")
-        if self.start is not None and self.unit not in SECONDS:
+        if self.start is not None and str(self.unit) not in SECONDS:
             raise InputError(f"unit must be one of {listing(SECONDS)}, not {self.unit!r}.")
         if self.invalid not in ("raise", "drop"):
             raise InputError(f"invalid must be 'raise' or 'drop', not {self.invalid!r}.")
@@ -82,8 +91,9 @@ class Roles:
         return {role: column for role, column in named.items() if column is not None}
 
     def wanted(self) -> list[str]:
-        """Every name or pattern that should stand in the table's header."""
-        return [str(name) for name in (*self.columns().values(), *self.features, *self.keep)]
+        """Every name or pattern that may stand in the table's header."""
+        names = (*self.columns().values(), self.cutoff, *self.features, *self.keep)
+        return [str(name) for name in names if name is not None]
 
     def resolved(self, header: Sequence[Hashable]) -> tuple["Roles", list[Doubt]]:
         """These roles checked against a header, with patterns replaced by the names they match."""

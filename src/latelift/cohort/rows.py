@@ -52,6 +52,6 @@ def hash_labels(labels: pd.Series) -> Array:
     """A uint64 hash of each id or cluster. Whole numbers hash alike as integers and as floats."""
     if isinstance(labels.dtype, pd.CategoricalDtype):
         return hash_labels(pd.Series(labels.cat.categories))[labels.cat.codes.to_numpy()]
-    if pd.api.types.is_numeric_dtype(labels) and (labels % 1 == 0).all():
+    if pd.api.types.is_numeric_dtype(labels) and (labels.to_numpy() % 1 == 0).all():
         return scramble(labels.to_numpy(np.int64))
     return pd.util.hash_array(labels.astype(str).to_numpy(object))

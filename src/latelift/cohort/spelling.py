@@ -1,5 +1,8 @@
-"""How people spell numbers, flags and missing values. Functions here work on Arrow text."""
+"""How people spell numbers, flags and missing values. Columns here are Arrow text."""
 
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -27,11 +30,21 @@ def _number(point: str, thousands: str) -> str:
     grouped = (
         rf"[1-9]\d{{0,2}}([{thousands}{_GAP}]\d{{3}})+|[1-9]\d?({thousands}\d\d)+{thousands}\d{{3}}"
     )
-    return rf"(?i)^[-+\x{{2212}}]?(((\d+|{grouped})({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf)$"
+    finite = rf"((\d+|{grouped})({point}\d*)?|{point}\d+)(e[-+]?\d+)?"
+    return rf"(?i)^[-+\x{{2212}}]?({finite}|inf|infinity)$"
 
 
 _NUMBER = {".": _number(r"\.", ","), ",": _number(",", r"\.")}
 _EITHER_WAY = r"^[-+\x{2212}]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def look_alikes(labels: Iterable[object]) -> list[object]:
+    """The first set of labels that differ only in case, spacing, width or a final full stop."""
+    groups = defaultdict(list)
+    for label in labels:
+        words = unicodedata.normalize("NFKC", str(label)).casefold().split()
+        groups[" ".join(words).rstrip(".")].append(label)
+    return next((group for group in groups.values() if len(group) > 1), [])
 
 
 def matches(text: Text, pattern: str) -> Text:

@@ -10,7 +10,7 @@ HEAVY_TAILS = 8.0  # a kurtosis from which a number is better seen on a logarith
 
 
 def spread_points(values: Array, count: int) -> Array:
-    """Up to `count` of the values, ends included: half by quantile, half evenly, so tails get some."""
+    """Up to `count` values, ends included: half by quantile, half evenly, so tails get some."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= count:
         return distinct

@@ -1,4 +1,4 @@
-"""Features that should not be features: identifiers, and columns that give the response away."""
+"""Columns that can be read but look wrong: identifiers, leaks of the response, slips in labels."""
 
 import re
 from collections.abc import Hashable
@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
+from latelift.cohort import spelling
+from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
-from latelift.errors import Doubt
+from latelift.errors import Doubt, listing
 
 FEWEST_ROWS = 30  # with fewer, these patterns arise by chance
 CHECKED_ROWS = 3_000
@@ -33,6 +35,29 @@ def identifier(name: Hashable) -> Doubt:
         f"Feature {name!r} looks like an identifier: nearly every row has its own value.",
         "Take it out of features, and give it as id.",
     )
+
+
+def slips(arms: Arms, encoding: Encoding) -> list[Doubt]:
+    """A doubt for an arm that may stand for missing, and for each level spelled in two ways."""
+    doubts = [
+        Doubt(
+            "labels",
+            f"The label {label!r} often means missing, but here it counts as an arm.",
+            "Leave those cells empty if their arm is unknown.",
+        )
+        for label in arms.labels[1:]
+        if str(label).lower() in spelling.PLACEHOLDERS and str(label).lower() != "none"
+    ]
+    return doubts + [
+        Doubt(
+            "labels",
+            f"Feature {feature.name!r} has levels that look alike and count as different: "
+            f"{listing(alike)}.",
+            "Spell them one way if they are the same.",
+        )
+        for feature in encoding.features
+        if (alike := spelling.look_alikes(feature.levels + feature.pooled))
+    ]
 
 
 def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
@@ -60,4 +85,4 @@ def _in_step(first: Array, second: Array) -> bool:
     if len(first) < FEWEST_ROWS or first.min() == first.max() or second.min() == second.max():
         return False
     ranks = [x if x.dtype == bool else pd.Series(x).rank() for x in (first, second)]
-    return bool(abs(np.corrcoef(*ranks)[0, 1]) > 0.98)
+    return bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) > 0.98)

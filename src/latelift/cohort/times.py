@@ -1,4 +1,4 @@
-"""From a table's timestamps or durations to the time followed, and whether it ended in a response."""
+"""From timestamps or durations to the time followed, and whether it ended in a response."""
 
 from typing import Any
 
@@ -14,7 +14,9 @@ from latelift.errors import InputError
 
 def from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
     column = frame[roles.duration]
-    if pd.api.types.is_timedelta64_dtype(column):
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype.kind == "m":
         if roles.unit not in SECONDS:
             raise InputError(
                 f"Column {column.name!r} holds time spans; unit must be one of these: "
@@ -43,10 +45,14 @@ def from_timestamps(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tup
     check.flag(
         cutoff.isna().to_numpy(), f"Column {roles.cutoff!r} is empty", "Give each row its cut-off."
     )
+    early = response < start
+    same_day = (response[early].to_numpy() == start[early].dt.normalize().to_numpy()).any()
     check.flag(
-        (response < start).to_numpy(),
+        early.to_numpy(),
         f"Column {roles.response!r} is before {roles.start!r}",
-        "Correct those dates.",
+        "If responses have no time of day, round the starts down to their dates."
+        if same_day
+        else "Correct those dates.",
     )
     check.flag(
         (start > cutoff).to_numpy(),
@@ -121,4 +127,10 @@ def moment(value: Any, zone: Any, dayfirst: bool | None) -> pd.Timestamp:
         )
     if time.tz is not None and zone is None:
         raise InputError("The cutoff has a time zone and the starts have none. Leave its zone out.")
-    return time.tz_convert(zone) if time.tz else time.tz_localize(zone)
+    if time.tz is not None:
+        return time.tz_convert(zone)
+    if pd.isna(local := time.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")):
+        raise InputError(
+            f"Clocks in {zone} change at the cutoff {value!r}. Give it an offset, such as +01:00."
+        )
+    return local

@@ -13,7 +13,7 @@ from latelift.cohort.cells import ambiguous_numbers, bad_cells, distinct_text, m
 from latelift.cohort.dates import day_order, holds_dates, timestamps
 from latelift.errors import InputError
 
-__all__ = ["day_order", "flags", "is_numeric", "labels", "numbers", "timestamps"]
+__all__ = ["day_order", "flags", "infinite", "is_numeric", "labels", "numbers", "timestamps"]
 
 _NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 _UNIT = rf"{spelling.CURRENCY}|%"
@@ -116,6 +116,17 @@ def is_numeric(column: pd.Series) -> bool:
             f"categorical=[{column.name!r}] (--categorical).",
         )
     return False
+
+
+def infinite(column: pd.Series) -> Array:
+    """Where a numeric feature is infinite. In a category, "inf" is a level like any other."""
+    kind = _kind(column)
+    if kind in _NUMERIC:
+        possible = kind not in ("boolean", "integer")
+    else:
+        spelled = spelling.anywhere(distinct_text(column)[1], r"(?i)^[-+]?inf(inity)?$")
+        possible = spelled and not _read(column)[1].any()
+    return np.isinf(numbers(column)) if possible else np.zeros(len(column), bool)
 
 
 def _kind(column: pd.Series) -> str:
