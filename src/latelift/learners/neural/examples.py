@@ -1,0 +1,65 @@
+"""A task's rows and arms as the single-precision arrays that the networks train on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort.clock import Observed
+from latelift.cohort.rows import Rows
+from latelift.learners.task import Task
+
+NARROWEST = 1e-3  # single precision cannot weigh an interval below this share of its end
+DOSE_GROUPS = 4
+LEVEL_ROWS = 500
+
+
+class Examples(NamedTuple):
+    """Rows on the first axis, or batches on the first and rows on the second."""
+
+    x: Array
+    arm: Array
+    weight: Array
+    seen: Observed
+
+    @classmethod
+    def of(cls, task: Task, rows: Rows) -> "Examples":
+        """`rows` in the order of their keys, so that their order in the table changes nothing."""
+        rows = rows.take(np.argsort(rows.key, kind="stable"))
+        lower, upper, event = task.clock.observed(rows)
+        exact, middle = event & (upper - lower < NARROWEST * upper), (lower + upper) / 2
+        lower, upper = (np.where(exact, middle, t).astype(np.float32) for t in (lower, upper))
+        x, weight = task.encoding.dense(rows.codes), rows.weight.astype(np.float32)
+        return cls(x, rows.arm.astype(np.int32), weight, Observed(lower, upper, event))
+
+    def take(self, rows: Array) -> "Examples":
+        seen = Observed(*(column[rows] for column in self.seen))
+        return Examples(self.x[rows], self.arm[rows], self.weight[rows], seen)
+
+    def rounds(
+        self, n_batches: int, batch_size: int, rng: np.random.Generator
+    ) -> Iterator["Examples"]:
+        """Endless stacks of batches, from one shuffled pass over the rows after another."""
+        waiting, wanted = np.empty(0, int), n_batches * batch_size
+        while True:
+            while len(waiting) < wanted:
+                waiting = np.concatenate([waiting, rng.permutation(len(self.arm))])
+            rows, waiting = np.split(waiting, [wanted])
+            yield self.take(rows.reshape(n_batches, batch_size))
+
+
+def balance_groups(task: Task) -> Array:
+    """(n_groups, n_arms): each arm on its own or, for doses, a few runs of neighbouring levels."""
+    n_arms = len(task.arms)
+    if not task.arms.continuous:
+        return np.eye(n_arms, dtype=np.float32)
+    return np.eye(DOSE_GROUPS, dtype=np.float32)[:, np.arange(n_arms) * DOSE_GROUPS // n_arms]
+
+
+def starting_levels(task: Task) -> Array:
+    """(n_arms, n_parameters): the anchor's parameters in each arm, averaged over people."""
+    rows = task.sample
+    codes = rows.codes[np.argsort(rows.key, kind="stable")[:LEVEL_ROWS]]
+    arms = (np.full(len(codes), arm) for arm in range(len(task.arms)))
+    return np.stack([task.anchor.parameters(codes, arm).mean(axis=1) for arm in arms])
