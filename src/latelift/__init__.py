@@ -12,13 +12,16 @@ from latelift.version import __version__
 if TYPE_CHECKING:
     from latelift import simulate
     from latelift.cohort import Cohort
+    from latelift.model import DelayedUplift
 
 _HOMES = {
     "Cohort": "cohort",
+    "DelayedUplift": "model",
 }
 
 __all__ = [
     "Cohort",
+    "DelayedUplift",
     "InputError",
     "LateliftWarning",
     "__version__",

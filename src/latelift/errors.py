@@ -45,6 +45,12 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown) + (", ..." if len(first) > most else "")
 
 
+def checked_level(level: object) -> float:
+    if isinstance(level, float) and 0 < level < 1:
+        return level
+    raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+
+
 def require_extra(extra: str, module: str, purpose: str) -> None:
     """Refuse, with the install command, when an optional dependency is absent."""
     if importlib.util.find_spec(module) is None:

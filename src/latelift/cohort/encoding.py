@@ -123,13 +123,16 @@ class Encoding:
     def names(self) -> list[Hashable]:
         return [feature.name for feature in self.features]
 
-    def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:
-        """(n_rows, n_features) uint8. Unless `quiet`, what the cohort never held is warned of."""
-        if absent := [name for name in self.names if name not in frame.columns]:
+    def require_columns(self, columns: pd.Index) -> None:
+        if absent := [name for name in self.names if name not in columns]:
             raise InputError(
                 f"The table lacks the features {listing(absent, 20)}. "
-                f"Its columns are {listing(frame.columns, 30)}."
+                f"Its columns are {listing(columns, 30)}."
             )
+
+    def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:
+        """(n_rows, n_features) uint8. Unless `quiet`, what the cohort never held is warned of."""
+        self.require_columns(frame.columns)
         codes = np.empty((len(frame), len(self.features)), np.uint8)
         for j, feature in enumerate(self.features):
             column = frame[feature.name]

@@ -21,7 +21,8 @@ class Task:
     """Some of a cohort's rows, and how to read them.
 
     `size` is about the number of rows. `sample` is all of them if `complete`, and otherwise a
-    sample whose weights stand for them. `anchor` is the additive fit to these rows, which other
+    sample whose weights stand for them. A row is `worth` less than 1 where weights vary.
+    `anchor` is the additive fit to these rows, which other
     learners may start from.
     """
 
@@ -29,6 +30,8 @@ class Task:
     sample: Rows
     complete: bool
     size: float
+    worth: float
+    clustered: bool
     encoding: Encoding
     arms: Arms
     clock: Clock
@@ -39,15 +42,22 @@ class Task:
 
     @staticmethod
     def of(cohort: Cohort, seed: int) -> "Task":
-        complete, n_folds = len(cohort.sample) == len(cohort), 5 if len(cohort) < LARGE else 3
-        about = (cohort.encoding, cohort.arms, cohort.clock)
-        return Task(cohort.parts, cohort.sample, complete, len(cohort), *about, seed, n_folds)
+        n = len(cohort)
+        squares = cohort.parts.sum(lambda rows: float(rows.weight @ rows.weight))
+        counted = (len(cohort.sample) == n, n, n / squares, cohort.clustered)
+        read = (cohort.encoding, cohort.arms, cohort.clock)
+        return Task(cohort.parts, cohort.sample, *counted, *read, seed, 5 if n < LARGE else 3)
 
     def gathered(self) -> Rows:
         """Every row. A small cohort's come in an order that does not depend on the table's."""
         if self.complete and not self.parts.distributed:
             return self.sample
         return gathered(self.parts, Rows.join)
+
+    def anchored_without(self, fold: int) -> "Task":
+        """The rows outside one fold, with the anchor refitted to them."""
+        rest = self.without(fold)
+        return replace(rest, anchor=self.anchor.refit(rest))
 
     def without(self, fold: int) -> "Task":
         """The rows outside one fold. The anchor is dropped, as it has seen that fold."""

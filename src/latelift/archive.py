@@ -1,0 +1,113 @@
+"""The file that models and policies are saved in: a zip of JSON and plain arrays, with no code.
+
+`manifest.json` names the format's version, the kind of object, its settings, and each array's
+type, shape and SHA-256. The arrays follow as raw little-endian bytes.
+"""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any, TypeVar
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.errors import InputError
+from latelift.files import atomic
+from latelift.version import __version__
+
+T = TypeVar("T")
+
+FORMAT = 1
+MOST_BYTES = 2**30  # unpacked
+MANIFEST = "manifest.json"
+_TYPES = {np.dtype(kind).newbyteorder("<").str for kind in "? u1 i1 i2 i4 i8 f4 f8".split()}
+
+
+class _Refusal(InputError):
+    """A file that is sound, as far as it was read, but cannot be used."""
+
+
+def write(path: str | PathLike[str], kind: str, settings: Any, arrays: Mapping[str, Array]) -> None:
+    """Save atomically: `path` keeps its earlier content unless the whole file is written."""
+    index, members = {}, {}
+    for number, (name, array) in enumerate(arrays.items()):
+        stored = np.asarray(array, array.dtype.newbyteorder("<"))
+        members[f"arrays/{number}"] = data = stored.tobytes()
+        index[name] = [stored.dtype.str, stored.shape, hashlib.sha256(data).hexdigest()]
+    content = {"kind": kind, "settings": settings, "arrays": index}
+    manifest = {"product": "latelift", "format": FORMAT, "written_by": __version__, **content}
+    members[MANIFEST] = json.dumps(manifest, default=_plain, indent=1).encode()
+    if sum(map(len, members.values())) > MOST_BYTES:
+        raise InputError(f"The {kind} needs more than {MOST_BYTES:,} bytes, the limit of a file.")
+    with atomic(path) as unfinished, zipfile.ZipFile(unfinished, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+
+def read(path: str | PathLike[str], builders: Mapping[str, Callable[[Any, Any], T]]) -> T:
+    """Rebuild a saved object with the builder for its kind, from its settings and arrays.
+
+    A builder should try out what it builds: whatever it raises is reported as damage.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = _manifest(archive, path)
+            if manifest["kind"] not in builders:
+                raise _Refusal(f"{path} holds a {manifest['kind']}, not a {' or '.join(builders)}.")
+            arrays = {
+                name: _array(archive.read(f"arrays/{number}"), *entry)
+                for number, (name, entry) in enumerate(manifest["arrays"].items())
+            }
+        return builders[manifest["kind"]](manifest["settings"], arrays)
+    except _Refusal as refusal:
+        raise InputError(str(refusal)) from None
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}.") from None
+    except Exception as error:  # damage can surface as any error, in any library
+        raise InputError(
+            f"{path} is damaged, or is not a latelift file ({type(error).__name__}: "
+            f"{str(error)[:200]}). Copy it again, or save it afresh."
+        ) from error
+
+
+def under(folder: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Arrays renamed so that they can stand beside others."""
+    return {f"{folder}/{name}": array for name, array in arrays.items()}
+
+
+def within(arrays: Mapping[str, Array], folder: str) -> dict[str, Array]:
+    """What `under` put in a folder."""
+    start = f"{folder}/"
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def _manifest(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, Any]:
+    members = archive.infolist()
+    if sum(member.file_size for member in members) > MOST_BYTES:
+        raise _Refusal(f"{path} unpacks to more than {MOST_BYTES:,} bytes, the limit of a file.")
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("unknown compression")
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["product"] != "latelift" or manifest["format"] < 1:
+        raise ValueError("another product's manifest")
+    if manifest["format"] > FORMAT:
+        raise _Refusal(
+            f"{path} has format {manifest['format']}, from a newer latelift. This release reads up "
+            f"to format {FORMAT}: upgrade latelift."
+        )
+    return manifest
+
+
+def _array(data: bytes, dtype: str, shape: list[int], digest: str) -> Array:
+    if dtype not in _TYPES or hashlib.sha256(data).hexdigest() != digest:
+        raise ValueError("an array does not match its description")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise InputError(f"{value!r} cannot be saved. Use text or numbers for names and labels.")

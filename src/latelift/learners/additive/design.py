@@ -1,0 +1,164 @@
+"""The linear algebra of additive models on coded features.
+
+Each output is an intercept plus one curve per feature, and each coefficient is shared between
+groups (arms) through a basis. A curve is a table by code, so predictions and gradients are sparse
+products that cost the same however many spline terms there are.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from latelift.arrays import Array
+from latelift.cohort.encoding import Encoding, Feature, looked_up
+from latelift.cohort.splines import smooth_basis
+
+COMFORTABLE = 1_000  # coefficients whose curvature inverts in an instant
+MOST_COEFFICIENTS = 2_600
+CONSTANT, FLAG = -1, 0  # orders of columns; a spline term's order is its rank, from 1
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`tables[j]` is (codes, terms) for feature j, and `orders` describes their columns in turn.
+
+    The first `n_wide` outputs depend on features, and the next `n_narrow` on the group alone.
+    `basis` is (n_groups, n_terms). Unless `specific`, features act alike in every group.
+    """
+
+    tables: Sequence[Array]
+    orders: Array
+    basis: Array
+    n_wide: int
+    n_narrow: int = 0
+    specific: bool = True
+
+    @staticmethod
+    def build(encoding: Encoding, basis: Array, n_wide: int, n_terms: int) -> "Design":
+        """With up to `n_terms` terms for a number; fewer where there are many features."""
+        copies = n_wide * basis.shape[1]
+        plans = [(terms, 255) for terms in range(n_terms, min(n_terms, 3) - 1, -1)]
+        plans += [(min(n_terms, 3), 64), (min(n_terms, 2), 16), (1, 4)]
+        for terms, levels in plans:
+            width = sum(
+                min(f.size - 1, levels if f.categorical else terms) for f in encoding.features
+            )
+            if width * copies <= (COMFORTABLE if terms > 3 else MOST_COEFFICIENTS):
+                break
+        built = [_table(feature, terms, levels) for feature in encoding.features]
+        orders = np.concatenate([[CONSTANT], *(order for _, order in built)]).astype(int)
+        tables = [table for table, _ in built]
+        return Design(tables, orders, basis, n_wide, specific=width * copies <= MOST_COEFFICIENTS)
+
+    def without_features(self) -> "Design":
+        return replace(self, tables=[table[:, :0] for table in self.tables], orders=self.orders[:1])
+
+    @cached_property
+    def layout(self) -> tuple[Array, Array, Array]:
+        """Each coefficient's output, column and basis term. Narrow outputs come last."""
+        shape = (self.n_wide + self.n_narrow, len(self.orders), self.basis.shape[1])
+        output, column, term = np.indices(shape).reshape(3, -1)
+        used = (column == 0) | ((output < self.n_wide) & (self.specific | (term == 0)))
+        return output[used], column[used], term[used]
+
+    @property
+    def size(self) -> int:
+        return len(self.layout[0])
+
+    @cached_property
+    def owners(self) -> Array:
+        """The feature behind each column; -1 for the constant."""
+        widths = [1, *(table.shape[1] for table in self.tables)]
+        return np.repeat(np.arange(-1, len(self.tables)), widths)
+
+    @cached_property
+    def _stacked(self) -> sparse.csr_array:
+        """(all codes, columns): the tables along a diagonal, after one entry for the constant."""
+        return sparse.csr_array(sparse.block_diag([np.ones((1, 1)), *self.tables]))
+
+    @cached_property
+    def _slots(self) -> Array:
+        """Each coefficient's column in `_spread`."""
+        output, column, _ = self.layout
+        wide = np.minimum(output, self.n_wide)
+        return wide * len(self.orders) + (output - wide) + column
+
+    def indicators(self, codes: Array, group: Array) -> sparse.csr_array:
+        """(n, n_groups * all codes): a one for the constant and for each feature's code."""
+        (n, width), n_codes = codes.shape, self._stacked.shape[0]
+        places = np.zeros((n, width + 1), np.int32)
+        places[:, 1:] = codes
+        places += np.cumsum([0, 1, *map(len, self.tables)], dtype=np.int32)[:-1]
+        places += (group.astype(np.int32) * n_codes)[:, None]
+        starts = np.arange(0, places.size + 1, width + 1, dtype=np.int32)
+        shape = (n, len(self.basis) * n_codes)
+        return sparse.csr_array((np.ones(places.size), places.ravel(), starts), shape=shape)
+
+    def lookup(self, coefficients: Array) -> tuple[Array, Array]:
+        """What `outputs` needs: wide outputs by group and code, and narrow ones by group."""
+        weights = np.zeros((self.n_wide + self.n_narrow, len(self.orders), self.basis.shape[1]))
+        weights[self.layout] = coefficients
+        by_group = weights @ self.basis.T
+        wide = np.stack([(self._stacked @ w).T.ravel() for w in by_group[: self.n_wide]])
+        return wide, by_group[self.n_wide :, 0]
+
+    @staticmethod
+    def outputs(lookup: tuple[Array, Array], indicators: sparse.csr_array, group: Array) -> Array:
+        """(n_outputs, n)."""
+        wide, narrow = lookup
+        return np.vstack([*(indicators @ table for table in wide), narrow[:, group]])
+
+    def gradient(self, slopes: Array, indicators: sparse.csr_array, group: Array) -> Array:
+        """The derivative by each coefficient, from derivatives by each row's outputs."""
+        n_groups, transposed = len(self.basis), indicators.T
+        by_group = np.zeros((len(slopes), len(self.orders), n_groups))
+        for k, slope in enumerate(slopes):
+            if k < self.n_wide:
+                by_group[k] = self._gatherer @ (transposed @ slope).reshape(n_groups, -1).T
+            else:
+                by_group[k, 0] = np.bincount(group, slope, n_groups)
+        return (by_group @ self.basis)[self.layout]
+
+    @cached_property
+    def _gatherer(self) -> sparse.csr_array:
+        return self._stacked.T.tocsr()
+
+    def _spread(self, slopes: Array, codes: Array) -> Array:
+        """Each row's derivatives by one group's weights."""
+        slopes, width = slopes.astype(np.float32), len(self.orders)
+        columns = looked_up(self.tables, codes)
+        spread = np.empty((len(codes), self.n_wide * width + self.n_narrow), np.float32)
+        for k in range(self.n_wide):
+            spread[:, k * width] = slopes[k]
+            np.multiply(columns, slopes[k, :, None], out=spread[:, k * width + 1 : (k + 1) * width])
+        spread[:, self.n_wide * width :] = slopes[self.n_wide :].T
+        return spread
+
+    def row_gradients(self, slopes: Array, codes: Array, group: Array) -> Array:
+        """(n, size): the terms of `gradient`, row by row."""
+        shares = self.basis[:, self.layout[2]].astype(np.float32)
+        return self._spread(slopes, codes).take(self._slots, axis=1) * shares[group]
+
+    def outer_products(self, slopes: Array, codes: Array, group: Array) -> Array:
+        """(size, size): the sum of each row's gradient times its transpose."""
+        total = np.zeros((self.size, self.size))
+        for number in np.unique(group):
+            spread = self._spread(slopes[:, group == number], codes[group == number])
+            share = self.basis[number, self.layout[2]]
+            block = (spread.T @ spread).take(self._slots, 0).take(self._slots, 1)
+            total += block * share * share[:, None]
+        return total
+
+
+def _table(feature: Feature, n_terms: int, n_levels: int) -> tuple[Array, Array]:
+    """A feature's columns by code, and their orders. A missing number sits at the average."""
+    flags, present = feature.indicators(n_levels), feature.shares[1:]
+    curves = np.zeros((feature.size, 0))
+    if not feature.categorical and np.count_nonzero(present) > 1:
+        smooth = smooth_basis(feature.values[1:], present / present.sum(), n_terms)
+        curves = np.vstack([np.zeros(smooth.shape[1]), smooth])
+    orders = np.append(np.arange(1, curves.shape[1] + 1), np.full(flags.shape[1], FLAG))
+    return np.hstack([curves, flags]).astype(np.float32), orders

@@ -1,0 +1,165 @@
+"""The additive learner: penalised splines for the response logit and the delay's location."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import logit
+
+from latelift.arrays import Array
+from latelift.cohort.arms import Arms
+from latelift.cohort.clock import Clock
+from latelift.cohort.encoding import Encoding
+from latelift.cohort.parts import in_threads
+from latelift.cohort.rows import Rows
+from latelift.errors import InputError
+from latelift.learners.additive import solver
+from latelift.learners.additive.design import Design
+from latelift.learners.additive.prior import Prior
+from latelift.learners.additive.problem import Problem
+from latelift.learners.additive.solver import Solution
+from latelift.learners.protocol import Saved
+from latelift.learners.task import Task
+from latelift.response.families import Family
+from latelift.response.likelihood import log_likelihood_gradient
+
+# The sizes expected of intercepts, common and by arm: the logit's, the location's and a shape's.
+INTERCEPTS = np.array([[3.0, 2.0], [2.0, 1.5], [1.5, 0.4]])
+
+
+@dataclass(frozen=True)
+class Additive:
+    """One curve per feature, with a part common to the arms and a shrunken part for each.
+
+    `n_terms` is the most spline terms for a number; by default it grows with the responses.
+    A fit that has not converged after `max_steps` steps says so.
+    """
+
+    n_terms: int | None = None
+    max_steps: int = solver.MOST_STEPS
+    name: ClassVar[str] = "additive"
+
+    def __post_init__(self) -> None:
+        if (self.n_terms is not None and self.n_terms < 1) or self.max_steps < 1:
+            raise InputError("The additive learner's n_terms and max_steps must be 1 or more.")
+
+    def fit(self, task: Task, validation: Task) -> "AdditiveFit":
+        return task.anchor
+
+    def anchor(self, task: Task, families: Sequence[Family]) -> tuple[Family, "AdditiveFit"]:
+        """The family with the highest marginal likelihood, and the fit with that family."""
+        rows = task.sample
+        responses = rows.weight @ rows.event
+        n_terms = self.n_terms or int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
+        design = Design.build(task.encoding, task.arms.basis, 2, n_terms)
+
+        first = _problem(design, families[0], task).on_sample()
+        start = np.zeros(first.design.size)
+        start[0] = logit(np.clip(1.2 * responses / rows.weight.sum(), 1e-5, 0.9))
+        tuned = solver.tune(first, start, _prior(first.design))
+
+        def contender(family: Family) -> Solution:
+            problem = _problem(design, family, task).on_sample()
+            start = np.zeros(problem.design.size)
+            start[: design.size] = tuned.coefficients[: design.size]
+            prior = replace(tuned.prior, fixed=_prior(problem.design).fixed)
+            rough = solver.climb(problem, Solution.at(problem, start, prior), 0.5, 6)
+            return solver.converge(
+                problem, Solution.at(problem, rough.coefficients, prior), 0.2, 20
+            )
+
+        solutions = [tuned, *in_threads(contender, families[1:])]
+        best = int(np.argmax([solution.evidence for solution in solutions]))
+        problem = _problem(design, families[best], task)
+        solution = solver.extend(problem, solutions[best], self.max_steps)
+        root = _root_covariance(problem, solution).astype(np.float32)
+        fit = AdditiveFit(problem.design, solution.coefficients, root, solution, task.size)
+        return families[best], fit
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """The coefficients' covariance is `root @ root.T`. A loaded fit has no `solution`."""
+
+    design: Design
+    coefficients: Array
+    root: Array
+    solution: Solution | None = None
+    size: float = 0.0
+    kind: ClassVar[str] = "additive"
+
+    @cached_property
+    def _lookup(self) -> tuple[Array, Array]:
+        return self.design.lookup(self.coefficients)
+
+    @property
+    def intercepts(self) -> Array:
+        """The parameters of an average row in an average arm."""
+        _, column, term = self.design.layout
+        return self.coefficients[(column == 0) & (term == 0)]
+
+    def parameters(self, codes: Array, arm: Array) -> Array:
+        return self.design.outputs(self._lookup, self.design.indicators(codes, arm), arm)
+
+    def refit(self, task: Task) -> "AdditiveFit":
+        if task.anchor is not None:
+            return task.anchor
+        assert self.solution is not None
+        problem = Problem.of(self.design, partial(_likelihood, task.family, task.clock), task)
+        start = solver.moved(problem, self.solution, task.size / self.size)
+        solution = solver.converge(problem, start, 5 * solver.tolerance_of(problem))
+        return replace(self, coefficients=solution.coefficients, solution=solution, size=task.size)
+
+    finish = refit
+
+    def freedom(self) -> float:
+        """The effective number of coefficients."""
+        assert self.solution is not None
+        variance = (self.solution.root_covariance**2).sum(axis=1)
+        return float(np.sum(1 - variance / self.solution.prior.variances))
+
+    def save(self) -> Saved:
+        arrays = {f"table{j}": table for j, table in enumerate(self.design.tables)}
+        arrays |= {
+            "orders": self.design.orders,
+            "coefficients": self.coefficients,
+            "root": self.root,
+        }
+        return {"n_shapes": self.design.n_narrow, "specific": self.design.specific}, arrays
+
+    @classmethod
+    def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "AdditiveFit":
+        settings, arrays = saved
+        tables = [arrays[f"table{j}"] for j in range(len(encoding.features))]
+        if [len(table) for table in tables] != [feature.size for feature in encoding.features]:
+            raise ValueError("the curves do not match the features")
+        shapes: Any = range(64)[settings["n_shapes"]]
+        design = Design(tables, arrays["orders"], arms.basis, 2, shapes, settings["specific"])
+        return cls(design, arrays["coefficients"], arrays["root"])
+
+
+def _likelihood(family: Family, clock: Clock, rows: Rows, outputs: Array) -> tuple[Array, Array]:
+    return log_likelihood_gradient(family, outputs, clock.observed(rows))
+
+
+def _problem(design: Design, family: Family, task: Task) -> Problem:
+    shaped = replace(design, n_narrow=family.n_shapes)
+    return Problem.of(shaped, partial(_likelihood, family, task.clock), task)
+
+
+def _prior(design: Design) -> Prior:
+    return Prior.start(design, np.repeat(INTERCEPTS, [1, 1, design.n_narrow], axis=0))
+
+
+def _root_covariance(problem: Problem, solution: Solution) -> Array:
+    """The posterior's, widened in every direction in which clusters make the gradient vary more."""
+    root = solution.root_covariance
+    if not problem.task.clustered:
+        return root
+    excess = (
+        root.T @ (problem.clustered_variance(solution.coefficients) - solution.curvature) @ root
+    )
+    values, directions = np.linalg.eigh(excess)
+    return root @ directions * np.sqrt(1 + np.maximum(values, 0))

@@ -1,0 +1,71 @@
+"""The penalties of an additive model, as prior variances chosen by marginal likelihood.
+
+A coefficient's variance is the product of two learned numbers: one for its order (lines, parabolas,
+rougher terms, levels) and one for its feature. Both are separate for each output, and for the part
+common to the arms against the parts in which they differ.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.learners.additive.design import CONSTANT, Design
+
+# First guesses at a coefficient's size, for flags, lines, parabolas, and rougher and rougher terms.
+TYPICAL = np.array([0.25, 0.2, 0.08, 0.04, 0.02])
+ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4])
+GUESS_WEIGHT = 0.4  # in coefficients; it keeps a variance from collapsing to zero by chance
+FEATURE_WEIGHT = 1.0  # how firmly a feature's own factor is held at 1
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """`fixed` holds the intercepts' variances, and NaN where the variance is learned."""
+
+    fixed: Array
+    order: Array
+    feature: Array
+    guesses: Array
+    by_order: Array
+    by_feature: Array
+
+    @staticmethod
+    def start(
+        design: Design, intercepts: Array, *, scale: float = 1.0, alike: bool = False
+    ) -> "Prior":
+        """`intercepts` (n_outputs, 2) has the sizes expected of the common and the arms' own.
+
+        `scale` multiplies the first guesses. With `alike`, all outputs share their variances.
+        """
+        output, column, term = design.layout
+        differs, orders = np.minimum(term, 1), design.orders[column]
+        fixed = np.where(orders == CONSTANT, intercepts[output, differs] ** 2, np.nan)
+        learned = orders != CONSTANT
+        block = (differs + (0 if alike else 2 * output))[learned]
+        order = block * len(TYPICAL) + ORDER_CLASSES[np.minimum(orders[learned], 5)]
+        feature = block * len(design.tables) + design.owners[column[learned]]
+        guesses = np.tile(np.append(TYPICAL, 0.6 * TYPICAL) * scale, design.n_wide) ** 2
+        ones = np.ones(2 * design.n_wide * len(design.tables))
+        return Prior(fixed, order, feature, guesses, guesses / scale**2, ones)
+
+    @property
+    def variances(self) -> Array:
+        variances = self.fixed.copy()
+        variances[np.isnan(self.fixed)] = self.by_order[self.order] * self.by_feature[self.feature]
+        return variances
+
+    def updated(self, mean: Array, variance: Array) -> "Prior":
+        """MacKay's step, from each coefficient's posterior mean and variance."""
+        learned = np.isnan(self.fixed)
+        squares = mean[learned] ** 2
+        determined = np.clip(1 - variance / self.variances, 0, 1)[learned]
+
+        def estimate(groups: Array, other: Array, guess: Array, weight: float) -> Array:
+            spread = np.bincount(groups, squares / other, len(guess)) + weight * guess
+            return spread / (np.bincount(groups, determined, len(guess)) + weight)
+
+        by_order = estimate(self.order, self.by_feature[self.feature], self.guesses, GUESS_WEIGHT)
+        ones = np.ones_like(self.by_feature)
+        by_feature = estimate(self.feature, by_order[self.order], ones, FEATURE_WEIGHT)
+        return replace(self, by_order=by_order, by_feature=by_feature)

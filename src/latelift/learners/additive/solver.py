@@ -1,0 +1,162 @@
+"""Maximise a penalised likelihood, and choose its penalties.
+
+Steps are Fisher scoring: the curvature comes from a sample, and BFGS corrects it from exact
+gradients, so a large table is read only a few times.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from latelift.arrays import Array
+from latelift.learners.additive.prior import Prior
+from latelift.learners.additive.problem import Problem
+
+TOLERANCE = 2e-3  # the gain in log likelihood that may be left untaken
+STEPS_PER_CURVATURE = 10
+MOST_STEPS = 200
+TUNING_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients, with the likelihood's value, gradient and curvature near them."""
+
+    coefficients: Array
+    prior: Prior
+    curvature: Array
+    value: float
+    gradient: Array
+    steps: int = 0
+    converged: bool = False
+
+    @staticmethod
+    def at(problem: Problem, coefficients: Array, prior: Prior) -> "Solution":
+        return Solution(
+            coefficients, prior, problem.curvature(coefficients), *problem.evaluate(coefficients)
+        )
+
+    @cached_property
+    def factor(self) -> Array:
+        """The Cholesky factor of the penalised curvature."""
+        penalised = self.curvature.copy()
+        diagonal = np.diag_indices_from(penalised)
+        # The curvature is summed in single precision, so its rounding must not outweigh the prior.
+        penalised[diagonal] = penalised[diagonal] * (1 + 1e-5) + 1 / self.prior.variances
+        return np.linalg.cholesky(penalised)
+
+    def solve(self, vector: Array) -> Array:
+        return cho_solve((self.factor.T, False), vector, check_finite=False)
+
+    @property
+    def root_covariance(self) -> Array:
+        """R, where R @ R.T is the coefficients' posterior covariance."""
+        return lapack.dtrtri(self.factor.T)[0]
+
+    @property
+    def objective(self) -> float:
+        return self.value - 0.5 * float(self.coefficients**2 @ (1 / self.prior.variances))
+
+    @property
+    def slope(self) -> Array:
+        return self.gradient - self.coefficients / self.prior.variances
+
+    @property
+    def evidence(self) -> float:
+        """The log marginal likelihood, by Laplace's approximation."""
+        occam = np.log(np.diag(self.factor)).sum() + 0.5 * np.log(self.prior.variances).sum()
+        return self.objective - float(occam)
+
+
+def tune(problem: Problem, start: Array, prior: Prior) -> Solution:
+    """Alternate between the coefficients and their prior until neither moves the other."""
+    solution = climb(problem, Solution.at(problem, start, prior), 0.5, 6)
+    for _ in range(TUNING_ROUNDS):
+        solution = _retuned(_refreshed(problem, solution))
+        settled = solution.slope @ solution.solve(solution.slope) < 0.5
+        solution = climb(problem, solution, 0.1, 6)
+        if settled:
+            break
+    return solution
+
+
+def converge(
+    problem: Problem, solution: Solution, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS
+) -> Solution:
+    """The maximum under the solution's own prior. `converged` says whether it was reached."""
+    solution = climb(problem, solution, tolerance, min(STEPS_PER_CURVATURE, most_steps))
+    for _ in range(most_steps // STEPS_PER_CURVATURE - 1):
+        if solution.converged:
+            break
+        solution = climb(problem, _refreshed(problem, solution), tolerance, STEPS_PER_CURVATURE)
+    return solution
+
+
+def moved(problem: Problem, solution: Solution, share: float) -> Solution:
+    """A start for the same model on other rows, which number `share` times the solution's."""
+    value, gradient = problem.evaluate(solution.coefficients)
+    return replace(
+        solution, curvature=share * solution.curvature, value=value, gradient=gradient, steps=0
+    )
+
+
+def climb(problem: Problem, solution: Solution, tolerance: float, most_steps: int) -> Solution:
+    """Limited-memory BFGS from the solution's curvature, halving any step that does not gain."""
+    here, memory = solution, []
+    for _ in range(most_steps):
+        direction = _direction(solution, here.slope, memory)
+        promised = float(direction @ here.slope)
+        if promised < 2 * tolerance:
+            return replace(here, converged=True)
+        for length in 0.4 ** np.arange(16):
+            coefficients = here.coefficients + length * direction
+            value, gradient = problem.evaluate(coefficients)
+            there = replace(here, coefficients=coefficients, value=value, gradient=gradient)
+            if there.objective >= here.objective + 1e-3 * length * promised:
+                break
+        else:
+            break
+        step, change = length * direction, here.slope - there.slope
+        if step @ change > 1e-3 * length**2 * promised:
+            memory.append((step, change))
+        here = replace(there, steps=here.steps + 1)
+    return replace(here, converged=False)
+
+
+def _direction(solution: Solution, slope: Array, memory: list[tuple[Array, Array]]) -> Array:
+    if not memory:
+        return solution.solve(slope)
+    step, change = memory[-1]
+    along = (step @ slope) / (step @ change)
+    inner = _direction(solution, slope - along * change, memory[:-1])
+    return inner + (along - (change @ inner) / (step @ change)) * step
+
+
+def _refreshed(problem: Problem, solution: Solution) -> Solution:
+    return replace(solution, curvature=problem.curvature(solution.coefficients))
+
+
+def _retuned(solution: Solution) -> Solution:
+    """A better prior, found on the likelihood's quadratic approximation without reading rows."""
+    pull = solution.curvature @ solution.coefficients + solution.gradient
+    for _ in range(3):
+        variance = (solution.root_covariance**2).sum(axis=1)
+        solution = replace(solution, prior=solution.prior.updated(solution.solve(pull), variance))
+    return solution
+
+
+def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -> Solution:
+    """From a solution tuned on the problem's sample to the solution on all its rows."""
+    if not problem.task.complete:
+        solution = Solution.at(problem, solution.coefficients, solution.prior)
+        for _ in range(2):
+            solution = climb(problem, _retuned(solution), 1.0, 2)
+        solution = _retuned(_refreshed(problem, solution))
+    return converge(problem, solution, tolerance_of(problem), most_steps)
+
+
+def tolerance_of(problem: Problem) -> float:
+    """Where each step reads a large table, stop once the rest is far below the sampling error."""
+    return TOLERANCE if problem.task.complete else 0.05

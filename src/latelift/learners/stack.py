@@ -1,0 +1,74 @@
+"""The stack: several learners' parameters, averaged with weights that held-out rows choose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from scipy.optimize import minimize
+
+from latelift.arrays import Array
+from latelift.errors import InputError
+from latelift.learners.protocol import Fit, Learner
+from latelift.learners.task import Task
+from latelift.response.likelihood import log_likelihood_gradient
+
+NEGLIGIBLE = 0.02
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Learners to weigh by held-out likelihood. Where they tie, the first takes the weight."""
+
+    learners: Sequence[Learner]
+    name: ClassVar[str] = "stack"
+
+    def __post_init__(self) -> None:
+        if not self.learners:
+            raise InputError("A stack needs at least one learner.")
+
+    def fit(self, task: Task, validation: Task) -> "StackFit":
+        fits = [learner.fit(task, validation) for learner in self.learners]
+        weights = _weights(fits, validation)
+        weights = np.where(weights < NEGLIGIBLE / len(fits), 0.0, weights)
+        names = [getattr(learner, "name", type(learner).__name__) for learner in self.learners]
+        kept = [fit for fit, weight in zip(fits, weights, strict=True) if weight]
+        return StackFit(names, weights / weights.sum(), kept)
+
+
+@dataclass(frozen=True, eq=False)
+class StackFit:
+    """`fits` has the members whose weight is not zero."""
+
+    names: Sequence[str]
+    weights: Array
+    fits: Sequence[Fit]
+    kind: ClassVar[str] = "stack"
+
+    def parameters(self, codes: Array, arm: Array) -> Array:
+        members = zip(self.weights[self.weights > 0], self.fits, strict=True)
+        return sum(weight * fit.parameters(codes, arm) for weight, fit in members)
+
+    def refit(self, task: Task) -> "StackFit":
+        return replace(self, fits=[fit.refit(task) for fit in self.fits])
+
+    def finish(self, task: Task) -> "StackFit":
+        return replace(self, fits=[fit.finish(task) for fit in self.fits])
+
+
+def _weights(fits: Sequence[Fit], validation: Task) -> Array:
+    rows, first = validation.sample, np.eye(len(fits))[0]
+    members = np.stack([fit.parameters(rows.codes, rows.arm) for fit in fits])
+    if np.allclose(members, members[0]):
+        return first
+    seen, share = validation.clock.observed(rows), rows.weight / np.sqrt(rows.weight.sum())
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = np.tensordot(weights, members, 1)
+        value, slopes = log_likelihood_gradient(validation.family, mixed, seen)
+        return -float(share @ value), -np.tensordot(members, slopes * share, 2)
+
+    whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    even, bounds = np.full(len(fits), 1 / len(fits)), [(0, 1)] * len(fits)
+    found = minimize(loss, even, jac=True, bounds=bounds, constraints=whole, method="SLSQP")
+    return found.x if found.fun <= loss(first)[0] else first

@@ -1,0 +1,98 @@
+"""From a cohort and two options to a final fit, and to fits that have not seen each fold."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.parts import in_threads
+from latelift.errors import Doubt, InputError
+from latelift.learners.additive import Additive
+from latelift.learners.protocol import Fit
+from latelift.learners.registry import families_from, learner_from
+from latelift.learners.task import Task
+from latelift.response.likelihood import log_likelihood_gradient
+
+
+@dataclass(frozen=True)
+class Training:
+    """`trial` is the learner's fit without fold 0, on which it was tuned; none for "additive".
+
+    `inflation` is how many times the additive fit's variance the final fit has, and `behind`
+    whether it did worse than the additive fit on that fold.
+    """
+
+    task: Task
+    final: Fit
+    trial: Fit | None = None
+    inflation: float = 1.0
+    behind: bool = False
+
+    def fold_fits(self) -> list[Fit]:
+        """For each fold, a fit to the other folds."""
+
+        def fit(fold: int) -> Fit:
+            if self.trial is not None and fold == 0:
+                return self.trial
+            return (self.trial or self.final).refit(self.task.anchored_without(fold))
+
+        folds = range(self.task.n_folds)
+        return in_threads(fit, folds) if self.task.complete else list(map(fit, folds))
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        solution = self.task.anchor.solution
+        if solution.converged:
+            return []
+        message = f"The additive fit had not converged after {solution.steps} steps."
+        remedy = "Raise Additive(max_steps=...), name a simpler delay, or use fewer features."
+        return [Doubt("convergence", message, remedy)]
+
+
+def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Training:
+    """The additive fit comes first for every learner: it chooses the family, and gives intervals."""
+    if not isinstance(cohort, Cohort):
+        raise InputError(
+            f"Give a Cohort, not a {type(cohort).__name__}. Cohort.from_frame makes one of a table."
+        )
+    cohort.require_fit("Fitting")
+    chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed_from(random_state))
+    delays = task.clock.scaled(task.sample.time[task.sample.event])
+    families = [family.adapted(delays) for family in families_from(delay)]
+    members = getattr(chosen, "learners", [chosen])
+    additive = next((member for member in members if isinstance(member, Additive)), Additive())
+    family, anchor = additive.anchor(task, families)
+    task = replace(task, family=family, anchor=anchor)
+    if isinstance(chosen, Additive):
+        return Training(task, anchor)
+
+    rest, held_out = task.anchored_without(0), task.only(0)
+    if not len(rest.sample) or not len(held_out.sample):
+        return Training(task, anchor)  # too few rows or clusters to hold any out
+    trial = chosen.fit(rest, held_out)
+    # A fit's lead on its own rows, less its lead on others, counts the freedom that it used.
+    inside, outside = (_lead(trial, rest.anchor, rows) for rows in (rest, held_out))
+    inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / anchor.freedom()
+    return Training(task, trial.finish(task), trial, inflation, outside < 0)
+
+
+def seed_from(random_state: Any) -> int:
+    """None asks for a fresh seed."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
+        raise InputError(f"random_state must be a whole number from 0 up, not {random_state!r}.")
+    return int(random_state)
+
+
+def _lead(fit: Fit, anchor: Fit, task: Task) -> float:
+    """How much higher the fit's mean log likelihood is than the anchor's."""
+    rows, seen = task.sample, task.clock.observed(task.sample)
+
+    def values(one: Fit) -> Array:
+        return log_likelihood_gradient(task.family, one.parameters(rows.codes, rows.arm), seen)[0]
+
+    return float(rows.weight @ (values(fit) - values(anchor)) / (rows.weight.sum() or 1.0))

@@ -1,0 +1,5 @@
+"""DelayedUplift and its saved form."""
+
+from latelift.model.estimator import DelayedUplift
+
+__all__ = ["DelayedUplift"]

@@ -1,0 +1,103 @@
+"""The columns of each kind of prediction, for one chunk of coded rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.arms import nearest
+from latelift.cohort.roles import SECONDS
+from latelift.cohort.rows import Rows
+from latelift.errors import InputError
+from latelift.model.predictor import Predictor
+from latelift.model.strata import preferred, shares
+from latelift.response import likelihood
+
+Columns = dict[Any, Any]
+
+
+def rate(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
+    return {"rate": model.rate(model.parameters(codes, arm), horizon)}
+
+
+def effect(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
+    control, treated = _pair(model, arm, codes)
+    return {"effect": model.rate(treated, horizon) - model.rate(control, horizon)}
+
+
+def interval(model: Predictor, arm: Any, horizon: float, level: float, codes: Array) -> Columns:
+    limits = model.effect_interval(codes, arm, _pair(model, arm, codes), horizon, level)
+    return dict(zip(("effect", "lower", "upper"), limits, strict=True))
+
+
+def delay_effect(model: Predictor, arm: Any, codes: Array) -> Columns:
+    control, treated = _pair(model, arm, codes)
+    return {"delay_effect": model.mean_delay(treated) - model.mean_delay(control)}
+
+
+def waiting_effect(model: Predictor, arm: Any, times: Array, codes: Array) -> Columns:
+    control, treated = _pair(model, arm, codes)
+    return dict(enumerate((model.waiting(treated, times) - model.waiting(control, times)).T))
+
+
+def strata(model: Predictor, arm: Any, codes: Array) -> Columns:
+    pair = _pair(model, arm, codes)
+    control, treated = rates = [model.rate(parameters, np.inf) for parameters in pair]
+    best = preferred(rates, [model.mean_delay(parameters) for parameters in pair], model.desirable)
+    labels = pd.Index([model.arms.control, arm]).to_numpy()
+    return shares(control, treated, model.desirable) | {"preferred": labels[best]}
+
+
+def everything(
+    model: Predictor, arms: Sequence[Any], horizon: float, level: float, codes: Array
+) -> Columns:
+    labels = [model.arms.control, *arms]
+    each = [model.parameters(codes, arm) for arm in labels]
+    rates, delays = [model.rate(p, np.inf) for p in each], [model.mean_delay(p) for p in each]
+    columns: Columns = {"control_rate": model.rate(each[0], horizon)}
+    for k, arm in enumerate(arms, 1):
+        limits = model.effect_interval(codes, arm, [each[0], each[k]], horizon, level)
+        own = {
+            "treated_rate": model.rate(each[k], horizon),
+            **dict(zip(("effect", "lower", "upper"), limits, strict=True)),
+            "delay_effect": delays[k] - delays[0],
+            **shares(rates[0], rates[k], model.desirable),
+        }
+        columns |= {f"{name}_{arm}" if len(arms) > 1 else name: c for name, c in own.items()}
+    columns["preferred"] = pd.Index(labels).to_numpy()[preferred(rates, delays, model.desirable)]
+    verdict = np.zeros(len(codes), np.int8)
+    return columns | {"verdict": pd.Categorical.from_codes(verdict, [model.verdict(*labels)])}
+
+
+def pending(model: Predictor, cohort: Cohort) -> Any:
+    """A table of each row's chance of responding in the end. The cohort need not be the model's."""
+    if not isinstance(cohort, Cohort) or cohort.plain:
+        raise InputError("pending needs a Cohort with times, to know how long each row has waited.")
+    if cohort.arms.continuous != model.arms.continuous:
+        raise InputError("The model and the cohort must both have doses, or both have arms.")
+    factor = 1.0
+    if cohort.unit != model.clock.unit:
+        if not {cohort.unit, model.clock.unit} <= SECONDS.keys():
+            raise InputError(f"The cohort is in {cohort.unit} and the model in {model.clock.unit}.")
+        factor = SECONDS[cohort.unit] / SECONDS[model.clock.unit]
+    if model.arms.continuous:
+        numbers = nearest(np.array(model.arms.labels), np.array(cohort.arms.labels))
+    else:
+        numbers = np.array([model.arms.number(label) for label in cohort.arms.labels])
+
+    def chances(piece: tuple[Rows, pd.DataFrame]) -> pd.DataFrame:
+        rows, table = piece
+        parameters = model.fit.parameters(model.encoding.encode(table), numbers[rows.arm])
+        seen = model.clock.observed(replace(rows, time=rows.time * factor))
+        chance = likelihood.pending(model.family, parameters, seen)
+        return pd.DataFrame({"pending": chance}, index=table.index)
+
+    return cohort.parts.zip(cohort.tables).frame(chances)
+
+
+def _pair(model: Predictor, arm: Any, codes: Array) -> list[Array]:
+    return [model.parameters(codes, a) for a in (model.arms.control, arm)]

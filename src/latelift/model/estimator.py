@@ -1,0 +1,209 @@
+"""Predictions for people, as a scikit-learn estimator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from latelift import archive
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.batches import per_row
+from latelift.cohort.parts import threads
+from latelift.errors import Doubt, InputError, checked_level, warn
+from latelift.learners import registry
+from latelift.learners.stack import StackFit
+from latelift.learners.training import Training, train
+from latelift.model import answers, saving
+from latelift.model.life_tables import knots_of, plain_tables
+from latelift.model.predictor import Predictor
+from latelift.response import follow_up
+from latelift.response.follow_up import Tail, checked_horizon
+
+
+class DelayedUplift(BaseEstimator):
+    """Each person's chance of responding under each arm, and how soon. It keeps no training rows.
+
+    `X` is a pandas, Polars, Arrow or Dask table with the cohort's features, or a Cohort. Times are
+    in the cohort's unit, and `horizon=None` means eventually. `arm` may be left out where there is
+    one arm beside the control; for a cohort of doses it is a dose.
+
+    Args:
+        learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list
+            to stack.
+        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", or a family.
+        random_state: The seed of the folds and the learners.
+        n_jobs: Threads to use; by default every core. It changes no result.
+
+    Attributes:
+        family_: The delay family in use.
+        weights_: Each stacked learner's weight.
+        follow_up_: A row per arm with its verdict and supported horizon.
+        doubts_: The warnings raised by the fit.
+    """
+
+    def __init__(
+        self,
+        learner: Any = "auto",
+        *,
+        delay: Any = "auto",
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.learner = learner
+        self.delay = delay
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, cohort: Cohort, y: None = None) -> "DelayedUplift":
+        with threads(self.n_jobs):
+            training = train(cohort, self.learner, self.delay, self.random_state)
+            tables = plain_tables(cohort, knots_of(cohort))
+            self.adopt(cohort, training, [follow_up.assess(t, t.supported()) for t in tables])
+        for doubt in self.doubts_:
+            doubt.warn()
+        return self
+
+    def adopt(self, cohort: Cohort, training: Training, tails: Sequence[Tail]) -> None:
+        """Become the model of a finished training, as `analyze` needs."""
+        predictor = Predictor.of(cohort, training, tails)
+        doubts = training.doubts + follow_up.doubts(_tail_names(predictor), tails)
+        if predictor.restricted:
+            message = (
+                f"The {predictor.family.name} delays have no usable mean, so delays are cut off at "
+                f"the supported horizon, {predictor.supported_horizon:g} {cohort.unit}."
+            )
+            doubts.append(Doubt("delay", message, "Read delay effects as within that time."))
+        self._become(predictor, doubts)
+
+    def _become(self, predictor: Predictor, doubts: Sequence[Doubt]) -> None:
+        self.predictor_, self.doubts_, self.family_ = predictor, list(doubts), predictor.family
+        self.feature_names_in_ = np.array(predictor.encoding.names, object)
+        fit = predictor.fit
+        if isinstance(fit, StackFit):
+            self.weights_ = pd.Series(fit.weights, fit.names, name="weight")
+        else:
+            name = getattr(self.learner, "name", self.learner if self.learner != "auto" else None)
+            self.weights_ = pd.Series({name if isinstance(name, str) else "additive": 1.0})
+        self.follow_up_ = pd.DataFrame(
+            {
+                "arm": _tail_names(predictor),
+                "verdict": [tail.verdict for tail in predictor.tails],
+                "supported_horizon": [tail.horizon for tail in predictor.tails],
+            }
+        )
+
+    def effect(self, X: Any, *, horizon: float | None = None, arm: Any = None) -> Array:
+        """The arm's response rate by `horizon`, less the control's."""
+        model, arm = self._treated(arm)
+        by = self._horizon(horizon, arm, model.arms.control)
+        return self._table(X, answers.effect, arm, by)["effect"].values
+
+    predict = effect
+
+    def effect_interval(
+        self, X: Any, *, horizon: float | None = None, arm: Any = None, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """Limits for `effect`. They hold on average over people, not for each one."""
+        model, arm = self._treated(arm)
+        by = self._horizon(horizon, arm, model.arms.control)
+        table = self._table(X, answers.interval, arm, by, checked_level(level))
+        return table["lower"].values, table["upper"].values
+
+    def response_rate(self, X: Any, *, arm: Any = None, horizon: float | None = None) -> Array:
+        """The chance of responding by `horizon` under one arm, which may be the control."""
+        _, arm = self._treated(arm)
+        return self._table(X, answers.rate, arm, self._horizon(horizon, arm))["rate"].values
+
+    def delay_effect(self, X: Any, *, arm: Any = None) -> Array:
+        """The mean delay under the arm, less that under the control. Negative is sooner."""
+        model, arm = self._treated(arm)
+        self._horizon(None, arm, model.arms.control)
+        return self._table(X, answers.delay_effect, arm)["delay_effect"].values
+
+    def waiting_effect(self, X: Any, *, times: Sequence[float], arm: Any = None) -> Array:
+        """(n, len(times)): the change in the chance that a responder is still to respond."""
+        _, arm = self._treated(arm)
+        moments = np.array([checked_horizon(time) for time in np.atleast_1d(times)])
+        if not len(moments) or np.isinf(moments).any():
+            raise InputError(f"times must be one or more finite times, not {times!r}.")
+        return self._table(X, answers.waiting_effect, arm, moments).values
+
+    def strata(self, X: Any, *, arm: Any = None) -> pd.DataFrame:
+        """The chances of responding `always`, `never`, or under one arm only (`helped`, `harmed`).
+
+        They assume that the treatment moves a person one way only; the `_lower` and `_upper`
+        bounds do not. `preferred` is the better of the arm and the control.
+        """
+        model, arm = self._treated(arm)
+        self._horizon(None, arm, model.arms.control)
+        return self._table(X, answers.strata, arm)
+
+    def pending(self, cohort: Cohort) -> Array:
+        """The chance that each row responds in the end, given what has been seen of it so far."""
+        model = self._fitted()
+        with threads(self.n_jobs):
+            return answers.pending(model, cohort)["pending"].values
+
+    def predict_frame(
+        self, X: Any, *, horizon: float | None = None, arm: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Rates, the effect with its interval, the delay effect, the strata and the verdict.
+
+        Past two arms and with no `arm`, each arm's columns end in its label.
+        """
+        model = self._fitted()
+        every = arm is None and not model.arms.continuous
+        arms = model.arms.labels[1:] if every else (model.arms.treated(arm),)
+        by = np.inf if horizon is None else self._horizon(horizon, model.arms.control, *arms)
+        return self._table(X, answers.everything, arms, by, checked_level(level))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one versioned file, atomically. It holds no code and no rows."""
+        settings, arrays = saving.pack(self._fitted())
+        options = {name: registry.describe(getattr(self, name)) for name in ("learner", "delay")}
+        options |= {"random_state": self.random_state, "n_jobs": self.n_jobs}
+        doubts = [vars(doubt) for doubt in self.doubts_]
+        archive.write(path, "model", {**settings, "options": options, "doubts": doubts}, arrays)
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "DelayedUplift":
+        """The model that `save` wrote. `latelift.load` calls this."""
+        options = dict(settings["options"])
+        options |= {name: registry.restore(options[name]) for name in ("learner", "delay")}
+        model = cls(**options)
+        model._become(saving.unpack(settings, arrays), [Doubt(**d) for d in settings["doubts"]])
+        return model
+
+    def _fitted(self) -> Predictor:
+        check_is_fitted(self, "predictor_")
+        return self.predictor_
+
+    def _treated(self, arm: Any) -> tuple[Predictor, Any]:
+        return self._fitted(), self._fitted().arms.treated(arm)
+
+    def _horizon(self, horizon: float | None, *arms: Any) -> float:
+        """The horizon as a number, with a warning if the answer there is an extrapolation."""
+        model, by = self._fitted(), checked_horizon(horizon)
+        supported = f"the supported horizon, {model.supported_horizon:g} {model.clock.unit}"
+        if np.isinf(by) and (verdict := model.verdict(*arms)) != "mature":
+            warn(
+                f"Follow-up is {verdict!r} for eventual answers. Those within {supported}, are safer."
+            )
+        elif model.supported_horizon < by < np.inf:
+            warn(f"Horizon {by:g} is past {supported}, so this is the model's extrapolation.")
+        return by
+
+    def _table(self, X: Any, answer: Callable[..., Mapping[Any, Any]], *options: Any) -> Any:
+        model = self._fitted()
+        with threads(self.n_jobs):
+            return per_row(X, model.encoding, partial(answer, model, *options))
+
+
+def _tail_names(model: Predictor) -> list[Any]:
+    return ["all doses"] if model.arms.continuous else list(model.arms.labels)

@@ -1,0 +1,155 @@
+"""A fitted model's answers for coded rows. Arms are labels or doses, and times are as recorded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.arms import Arms
+from latelift.cohort.clock import Clock
+from latelift.cohort.encoding import Encoding
+from latelift.learners.additive import AdditiveFit
+from latelift.learners.protocol import Fit
+from latelift.learners.training import Training
+from latelift.response.families import Family
+from latelift.response.follow_up import Z95, Tail, worst
+from latelift.response.likelihood import response_rate
+
+AHEAD = 0.5  # the share of its gap to the additive fit by which a better fit may still be off
+INTERVAL_ROWS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """`anchor` is the additive fit, whose covariance the intervals start from.
+
+    `tails` has one entry per arm, or one in all for doses. `remainders` is what the fit expects
+    after each tail's horizon. `restricted` says that mean delays are infinite, and so are cut off
+    at the supported horizon. `inflation` and `behind` are described in `Training`.
+    """
+
+    encoding: Encoding
+    arms: Arms
+    clock: Clock
+    family: Family
+    fit: Fit
+    anchor: AdditiveFit
+    tails: Sequence[Tail]
+    desirable: bool
+    inflation: float
+    behind: bool
+    remainders: Sequence[float] = ()
+    restricted: bool = False
+
+    @staticmethod
+    def of(cohort: Cohort, training: Training, tails: Sequence[Tail]) -> "Predictor":
+        task, rows = training.task, cohort.sample
+        fitted = (task.family, training.final, task.anchor, tails, cohort.desirable)
+        draft = Predictor(
+            task.encoding, task.arms, task.clock, *fitted, training.inflation, training.behind
+        )
+        arms = [rows.arm] if task.arms.continuous else np.arange(len(task.arms))
+        each = [draft.fit.parameters(rows.codes, np.broadcast_to(a, len(rows))) for a in arms]
+        remainders = [
+            float(np.average(draft.remainder(parameters, tail.horizon), weights=rows.weight))
+            for parameters, tail in zip(each, tails, strict=True)
+        ]
+        with np.errstate(over="ignore"):
+            finite = all(np.isfinite(task.family.mean(parameters[1:])).all() for parameters in each)
+        return replace(draft, remainders=remainders, restricted=not finite)
+
+    @property
+    def supported_horizon(self) -> float:
+        return min(tail.horizon for tail in self.tails)
+
+    def tail_number(self, arm: Any) -> int:
+        return 0 if self.arms.continuous else self.arms.number(arm)
+
+    def verdict(self, *arms: Any) -> str:
+        return worst(self.tails[self.tail_number(arm)] for arm in arms)
+
+    def parameters(self, codes: Array, arm: Any, fit: Fit | None = None) -> Array:
+        fit = fit or self.fit
+        mixture = self.arms.mixture(arm)
+        return sum(w * fit.parameters(codes, np.full(len(codes), k, np.int8)) for k, w in mixture)
+
+    def rate(self, parameters: Array, horizon: float) -> Array:
+        return response_rate(self.family, parameters, float(self.clock.scaled(horizon)))
+
+    def remainder(self, parameters: Array, horizon: float) -> Array:
+        """The chance of responding, but only after `horizon`."""
+        return expit(parameters[0]) - self.rate(parameters, horizon)
+
+    def mean_delay(self, parameters: Array) -> Array:
+        if not self.restricted:
+            return self.clock.scale * self.family.mean(parameters[1:])
+        limit = float(self.clock.scaled(self.supported_horizon))
+        return self.clock.scale * self.family.restricted_mean(limit, parameters[1:])
+
+    def waiting(self, parameters: Array, times: Array) -> Array:
+        """(n, len(times)): the chance that a responder is still to respond."""
+        return np.exp(self.family.log_sf(self.clock.scaled(times)[None], parameters[1:, :, None]))
+
+    def effect_interval(
+        self, codes: Array, arm: Any, fitted: Sequence[Array], horizon: float, level: float
+    ) -> tuple[Array, Array, Array]:
+        """The effect, and limits from sampling error, the learner's freedom and the unseen tail.
+
+        `fitted` has the rows' parameters under the control and under `arm`.
+        """
+        pair = (self.arms.control, arm)
+        additive = [self.parameters(codes, a, self.anchor) for a in pair]
+        effect, smooth = (
+            self.rate(q, horizon) - self.rate(p, horizon) for p, q in (fitted, additive)
+        )
+        gap = (effect - smooth) * (1.0 if self.behind else AHEAD)
+        variance = self.inflation * self._variance(codes, pair, additive, horizon) + gap**2
+        (control_down, control_up), (down, up) = (
+            self._slack(a, parameters, horizon) for a, parameters in zip(pair, fitted, strict=True)
+        )
+        z = ndtri(0.5 + level / 2)
+        below = z * np.sqrt(variance + (down**2 + control_up**2) / Z95**2)
+        above = z * np.sqrt(variance + (up**2 + control_down**2) / Z95**2)
+        return effect, np.maximum(effect - below, -1.0), np.minimum(effect + above, 1.0)
+
+    def _slack(self, arm: Any, parameters: Array, horizon: float) -> tuple[Array, Array]:
+        """The arm's room for error in the tail, shared out by who has more still to come."""
+        number = self.tail_number(arm)
+        tail, average = self.tails[number], self.remainders[number]
+        if horizon <= tail.horizon:
+            return np.zeros(1), np.zeros(1)
+        later = self.remainder(parameters, tail.horizon)
+        reached = 1 - self.remainder(parameters, horizon) / np.maximum(later, 1e-12)
+        down, up = tail.slack(average)
+        ratio = (later + 0.2 * tail.high + 1e-12) / (average + 0.2 * tail.high + 1e-12)
+        return down * ratio * reached, up * ratio * reached
+
+    def _variance(
+        self, codes: Array, pair: tuple[Any, Any], parameters: list[Array], horizon: float
+    ) -> Array:
+        """The additive fit's posterior variance of the effect, by the delta method."""
+        design, variance = self.anchor.design, np.empty(len(codes))
+        slopes = [self.rate_slopes(p, horizon) for p in parameters]
+        for start in range(0, len(codes), INTERVAL_ROWS):
+            at = slice(start, start + INTERVAL_ROWS)
+            gradient: Any = sum(
+                design.row_gradients(sign * w * slope[:, at], codes[at], np.array([k]))
+                for sign, arm, slope in zip((1, -1), pair, slopes, strict=True)
+                for k, w in self.arms.mixture(arm)
+            )
+            variance[at] = np.square(gradient @ self.anchor.root).sum(axis=1)
+        return variance
+
+    def rate_slopes(self, parameters: Array, horizon: float) -> Array:
+        """The derivatives of `rate` by each parameter."""
+        rate, slopes = expit(parameters[0]), np.zeros(parameters.shape)
+        slopes[0] = (1 - rate) * self.rate(parameters, horizon)
+        if np.isfinite(horizon):
+            end = self.clock.scaled(np.array([horizon]))
+            log_sf, gradient = self.family.log_sf_gradient(end, parameters[1:])
+            slopes[1:] = -rate * np.exp(log_sf) * gradient
+        return slopes

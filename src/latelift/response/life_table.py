@@ -1,0 +1,108 @@
+"""Responses and losses to follow-up, counted per arm on a fine, bounded grid of times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort.clock import Clock
+from latelift.cohort.rows import Rows
+from latelift.cohort.splines import spread_points
+
+MOST_KNOTS = 4_096
+LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
+FEWEST_FOLLOWED = 25
+FEWEST_AT_RISK = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """Ascending ends of recorded times, in the cohort's unit. A row counts at the next one."""
+
+    ends: Array
+    clock: Clock
+
+    @staticmethod
+    def of(times: Array, longest: float, clock: Clock) -> "Knots":
+        return Knots(spread_points(clock.end(np.append(times, longest)), MOST_KNOTS), clock)
+
+    def index(self, rows: Rows) -> Array:
+        return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)
+
+    def count(self, rows: Rows, weight: Array, n_arms: int) -> Array:
+        """(2, n_arms, n_knots): the weight that falls silent, and that responds, at each knot."""
+        shape = (2, n_arms, len(self.ends))
+        arm = rows.arm if n_arms > 1 else np.zeros_like(rows.arm)
+        cells = np.ravel_multi_index((rows.event.astype(int), arm, self.index(rows)), shape)
+        return np.bincount(cells, weight, np.prod(shape)).reshape(shape).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class LifeTable:
+    """One arm. At a knot, responses come before losses. Counts are in effective rows."""
+
+    knots: Knots
+    lost: Array
+    responses: Array
+
+    @staticmethod
+    def by_arm(knots: Knots, counts: Array, squares: Array) -> list["LifeTable"]:
+        """From `Knots.count` and each arm's sum of squared weights."""
+        scaled = counts * (counts.sum(axis=(0, 2)) / squares)[:, None]
+        return [LifeTable(knots, *arm) for arm in scaled.transpose(1, 0, 2)]
+
+    @property
+    def at_risk(self) -> Array:
+        return from_here_on(self.lost + self.responses)
+
+    @property
+    def silent(self) -> Array:
+        """Kaplan-Meier: the chance of no response through each knot."""
+        return np.cumprod(1 - share(self.responses, self.at_risk))
+
+    @property
+    def followed(self) -> Array:
+        """The chance of being followed up to each knot: G just before it."""
+        stays = 1 - share(self.lost, self.at_risk - self.responses)
+        return np.append(1.0, np.cumprod(stays)[:-1])
+
+    @property
+    def last(self) -> int:
+        """The last knot up to which the arm can be said to be followed."""
+        return int(np.flatnonzero(self.followed > 1e-9)[-1])
+
+    def supported(self) -> int:
+        """The last knot up to which enough of the arm is followed, and enough rows are at risk."""
+        followed, at_risk = self.followed, self.at_risk
+        enough = (followed * at_risk[0] >= FEWEST_FOLLOWED) & (at_risk >= FEWEST_AT_RISK)
+        return int(np.flatnonzero((followed >= 0.5) | enough & (followed >= LEAST_FOLLOWED))[-1])
+
+    def cells(self, bounds: Array) -> tuple[Array, Array]:
+        """Responses and effective rows at risk in the cells that end at the knots `bounds`.
+
+        Their ratio is Kaplan-Meier's chance of responding within the cell.
+        """
+        starts, size = np.append(0, bounds[:-1] + 1), bounds[-1] + 1
+        at_risk, responses = self.at_risk[:size], self.responses[:size]
+        chance = 1 - np.multiply.reduceat(1 - share(responses, at_risk), starts)
+        width = np.diff(self.knots.ends[:size], prepend=0.0) + 1e-12 * self.knots.clock.scale
+        average = np.add.reduceat(at_risk * width, starts) / np.add.reduceat(width, starts)
+        responses = np.add.reduceat(responses, starts)
+        return responses, np.where(chance > 0, responses / np.maximum(chance, 1e-300), average)
+
+
+def from_here_on(counts: Array) -> Array:
+    """Sums from each knot to the last."""
+    return np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]
+
+
+def share(part: Array, whole: Array) -> Array:
+    """part / whole within [0, 1], and 0 where the part is nothing."""
+    return part / np.maximum(np.maximum(whole, part), 1e-300)
+
+
+def coarse(ends: Array, responses: Array, n_cells: int) -> Array:
+    """Positions of up to `n_cells` knots, the last among them, spread by time and by responses."""
+    place = ends / (ends[-1] or 1.0) + np.cumsum(responses) / (responses.sum() or 1.0)
+    picks = np.searchsorted(place, np.linspace(0, place[-1], n_cells + 1)[1:-1] * (1 - 1e-9))
+    return np.union1d(picks, len(ends) - 1)
