@@ -12,19 +12,29 @@ from latelift.version import __version__
 if TYPE_CHECKING:
     from latelift import simulate
     from latelift.cohort import Cohort
+    from latelift.inference import Analysis, analyze
     from latelift.model import DelayedUplift
+    from latelift.modifiers import find_modifiers, modifier_profiles
 
 _HOMES = {
+    "Analysis": "inference",
     "Cohort": "cohort",
+    "analyze": "inference",
     "DelayedUplift": "model",
+    "find_modifiers": "modifiers",
+    "modifier_profiles": "modifiers",
 }
 
 __all__ = [
+    "Analysis",
     "Cohort",
+    "analyze",
     "DelayedUplift",
     "InputError",
     "LateliftWarning",
     "__version__",
+    "find_modifiers",
+    "modifier_profiles",
     "simulate",
 ]
 

@@ -1,0 +1,1 @@
+"""Power, false discoveries and speed of the tests for effect modifiers."""

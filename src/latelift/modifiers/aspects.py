@@ -1,0 +1,83 @@
+"""From what a user passes to the aspects of the effect that can be tested and profiled."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+
+from latelift.cohort import Cohort
+from latelift.errors import InputError
+from latelift.inference import Analysis, analyze
+from latelift.modifiers.basis import Basis
+from latelift.modifiers.delayed_aspects import delayed_aspects
+from latelift.modifiers.plain_aspects import plain_aspects
+from latelift.modifiers.pseudo_outcomes import Aspect
+
+_FEWEST_PER_ARM = 10
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A cohort's aspects. For delayed responses, also their horizon and each arm's verdict."""
+
+    basis: Basis
+    aspects: list[Aspect]
+    horizon: float | None = None
+    verdicts: Mapping[int, str] = field(default_factory=dict)
+
+
+def cohort_of(source: Analysis | Cohort) -> Cohort:
+    """The cohort behind `source`, refused if no modifier could be found in it."""
+    cohort = source.cohort if isinstance(source, Analysis) else source
+    if not isinstance(cohort, Cohort):
+        raise InputError(
+            f"Effect modifiers need a Cohort or an Analysis, not a {type(source).__name__}. "
+            "Build one with Cohort.from_frame."
+        )
+    cohort.arms.require_discrete("Finding modifiers")
+    cohort.require_comparison("Finding modifiers")
+    if not cohort.features:
+        raise InputError("Finding modifiers needs features, and this cohort has none. Name some.")
+    if cohort.plain:
+        _require_plain_contrast(cohort)
+    return cohort
+
+
+def require_seed(random_state: int) -> None:
+    if not (isinstance(random_state, Integral) and random_state >= 0):
+        raise InputError(f"random_state must be a whole number from 0 up, not {random_state!r}.")
+
+
+def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, seed: int) -> Effects:
+    if scale not in ("difference", "odds"):
+        raise InputError(f"scale must be 'difference' or 'odds', not {scale!r}.")
+    cohort = cohort_of(source)
+    basis = Basis.of(cohort.encoding, len(cohort))
+    if cohort.plain:
+        if horizon is not None:
+            raise InputError("A plain outcome is known at once and has no horizon. Leave it out.")
+        return Effects(basis, plain_aspects(cohort, basis, scale, seed))
+
+    if not (horizon is None or (isinstance(horizon, Real) and math.isfinite(horizon))):
+        raise InputError(
+            f"horizon must be one finite time, not {horizon!r}. Leave it out for the latest one."
+        )
+    analysis = analyze(source, random_state=seed) if isinstance(source, Cohort) else source
+    horizon = analysis.supported_horizon if horizon is None else horizon
+    verdicts = dict(enumerate(map(analysis.verdict, cohort.arms.labels[1:]), start=1))
+    return Effects(basis, delayed_aspects(analysis, horizon, scale), horizon, verdicts)
+
+
+def _require_plain_contrast(cohort: Cohort) -> None:
+    summary = cohort.summary
+    smallest = summary.loc[summary["rows"].idxmin()]
+    if smallest["rows"] < _FEWEST_PER_ARM:
+        raise InputError(
+            f"Arm {smallest['arm']!r} has {smallest['rows']} rows, and finding modifiers needs "
+            f"{_FEWEST_PER_ARM} in every arm. Leave the arm out, or merge it with another."
+        )
+    if cohort.sample.time.min() == cohort.sample.time.max():
+        raise InputError(
+            f"Column {cohort.roles.outcome!r} is {cohort.sample.time[0]:g} in every row, so there "
+            "is no effect to modify. Check that it is the outcome."
+        )

@@ -1,0 +1,214 @@
+"""Does a pseudo-outcome depend on a feature, given the others? Tests made of sums over parts.
+
+The pseudo-outcome and a feature's columns are both regressed on the other features' columns. The
+score is the weighted covariance of the two residuals, and it is centred if either regression is
+right. Its variance is a sandwich of the residuals under the null hypothesis.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import chdtrc
+
+from latelift.arrays import Array
+from latelift.cohort.parts import Parts
+from latelift.modifiers.basis import BEND, MISSING, TREND, Basis
+from latelift.modifiers.multiplicity import cauchy_combination
+from latelift.modifiers.pseudo_outcomes import PseudoOutcome
+
+# How a feature's evidence is split: its trend, its cubic, all its curves, its products with others.
+_SHARES = np.array([0.65, 0.2, 0.1, 0.05])
+_ROWS_PER_COLUMN = 15
+# Clusters are hashed into this many independent groups, so that their sums have a fixed size.
+_BUCKETS = 1024
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Per group of features: a p-value, and the partial correlation with the pseudo-outcome."""
+
+    p_value: Array
+    correlation: Array
+
+
+@dataclass(frozen=True)
+class _Regressions:
+    """Coefficients on the basis columns and, last, the pseudo-outcome, that give residuals."""
+
+    features: Array  # (n_columns + 1, n_tested): each tested column, less its fit on the others
+    nulls: Array  # (n_columns + 1, n_groups + 1): the pseudo-outcome without each group; with all
+    group: Array  # (n_tested,) the group that each tested column speaks for
+    column: Array  # (n_tested,) its place in the basis
+    adjusted: Array  # the columns regressed on
+    inverse: Array  # the inverse of their weighted Gram matrix
+    crowded: bool  # whether they are so many, for the rows, that leverage matters
+
+
+def dependence(
+    parts: Parts[PseudoOutcome],
+    basis: Basis,
+    groups: Sequence[Array],
+    *,
+    conditional: bool,
+    n_clusters: int | None,
+) -> Evidence:
+    """Test each group of features, given the others or, if not `conditional`, alone."""
+    gram, squared_weight = parts.sum(partial(_gram, basis=basis, conditional=conditional))
+    size = gram[0, 0] ** 2 / squared_weight
+    clustered = n_clusters is not None
+    # Features of whole clusters use up clusters, not rows, so clusters count for only a few rows.
+    room = size if n_clusters is None else min(size, 5 * n_clusters)
+    fits = _regressions(gram, room, basis, groups, conditional)
+    sums = parts.sum(partial(_sums, basis=basis, fits=fits, how=(conditional, clustered)))
+    variance, noises, product_scores = sums
+    noise = np.maximum(*noises)
+    if conditional and not basis.products:
+        richer = basis.with_products(*product_scores)
+        if richer.products:
+            return dependence(parts, richer, groups, conditional=True, n_clusters=n_clusters)
+    if clustered:
+        bucket_scores, bucket_columns, bucket_weights = variance
+        variance = _sandwich(bucket_scores, bucket_columns, bucket_weights, fits)
+    variance = linalg.block_diag(*variance)
+
+    cross = fits.features.T @ gram
+    scores = np.einsum("ij,ji->i", cross, fits.nulls[:, fits.group])
+    information = cross @ fits.features / gram[0, 0]
+    order = basis.order[fits.column]
+    subsets = order == TREND, (order >= 0) & (order <= BEND + 1), order >= 0, order < 0
+    statistics, freedom = np.zeros((2, len(subsets), len(groups)))
+    for test, subset in enumerate(subsets):
+        # Groups with as many columns as each other are worked on together.
+        sizes = np.bincount(fits.group[subset], minlength=len(groups)) * (noise[:-1] > 0)
+        for width in np.unique(sizes[sizes > 0]):
+            alike = np.flatnonzero(sizes == width)
+            own = np.flatnonzero(subset & (sizes == width)[fits.group]).reshape(-1, width)
+            blocks = own[:, :, None], own[:, None]
+            statistics[test, alike], freedom[test, alike] = _chi_square(
+                scores[own], variance[blocks], information[blocks], noise[alike]
+            )
+    p_values = np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics), np.nan)
+    p_values[-1] *= _partners(basis, groups)
+    p_values[-1, p_values[-1] > 0.5] = np.nan
+    excess = np.maximum(statistics - freedom, 0).max(axis=0)
+    return Evidence(cauchy_combination(p_values, _SHARES), np.sqrt(excess / size))
+
+
+def _design(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, Array]:
+    """The basis columns with the pseudo-outcome last, and the rows' weights.
+
+    Weighting by precision would change whom a marginal test averages over, so it has none.
+    """
+    weight = part.rows.weight * (part.precision if conditional else part.relevance)
+    return np.vstack([basis.columns(part.rows.codes).T, part.value]).T, weight
+
+
+def _gram(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, float]:
+    design, weight = _design(part, basis, conditional)
+    design *= np.sqrt(weight)[:, None]
+    return design.T @ design, float(weight @ weight)
+
+
+def _regressions(
+    gram: Array, size: float, basis: Basis, groups: Sequence[Array], conditional: bool
+) -> _Regressions:
+    adjusted = _adjusted(gram, size, basis.order) if conditional else np.array([0])
+    inverse = _inverse(gram, adjusted)
+    fitted = inverse @ gram[adjusted]
+    identity = np.eye(len(gram))
+    features, nulls, owned = [], [], []
+    for members in [*groups, np.array([], int)]:
+        involved = (basis.owners[..., None] == members).any(axis=(1, 2))
+        own, out = np.flatnonzero(involved), np.flatnonzero(involved[adjusted])
+        targets = np.append(own, -1)
+        # Taking the group out of the regression needs only its block of the inverse.
+        undone = np.linalg.solve(inverse[out][:, out], fitted[out][:, targets])
+        residual = identity[:, targets]
+        residual[adjusted] -= fitted[:, targets] - inverse[:, out] @ undone
+        features.append(residual[:, :-1])
+        nulls.append(residual[:, -1])
+        owned.append(own)
+    group = np.repeat(np.arange(len(owned)), [len(own) for own in owned])
+    return _Regressions(
+        np.hstack(features),
+        np.column_stack(nulls),
+        group,
+        np.concatenate(owned),
+        adjusted,
+        inverse,
+        size < 100 * len(adjusted),
+    )
+
+
+def _adjusted(gram: Array, size: float, order: Array) -> Array:
+    """The columns to regress on: all where rows abound, otherwise sparing the idle curves."""
+    affordable = [
+        top for top in np.unique(order) if np.sum(order <= top) * _ROWS_PER_COLUMN <= size
+    ]
+    smooth = np.flatnonzero(order <= max([MISSING, *affordable]))
+    left = gram - gram[:, smooth] @ _inverse(gram, smooth) @ gram[smooth]
+    telling = size * left[-1, :-1] ** 2 > 6 * left[-1, -1] * np.diag(left)[:-1]
+    return np.union1d(smooth, np.flatnonzero(telling))
+
+
+def _inverse(gram: Array, columns: Array) -> Array:
+    ridge = 1e-7 * gram[0, 0] * (columns > 0)
+    return np.linalg.inv(gram[np.ix_(columns, columns)] + np.diag(ridge))
+
+
+def _sums(part: PseudoOutcome, basis: Basis, fits: _Regressions, how: tuple[bool, bool]) -> tuple:
+    """The scores' variance (with clusters, what it is made of), the noise, and product scores."""
+    conditional, clustered = how
+    design, weight = _design(part, basis, conditional)
+    residuals = (fits.nulls.T @ design.T) * weight
+    scores = fits.features[:-1].T.astype(np.float32) @ design.T[:-1].astype(np.float32)
+    scores = scores * residuals[fits.group]
+    if clustered:
+        bucket = (part.rows.unit % np.uint64(_BUCKETS)).astype(int)
+        places = bucket, np.arange(len(bucket))
+        summing = sparse.csr_array((np.ones(len(bucket)), places), (_BUCKETS, len(bucket)))
+        adjusted = design[:, fits.adjusted] * weight[:, None]
+        variance = summing @ scores.T, summing @ adjusted, summing @ weight
+    elif fits.crowded:
+        variance = _sandwich(scores.T, design[:, fits.adjusted] * weight[:, None], weight, fits)
+    else:
+        variance = _squares(scores, fits)
+    noise = np.einsum("ij,ij->i", residuals, residuals), weight**2 @ part.least_variance
+    return variance, noise, basis.product_scores(design[:, :-1], residuals[-1])
+
+
+def _sandwich(scores: Array, columns: Array, weight: Array, fits: _Regressions) -> tuple:
+    """Each group's summed squared scores, over independent units, enlarged by their leverage."""
+    leverage = np.einsum("ij,ij->i", columns @ fits.inverse, columns) / np.maximum(weight, 1e-300)
+    return _squares(scores.T / np.sqrt(np.maximum(1 - leverage, 0.05)), fits)
+
+
+def _squares(scores: Array, fits: _Regressions) -> tuple:
+    edges = np.searchsorted(fits.group, np.arange(1, fits.nulls.shape[1] - 1))
+    return tuple(block @ block.T for block in np.split(scores, edges))
+
+
+def _chi_square(
+    score: Array, variance: Array, information: Array, noise: Array
+) -> tuple[Array, Array]:
+    """Statistics and their degrees of freedom, over the directions that the others leave free.
+
+    A sandwich is too small where a few rare outcomes happen not to have occurred. So no direction
+    gets much less variance than it would have if all rows were equally noisy.
+    """
+    room, directions = np.linalg.eigh(information)
+    free = room > 1e-4
+    whitening = directions * (free / np.sqrt(np.maximum(room, 1e-4) * noise[:, None]))[:, None]
+    ratio, axes = np.linalg.eigh(whitening.mT @ variance @ whitening)
+    standard = (score[:, None] @ whitening @ axes)[:, 0]
+    return np.sum(standard**2 / np.maximum(ratio, 0.8), axis=1), free.sum(axis=1)
+
+
+def _partners(basis: Basis, groups: Sequence[Array]) -> Array:
+    """How many products with other features were looked at for each group."""
+    trends = np.array([np.sum(order == TREND) for order in basis.orders])
+    own = np.array([trends[members].sum() for members in groups])
+    return np.maximum(own * (trends.sum() - own), 1)

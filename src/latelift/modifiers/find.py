@@ -1,0 +1,142 @@
+"""Which features modify the effect, with false discoveries controlled."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from latelift.cohort import Cohort
+from latelift.cohort.parts import threads
+from latelift.errors import InputError, listing, require_extra
+from latelift.inference import Analysis
+from latelift.modifiers import samplers
+from latelift.modifiers.aspects import cohort_of, effects_of, require_seed
+from latelift.modifiers.assignment import fit_assignment
+from latelift.modifiers.basis import MISSING, TREND, Basis
+from latelift.modifiers.doubly_robust import doubly_robust_tests
+from latelift.modifiers.mmd import mmd_tests
+from latelift.modifiers.multiplicity import result_table
+from latelift.modifiers.outcome_model import fit_outcome
+from latelift.modifiers.selective import selective_tests
+
+METHODS = ("dr", "mmd", "si-em", "naive")
+
+
+def find_modifiers(
+    analysis_or_cohort: Analysis | Cohort,
+    *,
+    method: str = "dr",
+    fdr: float = 0.05,
+    random_state: int = 0,
+    conditional: bool = True,
+    scale: str = "difference",
+    horizon: float | None = None,
+    sampler: str | samplers.Sampler | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Test each feature for whether the treatment's effect depends on it.
+
+    Args:
+        analysis_or_cohort: A cohort with a plain outcome, or one with delayed responses. For the
+            latter, pass its analysis to reuse that cross-fit.
+        method: "dr" tests doubly robust scores, and takes any cohort with discrete arms. "mmd" is
+            the test of Chikahara, Yamada and Kashima (2022); "naive" and "si-em" are its baselines.
+        fdr: The false discovery rate that `selected` holds to, by Benjamini-Hochberg.
+        conditional: Whether a feature must matter given the others. If False, one that only
+            goes along with a modifier is selected too.
+        scale: "difference", or "odds" to compare response rates by their odds ratio and mean
+            delays by their ratio.
+        horizon: For delayed responses, count those by this time. The default is the supported
+            horizon.
+        sampler: How "mmd" draws a feature given the rest: "linear" (the default), "vae", or a
+            function like those in `latelift.modifiers.samplers`.
+
+    Returns:
+        A row per feature, strongest evidence first: `feature`, `p_value`, `q_value`, `selected`,
+        `kind` and `importance`. "dr" adds the `arm` with most evidence, a p-value for each kind,
+        and `tested_with`, the near-duplicates that share the row's result; for delayed responses,
+        also `horizon` and `verdict`.
+    """
+    if method not in METHODS:
+        raise InputError(f"method must be one of {listing(METHODS)}, not {method!r}.")
+    if not (isinstance(fdr, Real) and 0 < fdr < 1):
+        raise InputError(f"fdr must be a number between 0 and 1, such as 0.05, not {fdr!r}.")
+    require_seed(random_state)
+    if sampler is not None and not (method == "mmd" and conditional):
+        raise InputError("Only the conditional test of method 'mmd' has a sampler. Leave it out.")
+    cohort = cohort_of(analysis_or_cohort)
+    with threads(n_jobs):
+        if method == "dr":
+            effects = effects_of(analysis_or_cohort, scale, horizon, random_state)
+            table = doubly_robust_tests(cohort, effects, conditional)
+        else:
+            _require_simple(cohort, method, conditional, scale, horizon)
+            if method == "si-em":
+                table = _selective(cohort, random_state)
+            else:
+                draw = _sampler(sampler) if method == "mmd" and conditional else samplers.marginal
+                table = _randomisation(cohort, draw, fdr, random_state)
+    table.insert(0, "feature", pd.Series(cohort.features))
+    table.insert(3, "selected", table["q_value"] <= fdr)
+    return table.sort_values(["p_value", "importance"], ascending=[True, False], ignore_index=True)
+
+
+def _randomisation(
+    cohort: Cohort, sampler: samplers.Sampler, fdr: float, seed: int
+) -> pd.DataFrame:
+    rows = cohort.gathered()
+    rows = rows.take(np.argsort(rows.key))
+    propensity = fit_assignment(cohort, seed)(rows)
+    p_values, importance = mmd_tests(rows, cohort.encoding, propensity, sampler, fdr, seed)
+    return result_table(p_values, "distribution", importance)
+
+
+def _selective(cohort: Cohort, seed: int) -> pd.DataFrame:
+    rows, encoding = cohort.gathered(), cohort.encoding
+    treated = fit_assignment(cohort, seed)(rows)[:, 1]
+    model = fit_outcome(cohort, Basis.of(encoding, len(cohort)), False, seed)
+    columns, linear = model.basis.columns(rows.codes), np.isin(model.basis.order, (TREND, MISSING))
+    means = model(rows, columns)
+    expected = (1 - treated) * means[:, 0] + treated * means[:, 1]
+    kept, kept_p, coefficients = selective_tests(
+        columns[:, linear],
+        model.basis.owners[linear, 0],
+        rows.time - expected,
+        rows.arm - treated,
+        np.random.default_rng(seed),
+    )
+    p_values, importance = np.full(len(cohort.features), np.nan), np.zeros(len(cohort.features))
+    p_values[kept], importance[kept] = kept_p, coefficients
+    return result_table(p_values, "mean", importance)
+
+
+def _sampler(sampler: str | samplers.Sampler | None) -> samplers.Sampler:
+    if callable(sampler):
+        return sampler
+    if sampler in (None, "linear"):
+        return samplers.linear
+    if sampler != "vae":
+        raise InputError(f"sampler must be 'linear', 'vae' or a function, not {sampler!r}.")
+    for module in ("jax", "optax"):
+        require_extra("neural", module, "The sampler 'vae'")
+    from latelift.modifiers.vae import conditional_vae
+
+    return conditional_vae
+
+
+def _require_simple(
+    cohort: Cohort, method: str, conditional: bool, scale: str, horizon: float | None
+) -> None:
+    """The paper's methods take two arms of independent, unweighted rows with a plain outcome."""
+    obstacles = {
+        "responses that come late": not cohort.plain,
+        "more than two arms": len(cohort.arms) > 2,
+        "clusters": cohort.clustered,
+        "sampling weights": cohort.roles.weight is not None,
+        "a table on Dask": cohort.parts.distributed,
+        f"scale={scale!r}": scale != "difference",
+        "a horizon": horizon is not None,
+        "conditional=False": method == "si-em" and not conditional,
+    }
+    if met := [what for what, present in obstacles.items() if present]:
+        raise InputError(f"Method {method!r} cannot take {' or '.join(met)}. Use method 'dr'.")

@@ -1,0 +1,157 @@
+"""The variance of the squared MMD as importance, and its conditional randomisation test.
+
+From Chikahara, Yamada and Kashima (UAI 2022). D^2(x) is the squared distance between the kernel
+embeddings of the arms' outcome distributions at one value x of a feature, and the feature's
+importance is the variance of D^2 over the rows. Binning the feature and keeping only the
+directions that the random Fourier features really span make one estimate cost O(n).
+
+The paper divides the weighted sums by the kernel's sum. Here each arm's is divided by the sum of
+its own weights, which are truncated: otherwise the noise of the weights drowns a change in spread.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import pdist
+
+from latelift.arrays import Array
+from latelift.cohort.encoding import Encoding, Feature
+from latelift.cohort.parts import in_threads
+from latelift.cohort.rows import Rows
+from latelift.modifiers.samplers import Binned, Sampler
+
+N_FOURIER = 1000
+_BINS = 64
+_DISCRETE = 10  # a number with at most this many values is matched exactly, not smoothed
+_EXCEEDANCES = 10
+_QUANTILES = 256
+_BATCH_CELLS = 2**19
+
+
+def mmd_tests(
+    rows: Rows, encoding: Encoding, propensity: Array, sampler: Sampler, fdr: float, seed: int
+) -> tuple[Array, Array]:
+    """Each feature's p-value and importance, for two arms."""
+    n_features = len(encoding.features)
+    rng, *streams = np.random.default_rng(seed).spawn(n_features + 1)
+    weight = inverse_weights(rows.arm, propensity)
+    terms = np.column_stack([embedding(rows.time, rng), np.ones(len(rows))]) * weight[:, None]
+    estimate = partial(importances, terms=terms.astype(np.float32), arm=rows.arm)
+    dense, owners = encoding.dense(rows.codes), encoding.owners
+    most = int(np.clip(2 * n_features / fdr, 1000, 100_000))  # so a lone modifier can be found
+
+    def test(j: int) -> tuple[float, float]:
+        feature = binned(encoding.features[j], rows.codes[:, j])
+        if len(feature.centres) < 2:
+            return np.nan, 0.0
+        statistic = partial(estimate, kernel=bin_kernel(feature))
+        observed = statistic(feature.bins[:, None])[0]
+        table = _quantile_table(sampler(feature, dense[:, owners != j], streams[j]), streams[j])
+        return _sequential_p(observed, statistic, table, most, streams[j]), observed
+
+    p_values, importance = np.array(in_threads(test, range(n_features))).T
+    return p_values, importance
+
+
+def median_distance(values: Array) -> float:
+    """The median heuristic: the typical distance between two values that differ."""
+    distances = pdist(np.quantile(values, (np.arange(200) + 0.5) / 200, method="nearest")[:, None])
+    return float(np.median(distances[distances > 0]) if distances.any() else np.ptp(values) or 1)
+
+
+def inverse_weights(arm: Array, propensity: Array) -> Array:
+    """One over the chance of the arm that each row got, at most five times that arm's average."""
+    share = np.bincount(arm) / len(arm)
+    return 1 / np.maximum(propensity[np.arange(len(arm)), arm], share[arm] / 5)
+
+
+def embedding(outcome: Array, rng: np.random.Generator) -> Array:
+    """(n, rank) features whose inner products approximate the outcomes' Gaussian kernel."""
+    position = ((outcome - np.median(outcome)) / median_distance(outcome)).astype(np.float32)
+    frequency = rng.normal(size=N_FOURIER).astype(np.float32)
+    phase = rng.uniform(0, 2 * np.pi, N_FOURIER).astype(np.float32)
+
+    def fourier(values: Array) -> Array:
+        return np.float32(np.sqrt(2 / N_FOURIER)) * np.cos(np.outer(values, frequency) + phase)
+
+    typical = fourier(np.quantile(position, np.linspace(0, 1, 128)).astype(np.float32))
+    energy, mixtures = np.linalg.eigh((typical @ typical.T).astype(float))
+    kept = energy > 1e-3 * energy.max()
+    directions = (typical.T @ mixtures[:, kept] / np.sqrt(energy[kept])).astype(np.float32)
+    chunks = np.array_split(position, len(position) // 2048 + 1)
+    return np.concatenate([fourier(chunk) @ directions for chunk in chunks])
+
+
+def binned(feature: Feature, codes: Array) -> Binned:
+    """Levels and missing values keep bins of their own; many numbers share bins of equal count."""
+    counts = np.bincount(codes, minlength=feature.size)
+    place = np.arange(feature.size)
+    if not feature.categorical and np.count_nonzero(counts[1:]) > _BINS:
+        rank = (np.cumsum(counts[1:]) - counts[1:] / 2) / counts[1:].sum()
+        place = np.append(0, 1 + (rank * _BINS).astype(int))
+    bins = np.unique(place[codes], return_inverse=True)[1]
+    centres = np.bincount(bins, feature.values[codes]) / np.bincount(bins)
+    return Binned(bins, np.full(len(centres), np.nan) if feature.categorical else centres)
+
+
+def bin_kernel(feature: Binned) -> Array:
+    """How much rows in one bin count at another: Gaussian between numbers, otherwise not at all."""
+    centres = feature.centres
+    if np.sum(~np.isnan(centres)) <= _DISCRETE:
+        return np.eye(len(centres))
+    values = centres[feature.bins]
+    gaps = np.subtract.outer(centres, centres) / median_distance(values[~np.isnan(values)])
+    return np.where(np.isnan(gaps), np.eye(len(centres)), np.exp(-(gaps**2) / 2))
+
+
+def importances(bins: Array, terms: Array, arm: Array, kernel: Array) -> Array:
+    """The variance of D^2 for each of several assignments `bins` (n, n_draws) of rows to bins.
+
+    `terms` holds each row's weighted embedding and, last, its weight. A bin where the kernel finds
+    no row of one arm has no D^2, and is left out.
+    """
+    (n, n_draws), n_bins = bins.shape, len(kernel)
+    cells = bins + 2 * n_bins * np.arange(n_draws, dtype=np.int32)
+    cells += n_bins * arm[:, None].astype(np.int32)
+    starts = np.arange(0, cells.size + 1, n_draws, dtype=np.int32)
+    ones = np.ones(cells.size, np.float32)
+    members = sparse.csc_array((ones, cells.ravel(), starts), (2 * n_draws * n_bins, n))
+    sums = (members @ np.column_stack([terms, ones[:n]])).reshape(n_draws, 2, n_bins, -1)
+    smoothed = kernel @ sums[..., :-1]
+    means = smoothed[..., :-1] / np.maximum(smoothed[..., -1:], 1e-9)
+    squared = np.sum((means[:, 1] - means[:, 0]) ** 2, axis=-1)
+    counts = sums[..., -1].sum(axis=1) * (smoothed[..., -1].min(axis=1) > 1e-9)
+    total = np.maximum(counts.sum(axis=1), 2)
+    centred = squared - (np.sum(counts * squared, axis=1) / total)[:, None]
+    return np.sum(counts * centred**2, axis=1) / (total - 1)
+
+
+def _quantile_table(chances: Array, rng: np.random.Generator) -> Array:
+    """(n, 256): each row's bin at evenly spaced quantiles, so that a draw is one random byte."""
+    n, n_bins = chances.shape
+    reached = np.cumsum(chances, axis=1, dtype=float)
+    steps = np.floor(_QUANTILES * (reached / reached[:, -1:]) + 0.999999 * rng.random((n, 1)))
+    repeats = np.diff(steps.astype(int), axis=1, prepend=0)
+    return np.repeat(np.tile(np.arange(n_bins, dtype=np.uint8), n), repeats.ravel()).reshape(n, -1)
+
+
+def _sequential_p(
+    observed: float,
+    statistic: Callable[[Array], Array],
+    table: Array,
+    most: int,
+    rng: np.random.Generator,
+) -> float:
+    """Besag and Clifford's p-value: draw until ten statistics reach the observed one, or `most`."""
+    n = len(table)
+    row_starts = _QUANTILES * np.arange(n)[:, None]
+    reached = np.zeros(0, bool)
+    while len(reached) < most and reached.sum() < _EXCEEDANCES:
+        size = min(max(len(reached), 24), max(_BATCH_CELLS // n, 16), most - len(reached))
+        bins = table.ravel()[row_starts + rng.integers(_QUANTILES, size=(n, size), dtype=np.uint8)]
+        reached = np.append(reached, statistic(bins) >= observed * (1 - 1e-5))
+    if reached.sum() < _EXCEEDANCES:
+        return (reached.sum() + 1) / (most + 1)
+    return _EXCEEDANCES / (np.flatnonzero(reached)[_EXCEEDANCES - 1] + 1)

@@ -1,0 +1,36 @@
+"""From many p-values to one per feature, and from those to discoveries."""
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+
+
+def cauchy_combination(p_values: Array, shares: Array) -> Array:
+    """One p-value from dependent ones along the first axis (Liu and Xie, 2020).
+
+    `shares` sum to 1. A missing p-value keeps its share and counts as no evidence either way;
+    where all are missing, so is the result.
+    """
+    # Unclipped, one p-value of 1 would outvote any amount of evidence from the others.
+    votes = 1 / np.tan(np.pi * np.clip(p_values, 1e-300, 0.98))
+    combined = np.arctan2(1, shares @ np.nan_to_num(votes)) / np.pi
+    return np.where(np.isnan(votes).all(axis=0), np.nan, combined)
+
+
+def result_table(p_values: Array, kind: str | Array, importance: Array) -> pd.DataFrame:
+    """Results with their Benjamini-Hochberg q-values. A feature not tested (NaN) gets 1."""
+    tested = ~np.isnan(p_values)
+    order = np.flatnonzero(tested)[np.argsort(-p_values[tested])]
+    q_values = np.ones(len(p_values))
+    q_values[order] = np.minimum.accumulate(
+        p_values[order] * len(order) / np.arange(len(order), 0, -1)
+    )
+    return pd.DataFrame(
+        {
+            "p_value": np.where(tested, p_values, 1),
+            "q_value": q_values,
+            "kind": kind,
+            "importance": importance,
+        }
+    )

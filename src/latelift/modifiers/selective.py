@@ -1,0 +1,75 @@
+"""SI-EM: a lasso for modifiers of the mean effect, with p-values that allow for the selection.
+
+From Zhao, Small and Ertefaie (JRSS-B, 2022), with the polyhedral lemma of Lee et al. (2016).
+"""
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from latelift.arrays import Array
+
+
+def selective_tests(
+    features: Array, owners: Array, outcome: Array, treatment: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The features that the lasso keeps, with their p-values and their largest coefficients.
+
+    `outcome` and `treatment` are residuals on the features; `owners` names each column's feature.
+    """
+    from sklearn.linear_model import lasso_path
+
+    n = len(outcome)
+    design = features * treatment[:, None]
+    design -= np.outer(treatment, treatment @ design / (treatment @ treatment))
+    outcome = outcome - treatment * (treatment @ outcome) / (treatment @ treatment)
+    gram, cross = design.T @ design, design.T @ outcome
+    solution, _, rank, _ = np.linalg.lstsq(gram, cross, rcond=1e-10)
+    noise = np.std(outcome - design @ solution) * np.sqrt(n / max(n - rank - 1, 1))
+    spread, axes = np.linalg.eigh(gram)
+    chance_scores = rng.normal(size=(500, len(gram))) * np.sqrt(np.abs(spread)) @ axes.T
+    penalty = 1.1 * noise * np.abs(chance_scores).max(axis=1, initial=0).mean()
+    if not penalty > 0:
+        return np.zeros(0, int), np.zeros(0), np.zeros(0)
+
+    path = lasso_path(design, outcome, alphas=[penalty / n], precompute=gram, Xy=cross, tol=1e-10)
+    lasso = path[1][:, 0]
+    active = np.flatnonzero(np.abs(lasso) > 1e-8 * np.abs(lasso).max())
+    covariance = np.linalg.pinv(gram[np.ix_(active, active)], hermitian=True)
+    estimates = covariance @ cross[active]
+    p_values = _polyhedral_p(estimates, lasso[active], covariance * noise**2)
+
+    kept = np.unique(owners[active])
+    columns = [owners[active] == feature for feature in kept]
+    return (
+        kept,
+        np.array([min(p_values[own].min() * own.sum(), 1) for own in columns]),
+        np.array([np.abs(estimates[own]).max() for own in columns]),
+    )
+
+
+def _polyhedral_p(estimates: Array, lasso: Array, covariance: Array) -> Array:
+    """Two-sided p-values of least-squares estimates, given the lasso's choice and signs.
+
+    Moving one estimate moves every lasso coefficient along that estimate's covariance. The
+    estimate is normal, truncated to where none of them changes sign.
+    """
+    p_values = np.ones(len(estimates))
+    for j, estimate in enumerate(estimates):
+        error = np.sqrt(covariance[j, j])
+        moving = covariance[j] != 0
+        steps = -lasso[moving] * error / covariance[j, moving]
+        z = estimate / error
+        low, high = (
+            z + steps[steps < 0].max(initial=-np.inf),
+            z + steps[steps > 0].min(initial=np.inf),
+        )
+        if z < 0:
+            z, low, high = -z, -high, -low
+        above_low, above, above_high = log_ndtr(-np.array([low, z, high]))
+        tail = (
+            np.exp(above - above_low)
+            * np.expm1(above_high - above)
+            / np.expm1(above_high - above_low)
+        )
+        p_values[j] = 2 * min(tail, 1 - tail)
+    return p_values
