@@ -23,7 +23,7 @@ T = TypeVar("T")
 FORMAT = 1
 MOST_BYTES = 2**30  # unpacked
 MANIFEST = "manifest.json"
-_TYPES = {np.dtype(kind).newbyteorder("<").str for kind in "? u1 i1 i2 i4 i8 f4 f8".split()}
+_TYPES = {"|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8"}
 
 
 class _Refusal(InputError):

@@ -53,11 +53,8 @@ class Training:
 
 
 def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Training:
-    """The additive fit comes first for every learner: it chooses the family, and gives intervals."""
-    if not isinstance(cohort, Cohort):
-        raise InputError(
-            f"Give a Cohort, not a {type(cohort).__name__}. Cohort.from_frame makes one of a table."
-        )
+    """Every learner starts with the additive fit, which chooses the family and gives intervals."""
+    require_cohort(cohort)
     cohort.require_fit("Fitting")
     chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed_from(random_state))
     delays = task.clock.scaled(task.sample.time[task.sample.event])
@@ -77,6 +74,13 @@ def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Traini
     inside, outside = (_lead(trial, rest.anchor, rows) for rows in (rest, held_out))
     inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / anchor.freedom()
     return Training(task, trial.finish(task), trial, inflation, outside < 0)
+
+
+def require_cohort(cohort: object) -> None:
+    if not isinstance(cohort, Cohort):
+        raise InputError(
+            f"Give a Cohort, not a {type(cohort).__name__}. Cohort.from_frame makes one of a table."
+        )
 
 
 def seed_from(random_state: Any) -> int:

@@ -59,7 +59,8 @@ def grow(task: Task, growth: Growth, validation: Task | None = None) -> tuple[Fo
     return grower(task, growth, validation)
 
 
-def _categories(encoding: Encoding) -> list[int]:
+def categories(encoding: Encoding) -> list[int]:
+    """The columns of `tree_inputs` that are categories."""
     return [j for j, kind in enumerate([*(f.categorical for f in encoding.features), True]) if kind]
 
 
@@ -76,7 +77,7 @@ def _newton(family: Family, parameters: Array, seen: Observed) -> tuple[Array, A
     return value, gradient[:2], np.stack([rate * (1 - rate), location]) + 1e-4
 
 
-class _Stop:
+class Stop:
     """Follows the held-out likelihood, and knows the best round."""
 
     def __init__(self, start: float, growth: Growth) -> None:
@@ -111,9 +112,9 @@ class _Held:
         import lightgbm
 
         inputs = tree_inputs(self.task.encoding, self.rows.codes, self.rows.arm)
-        categories = _categories(self.task.encoding)
+        levels = categories(self.task.encoding)
         label = np.zeros(len(inputs), np.float32)
-        return lightgbm.Dataset(inputs, label, reference=reference, categorical_feature=categories)
+        return lightgbm.Dataset(inputs, label, reference=reference, categorical_feature=levels)
 
     def judge(self, moves: Array) -> tuple[float, Array, Array]:
         """The log likelihood, and the loss's gradient and curvature in the shape of `moves`."""
@@ -143,7 +144,7 @@ def _grow_here(task: Task, growth: Growth, validation: Task | None) -> tuple[For
     if validation is not None:
         held_out = _Held(validation, task.anchor)
         booster.add_valid(held_out.dataset(data), "held out")
-        stop = _Stop(held_out.judge(np.zeros((len(held_out.rows), 2)))[0], growth)
+        stop = Stop(held_out.judge(np.zeros((len(held_out.rows), 2)))[0], growth)
     for done in range(1, growth.rounds + 1):
         booster.update(fobj=lambda moves, _: training.judge(moves)[1:])
         if validation is not None:
@@ -159,10 +160,10 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> tup
     """LightGBM's Dask models take least squares, so each stage fits one Newton approximation."""
     from latelift.learners.cluster_trees import Stages
 
-    stages = Stages(task, validation, growth.options(task.seed), _categories(task.encoding))
+    stages = Stages(task, validation, growth.options(task.seed), categories(task.encoding))
     judge = partial(_judged, task.family, task.clock, task.worth)
     inputs = partial(tree_inputs, task.encoding)
-    stop = _Stop(stages.held_out_value(judge), growth)
+    stop = Stop(stages.held_out_value(judge), growth)
     forests: Forests = []
     for done in range(ROUNDS_PER_STAGE, growth.rounds + ROUNDS_PER_STAGE, ROUNDS_PER_STAGE):
         forests += stages.advance(judge, inputs, ROUNDS_PER_STAGE)

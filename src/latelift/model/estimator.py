@@ -192,9 +192,7 @@ class DelayedUplift(BaseEstimator):
         model, by = self._fitted(), checked_horizon(horizon)
         supported = f"the supported horizon, {model.supported_horizon:g} {model.clock.unit}"
         if np.isinf(by) and (verdict := model.verdict(*arms)) != "mature":
-            warn(
-                f"Follow-up is {verdict!r} for eventual answers. Those within {supported}, are safer."
-            )
+            warn(f"Follow-up is {verdict!r} for eventual answers. Keep within {supported}.")
         elif model.supported_horizon < by < np.inf:
             warn(f"Horizon {by:g} is past {supported}, so this is the model's extrapolation.")
         return by

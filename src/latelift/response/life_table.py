@@ -11,7 +11,7 @@ from latelift.cohort.splines import spread_points
 
 MOST_KNOTS = 4_096
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
-FEWEST_FOLLOWED = 25
+FEWEST_FOLLOWED = 40
 FEWEST_AT_RISK = 10
 
 

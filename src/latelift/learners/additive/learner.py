@@ -108,8 +108,7 @@ class AdditiveFit:
             return task.anchor
         assert self.solution is not None
         problem = Problem.of(self.design, partial(_likelihood, task.family, task.clock), task)
-        start = solver.moved(problem, self.solution, task.size / self.size)
-        solution = solver.converge(problem, start, 5 * solver.tolerance_of(problem))
+        solution = solver.refit(problem, self.solution, self.size)
         return replace(self, coefficients=solution.coefficients, solution=solution, size=task.size)
 
     finish = refit

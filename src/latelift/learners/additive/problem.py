@@ -38,6 +38,12 @@ class Problem:
     def of(design: Design, likelihood: Likelihood, task: Task) -> "Problem":
         return Problem(design, likelihood, task, task.worth)
 
+    def on(self, task: Task) -> "Problem":
+        return replace(self, task=task)
+
+    def with_design(self, design: Design) -> "Problem":
+        return replace(self, design=design)
+
     def on_sample(self) -> "Problem":
         """A cheaper problem with nearly the same solution, for the first steps."""
         if self.task.complete:

@@ -94,12 +94,12 @@ def converge(
     return solution
 
 
-def moved(problem: Problem, solution: Solution, share: float) -> Solution:
-    """A start for the same model on other rows, which number `share` times the solution's."""
+def refit(problem: Problem, solution: Solution, size: float) -> Solution:
+    """The same model on the problem's rows, starting from its solution on `size` other rows."""
     value, gradient = problem.evaluate(solution.coefficients)
-    return replace(
-        solution, curvature=share * solution.curvature, value=value, gradient=gradient, steps=0
-    )
+    curvature = solution.curvature * problem.task.size / size
+    start = replace(solution, curvature=curvature, value=value, gradient=gradient, steps=0)
+    return converge(problem, start, 5 * _tolerance(problem))
 
 
 def climb(problem: Problem, solution: Solution, tolerance: float, most_steps: int) -> Solution:
@@ -154,9 +154,9 @@ def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -
         for _ in range(2):
             solution = climb(problem, _retuned(solution), 1.0, 2)
         solution = _retuned(_refreshed(problem, solution))
-    return converge(problem, solution, tolerance_of(problem), most_steps)
+    return converge(problem, solution, _tolerance(problem), most_steps)
 
 
-def tolerance_of(problem: Problem) -> float:
+def _tolerance(problem: Problem) -> float:
     """Where each step reads a large table, stop once the rest is far below the sampling error."""
     return TOLERANCE if problem.task.complete else 0.05

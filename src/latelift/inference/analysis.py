@@ -1,0 +1,308 @@
+"""Statements about a cohort, all from one cross-fit."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.parts import Parts, threads
+from latelift.errors import Doubt, InputError, checked_level
+from latelift.inference import diagnostics, estimates, fit_checks
+from latelift.inference.crossfit import Crossfit, crossfit
+from latelift.inference.delay import DelayContrasts
+from latelift.inference.estimates import COLUMNS, Levels
+from latelift.inference.eventual import Ending
+from latelift.inference.scores import Payoff, Scores
+from latelift.inference.summaries import Summaries
+from latelift.learners.training import require_cohort, train
+from latelift.model import DelayedUplift
+from latelift.response import follow_up
+from latelift.response.follow_up import checked_horizon
+
+Horizons = float | Sequence[float | None] | Array | None
+CURVE_POINTS = 24
+
+
+def analyze(
+    cohort: Cohort,
+    *,
+    learner: Any = "auto",
+    delay: Any = "auto",
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> "Analysis":
+    """Cross-fit the response, propensity and censoring models. Options are `DelayedUplift`'s."""
+    require_cohort(cohort)
+    cohort.arms.require_discrete("analyze")
+    model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
+    with threads(n_jobs):
+        training = train(cohort, learner, delay, random_state)
+        fitted = crossfit(cohort, training)
+        model.adopt(cohort, training, list(map(follow_up.assess, fitted.tables, fitted.supported)))
+        analysis = Analysis(cohort, model, fitted)
+    for doubt in analysis.doubts[len(cohort.doubts) :]:
+        doubt.warn()
+    return analysis
+
+
+class Analysis:
+    """The result of `analyze`. Estimates are tables with a row per arm, horizon and group.
+
+    `horizon` is a time, a list of times, or None for eventually. `by` names a feature or a kept
+    column. `reference` is the arm to compare with, by default the control.
+
+    Attributes:
+        model: The `DelayedUplift` fitted to every row.
+        diagnostics: A row per check, with its finding and, if it failed, the remedy.
+        doubts: Every warning about the cohort and the analysis.
+    """
+
+    def __init__(self, cohort: Cohort, model: DelayedUplift, fitted: Crossfit) -> None:
+        self.cohort, self.model, self.crossfit = cohort, model, fitted
+        self.tails = model.predictor_.tails
+        self.ending = Ending.of(fitted.parts, fitted.scorer, self.tails)
+        self._summaries = Summaries(cohort, fitted.parts, self.ending, model.n_jobs)
+        checks = diagnostics.run(cohort, fitted, self.supported_horizon, model.doubts_)
+        self.diagnostics = pd.DataFrame(checks)
+        self.doubts = [Doubt(c.check, c.message, c.remedy) for c in checks if c.status == "warning"]
+
+    @property
+    def supported_horizon(self) -> float:
+        """The last time through which every arm is followed well."""
+        return min(tail.horizon for tail in self.tails)
+
+    def verdict(self, arm: Any = None, *, reference: Any = None) -> str:
+        """The worse verdict of an arm and the reference; with no `arm`, of all arms."""
+        if arm is None:
+            return follow_up.worst(self.tails)
+        return follow_up.worst(self.tails[self._number(a)] for a in (arm, reference))
+
+    @cached_property
+    def follow_up(self) -> pd.DataFrame:
+        """A row per arm: its verdict, the share `seen` by its supported horizon, and its eventual
+        rate. The rate's interval reaches down to what has been seen."""
+        table = self.model.follow_up_.join(self.rates()[["estimate", "lower", "upper"]])
+        table.insert(3, "seen", (table["estimate"] - self.ending.remainder).clip(0, 1))
+        return table
+
+    def ate(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+        population: str = "all",
+    ) -> pd.DataFrame:
+        """How many more respond by `horizon`, as a difference in rates.
+
+        `population="overlap"` weights people by how freely they could have had any arm, which
+        gives an answer where overlap is poor.
+        """
+        if population not in ("all", "overlap"):
+            raise InputError(f"population must be 'all' or 'overlap', not {population!r}.")
+        base, level = self._number(reference), checked_level(level)
+
+        def contrast(levels: Levels, arm: int) -> dict[str, Any]:
+            return estimates.bounded(levels.difference(arm, base, level), -1.0, 1.0)
+
+        found = self._summaries.rates(self._horizons(horizon), by, overlap=population == "overlap")
+        return self._table(found, by, base, contrast)
+
+    def rates(
+        self, horizon: Horizons = None, *, by: Hashable = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The response rate by `horizon` if everyone had each arm."""
+        found = self._summaries.rates(self._horizons(horizon), by)
+        table = self._table(found, by, None, partial(Levels.rate, level=checked_level(level)))
+        return table.drop(columns="p_value")
+
+    def lift(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The relative change in the response rate: 0.2 is a fifth more."""
+        base = self._number(reference)
+        contrast = partial(Levels.lift, reference=base, level=checked_level(level))
+        return self._table(self._summaries.rates(self._horizons(horizon), by), by, base, contrast)
+
+    def time_gained(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """How much less time a person spends without a response, up to `horizon`.
+
+        This is the fall in the restricted mean time, and counts more and sooner together. The
+        horizon is the supported one by default.
+        """
+        base = self._number(reference)
+        horizons = self._horizons(self.supported_horizon if horizon is None else horizon)
+        if np.isinf(horizons).any():
+            raise InputError("Time gained needs a finite horizon.")
+        contrast = partial(Levels.difference, reference=base, level=checked_level(level))
+        return self._table(self._summaries.time_responded(horizons, by), by, base, contrast)
+
+    def delay_ate(
+        self,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+        horizon: float | None = None,
+    ) -> pd.DataFrame:
+        """The change in mean delay among those who respond either way. Negative is sooner.
+
+        Longer delays count as `horizon`. Where the mean is infinite, that is the supported horizon,
+        and the table's `horizon` says so.
+        """
+        base, level = self._number(reference), checked_level(level)
+        (limit,) = self._horizons(horizon)
+        if np.isinf(limit) and self._mean_is_infinite:
+            limit = self.supported_horizon
+        contrasts = DelayContrasts(self.ending, base, limit)
+        found = [
+            (limit, group, mean) for group, mean in self._summaries.means(contrasts.columns, by)
+        ]
+
+        def contrast(mean: Any, arm: int) -> dict[str, Any]:
+            return contrasts.levels(mean, arm).difference(1, 0, level)
+
+        return self._table(iter(found), by, base, contrast, always_judged=True)
+
+    def curve(
+        self, horizons: Horizons = None, *, reference: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The effect at each of `horizons`, by default a grid up to the supported one.
+
+        `band_lower` and `band_upper` hold for all of an arm's horizons at once.
+        """
+        times = self.grid() if horizons is None else self._horizons(horizons)
+        if np.isinf(times).any():
+            raise InputError("A curve needs finite horizons.")
+        base, labels, level = self._number(reference), self.cohort.arms.labels, checked_level(level)
+        each, joint = self._summaries.curve(times)
+        rows = []
+        for arm in estimates.others(len(labels), base):
+            slopes = np.kron(
+                np.eye(len(times)), np.eye(len(labels))[arm] - np.eye(len(labels))[base]
+            )
+            wider = estimates.band_multiplier(slopes @ joint @ slopes.T, level)
+            for time, levels in zip(times, each, strict=True):
+                row = levels.difference(arm, base, level)
+                reach = wider * (row["upper"] - row["estimate"])
+                band = {
+                    "band_lower": row["estimate"] - reach,
+                    "band_upper": row["estimate"] + reach,
+                }
+                rows.append({"arm": labels[arm], "horizon": time, **row, **band})
+        return pd.DataFrame(rows)
+
+    def grid(self, n_points: int = CURVE_POINTS) -> Array:
+        """Evenly spaced horizons, on the recorded steps, up to the supported one."""
+        last, step = self.supported_horizon, self.cohort.resolution
+        times = np.linspace(0, last, n_points + 1)[1:]
+        return np.unique(np.minimum(np.round(times / step) * step, last) if step else times)
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        """Each feature's standardised difference from the control, before and after weighting."""
+        return diagnostics.balance(self.cohort, self.crossfit)
+
+    @cached_property
+    def fitted_curves(self) -> pd.DataFrame:
+        """Each arm's held-out fitted response curve beside Kaplan-Meier's."""
+        return fit_checks.curves(self.cohort, self.crossfit, self.supported_horizon)
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """Held-out predicted response rates beside those seen, by the supported horizon."""
+        return fit_checks.calibration(self.crossfit, self.supported_horizon)
+
+    def scores(
+        self, horizon: float | None = None, *, payoff: Payoff | None = None
+    ) -> Parts[Scores]:
+        """Each chunk's doubly robust scores of E[payoff(D) 1(D <= horizon)], for every arm."""
+        (time,) = self._horizons(horizon)
+        with threads(self.model.n_jobs):
+            return self.crossfit.parts.map(partial(self.ending.scores, time, payoff))
+
+    def __repr__(self) -> str:
+        return f"Analysis of {self.cohort!r}\n{self.ate().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        tables = {
+            "Eventual effect": self.ate(),
+            "Effect by the supported horizon": self.ate(self.supported_horizon),
+            "Follow-up": self.follow_up,
+            "Warnings": pd.DataFrame(self.doubts),
+        }
+        shown = {title: table for title, table in tables.items() if len(table)}
+        return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
+
+    @cached_property
+    def _mean_is_infinite(self) -> bool:
+        parameters = self.crossfit.sample.parameters.astype(float)
+        with np.errstate(over="ignore"):
+            finite = all(np.isfinite(self.model.family_.mean(p[1:])).all() for p in parameters)
+        return self.model.predictor_.restricted or not finite
+
+    def _number(self, arm: Any) -> int:
+        return 0 if arm is None else self.cohort.arms.number(arm)
+
+    def _horizons(self, horizon: Horizons) -> Array:
+        """The horizons as numbers. Those near the end of follow-up warn; those past it refuse."""
+        given = list(horizon) if np.ndim(horizon) else [horizon]  # type: ignore[arg-type]
+        if not given:
+            raise InputError("The list of horizons is empty.")
+        times = np.array([checked_horizon(time) for time in given])
+        latest, unit = times[np.isfinite(times)].max(initial=0), self.cohort.unit
+        ends = [tail.longest for tail in self.tails]
+        supported = f"The supported horizon is {self.supported_horizon:g} {unit}"
+        past = self.cohort.clock.end(latest) > self.cohort.clock.end(max(ends)) * (1 + 1e-9)
+        if past or latest > 1.05 * min(ends) + self.cohort.resolution / 2:
+            raise InputError(
+                f"Horizon {latest:g} is past the end of follow-up, {min(ends):g} {unit}. "
+                f"{supported}. Ask for that or less, or for the eventual effect."
+            )
+        if latest > self.supported_horizon * (1 + 1e-9):
+            edge = f"Few rows are followed as far as horizon {latest:g}. {supported}."
+            Doubt("horizon", edge, "Estimates beyond it are fragile.").warn()
+        return times
+
+    def _table(
+        self,
+        found: Iterator[tuple[float, dict[str, Any], Any]],
+        by: Hashable,
+        base: int | None,
+        contrast: Callable[[Any, int], dict[str, Any]],
+        always_judged: bool = False,
+    ) -> pd.DataFrame:
+        labels, rows = self.cohort.arms.labels, []
+        for order, (horizon, group, levels) in enumerate(found):
+            for arm in estimates.others(len(labels), base):
+                row = {"arm": labels[arm], "horizon": horizon, **contrast(levels, arm)}
+                if always_judged or np.isinf(horizon):
+                    row["verdict"] = follow_up.worst(
+                        self.tails[a] for a in (arm, arm if base is None else base)
+                    )
+                rows.append(((arm, order), row | group))
+        table = pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])])
+        if by is None:
+            return table
+        groups = table.pop("group")
+        table.insert(
+            1, "group" if by in ("arm", "horizon", "verdict", "rows", *COLUMNS) else by, groups
+        )
+        return table

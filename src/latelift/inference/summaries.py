@@ -1,0 +1,133 @@
+"""The arms' mean scores, overall or by group, with all that is needed for their intervals."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.parts import Parts, threads
+from latelift.errors import listing, warn
+from latelift.inference.averages import Mean, Terms, means
+from latelift.inference.estimates import Levels
+from latelift.inference.eventual import Ending
+from latelift.inference.groups import Groups
+from latelift.inference.scores import Crossfitted
+
+Group = dict[str, Any]
+"""A group's columns in a table of results; empty for the whole cohort."""
+
+Found = Iterator[tuple[float, Group, Levels]]
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    cohort: Cohort
+    parts: Parts[Crossfitted]
+    ending: Ending
+    n_jobs: int | None
+
+    def means(
+        self, columns: Callable[[Crossfitted], Array], by: Hashable, overlap: bool = False
+    ) -> list[tuple[Group, Mean]]:
+        """The mean of `columns` in each group that has rows."""
+        terms = partial(_terms, columns, overlap)
+        with threads(self.n_jobs):
+            if by is None:
+                return [({}, m) for m in means(self.parts, terms, self.cohort.clustered) if m]
+            groups = Groups.of(self.cohort, by)
+            pieces, grouped = self.parts.zip(self.cohort.tables), partial(_grouped, terms, groups)
+            found = means(pieces, grouped, self.cohort.clustered, len(groups.labels))
+        present = [(label, mean) for label, mean in zip(groups.labels, found, strict=True) if mean]
+        if lone := [label for label, mean in present if np.isnan(mean.covariance).all()]:
+            unit = "cluster" if self.cohort.clustered else "row"
+            warn(f"In {by!r}, {listing(lone)} is a single {unit}, so no interval can be given.")
+        return [({"group": label, "rows": mean.rows}, mean) for label, mean in present]
+
+    def rates(self, horizons: Array, by: Hashable, overlap: bool = False) -> Found:
+        found = self.means(partial(_rate_columns, self.ending, horizons, overlap), by, overlap)
+        for k, horizon in enumerate(horizons):
+            for group, mean in found:
+                yield float(horizon), group, self._rate_levels(mean, k, horizon)
+
+    def curve(self, horizons: Array) -> tuple[list[Levels], Array]:
+        """The levels at each horizon, and the covariance of them all, horizon by horizon."""
+        ((_, mean),) = self.means(partial(_rate_columns, self.ending, horizons, False), None)
+        size = len(horizons) * len(self.cohort.arms)
+        each = [self._rate_levels(mean, k, horizon) for k, horizon in enumerate(horizons)]
+        return each, mean.covariance[:size, :size]
+
+    def time_responded(self, horizons: Array, by: Hashable) -> Found:
+        """The mean time, up to each horizon, that is spent having responded."""
+        for horizon in horizons:
+            end = float(self.cohort.clock.end(horizon))
+            for group, mean in self.means(partial(_time_columns, self.ending, horizon), by):
+                levels = self._levels(mean, 0)
+                yield float(horizon), group, replace(levels, grain=levels.grain * end / 2)
+
+    def _levels(self, mean: Mean, block: int) -> Levels:
+        """One block of columns. An arm with no rows in the group has no level there."""
+        n_arms = len(self.cohort.arms)
+        at, squares = slice(block * n_arms, (block + 1) * n_arms), mean.value[-n_arms:]
+        present = np.where(squares > 0, 1.0, np.nan)
+        covariance = mean.covariance[at, at] * np.outer(present, present)
+        return Levels.seen(
+            mean.value[at] * present, covariance, mean.freedom, squares / mean.weight
+        )
+
+    def _rate_levels(self, mean: Mean, block: int, horizon: float) -> Levels:
+        levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)
+        if np.isfinite(horizon):
+            # Past the supported horizon, one more response would count for all who were lost.
+            hazard = ending.scorer.censoring.before(self.cohort.clock.end([horizon]))[:, 0]
+            lost = np.where(horizon > ending.horizons, np.exp(np.minimum(hazard, 10)) / 2, 1)
+            return replace(levels, grain=np.minimum(levels.grain * np.maximum(lost, 1), 0.3))
+        remainder = mean.value[-2 * n_arms : -n_arms]
+        down, up = ending.slack(remainder)
+        settled = np.array([tail.verdict == "mature" for tail in ending.tails])
+        return replace(levels, down=down, up=up, remainder=remainder, settled=settled)
+
+
+def _tilt(chunk: Crossfitted) -> Array:
+    """The overlap weight: small wherever any arm is unlikely."""
+    return 1 / (1 / np.maximum(chunk.propensity, 1e-9)).sum(axis=1)
+
+
+def _terms(columns: Callable[[Crossfitted], Array], overlap: bool, chunk: Crossfitted) -> Terms:
+    weight = chunk.rows.weight * _tilt(chunk) if overlap else chunk.rows.weight
+    return Terms(columns(chunk), weight, chunk.rows.unit)
+
+
+def _grouped(
+    terms: Callable[[Crossfitted], Terms], groups: Groups, piece: tuple[Crossfitted, pd.DataFrame]
+) -> Terms:
+    return replace(terms(piece[0]), group=groups.numbers(piece[1]))
+
+
+def _squares(ending: Ending, chunk: Crossfitted, overlap: bool = False) -> Array:
+    """Columns whose means, over the total weight, are 1 / each arm's effective rows."""
+    rows, squares = chunk.rows, np.zeros(chunk.propensity.shape)
+    weight = rows.weight * _tilt(chunk) if overlap else rows.weight
+    squares[np.arange(len(rows)), rows.arm] = weight * ending.scorer.inverse_weight(chunk) ** 2
+    return squares
+
+
+def _rate_columns(ending: Ending, horizons: Array, overlap: bool, chunk: Crossfitted) -> Array:
+    """A block of scores per horizon, then the remainders, then `_squares`."""
+    finite, blocks = np.isfinite(horizons), np.empty((len(horizons), *chunk.propensity.shape))
+    later = np.zeros(chunk.propensity.shape)
+    if finite.any():
+        blocks[finite] = ending.scorer.at(chunk, horizons[finite])[0]
+    if not finite.all():
+        later = ending.later(chunk)
+        blocks[~finite] = ending.supported(chunk)[0] + later
+    return np.hstack([*blocks, later, _squares(ending, chunk, overlap)])
+
+
+def _time_columns(ending: Ending, horizon: float, chunk: Crossfitted) -> Array:
+    since = partial(np.subtract, ending.scorer.clock.end(horizon))
+    return np.hstack([ending.scores(horizon, since, chunk).value, _squares(ending, chunk)])
