@@ -1,6 +1,7 @@
 """Train one network on a task, and decide when to stop."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -35,12 +36,14 @@ class Trainer:
 
     def __init__(self, settings: Settings, distance: str | None, task: Task) -> None:
         self.settings, self.seed = settings, task.seed
-        self.program = Program(settings, task.family, distance)
+        one_step = replace(settings, max_steps=1, patience=1, n_networks=1)  # no step reads these
+        self.program = Program(one_step, task.family, distance)
         self.examples = Examples.of(task, task.gathered())
         self.basis = task.arms.basis.astype(np.float32)
         self.groups, self.levels = balance_groups(task), starting_levels(task)
 
         n_rows = len(self.examples.arm)
+        self.effective_rows = n_rows * task.worth
         self.batch_size = settings.batch_size or n_rows
         self.round = STEPS_IN_ROUND if settings.tolerance is None else 1
         epoch = round(n_rows / (self.batch_size * STEPS_IN_ROUND))
@@ -82,10 +85,10 @@ class Trainer:
     ) -> Iterator[tuple[int, Network, Any]]:
         """After each round until `max_steps`: the steps so far, the running average, the losses."""
         rng = np.random.default_rng([self.seed % 2**63, member])
-        n_rows, n_inputs = self.examples.x.shape
+        n_inputs = self.examples.x.shape[1]
         network = start(self.settings, n_inputs, self.basis, self.levels, rng)
         memory = max(self.check, LEAST_MEMORY) if self.settings.batch_size else 1
-        numbers = np.array(penalties, np.float32), np.float32(n_rows), np.float32(memory)
+        numbers = (np.array(n, np.float32) for n in (penalties, self.effective_rows, memory))
         constants = jax.device_put(Constants(network, self.basis, self.groups, *numbers))
         rounds = self.examples.rounds(self.round, self.batch_size, rng)
         if self.settings.batch_size is None:
