@@ -56,8 +56,17 @@ def shared_scale(rng, n):
     return Case(plain(x, arm, x.x5 + arm + (1 + arm) * scale * rng.normal(size=n)), {})
 
 
+def added_noise(rng, n):
+    """One feature adds the same noise to both arms; another scales the treated arm's own"""
+    x = normals(rng, n)
+    arm = assigned(rng, 0.5 * x.x1)
+    common, own = rng.normal(size=(2, n))
+    outcome = np.exp(0.5 * x.x1) * common + np.where(arm, 1.5 * np.exp(0.4 * x.x2), 0.5) * own
+    return Case(plain(x, arm, outcome), {"x2": "spread"})
+
+
 def faint_shared_scale(rng, n):
-    """As above, too faintly to be modelled"""
+    """Confounders set the noise of both arms, too faintly to be modelled"""
     x = normals(rng, n, 0.2)
     arm = assigned(rng, 0.3 * x.sum(axis=1) - 0.5)
     scale = np.exp(2.5 / np.sqrt(n) * (x.x1 + x.x2 + x.x3))
@@ -167,6 +176,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator, int], Case]] = {
         confounders,
         shared_scale,
         faint_shared_scale,
+        added_noise,
         neighbours,
         product,
         sign_flip,

@@ -36,7 +36,9 @@ def test_finds_the_modifiers_of_the_papers_designs(design):
     assert table["p_value"].is_monotonic_increasing
 
 
-@pytest.mark.parametrize("design", ["equal_means", "sign_flip", "product", "neighbours", "stores"])
+@pytest.mark.parametrize(
+    "design", ["equal_means", "sign_flip", "added_noise", "product", "neighbours", "stores"]
+)
 def test_finds_the_true_modifier_and_its_kind(design, rng):
     case = designs.DESIGNS[design](rng, 3000)
     assert found(ll.find_modifiers(case.cohort, fdr=0.01)) == case.modifiers

@@ -34,7 +34,19 @@ def doubly_robust_tests(cohort: Cohort, effects: Effects, conditional: bool) -> 
         dependence(a.parts, effects.basis, groups, conditional=conditional, n_clusters=n_clusters)
         for a in aspects
     ]
-    p_values = np.array([e.p_value for e in evidence])
+    checks = {
+        (a.measure.kind, a.arm): e.p_value
+        for a, e in zip(aspects, evidence, strict=True)
+        if not a.measure.share
+    }
+    evidence = [e for a, e in zip(aspects, evidence, strict=True) if a.measure.share]
+    aspects = [a for a in aspects if a.measure.share]
+    p_values = np.array(
+        [
+            np.maximum(e.p_value, checks.get((a.measure.kind, a.arm), 0))
+            for a, e in zip(aspects, evidence, strict=True)
+        ]
+    )
     correlations = np.array([e.correlation for e in evidence])
     shares = np.array([a.measure.share for a in aspects])
     kinds = np.array([a.measure.kind for a in aspects])
@@ -43,9 +55,8 @@ def doubly_robust_tests(cohort: Cohort, effects: Effects, conditional: bool) -> 
         return cauchy_combination(p_values[among], shares[among] / shares[among].sum())
 
     overall = combined(shares > 0)
-    leading = np.lexsort([-correlations, np.nan_to_num(p_values, nan=1) / shares[:, None]], axis=0)[
-        0
-    ]
+    weighted = np.nan_to_num(p_values, nan=1) / shares[:, None]
+    leading = np.lexsort([-correlations, weighted], axis=0)[0]
     arms = np.array([a.arm for a in aspects])[leading]
     table = result_table(overall, kinds[leading], correlations[leading, np.arange(len(groups))])
     table["arm"] = [cohort.arms.labels[arm] for arm in arms]

@@ -23,7 +23,10 @@ class PseudoOutcome:
 
 @dataclass(frozen=True)
 class Measure:
-    """What a pseudo-outcome compares, and its share of the evidence about a feature."""
+    """What a pseudo-outcome compares, and its share of the evidence about a feature.
+
+    A measure with no share is a check: the others of its kind count only as far as it agrees.
+    """
 
     kind: str
     name: str
