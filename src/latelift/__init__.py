@@ -12,29 +12,62 @@ from latelift.version import __version__
 if TYPE_CHECKING:
     from latelift import simulate
     from latelift.cohort import Cohort
-    from latelift.inference import Analysis, analyze
+    from latelift.inference import Analysis, analyze, replay
+    from latelift.learners.additive import Additive
+    from latelift.learners.boosted import Boosted
+    from latelift.learners.neural import CFRDF, TDF
+    from latelift.learners.stack import Stack
+    from latelift.loading import load
     from latelift.model import DelayedUplift
     from latelift.modifiers import find_modifiers, modifier_profiles
+    from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
+    from latelift.response.kernel import Kernel
 
 _HOMES = {
     "Analysis": "inference",
     "Cohort": "cohort",
     "analyze": "inference",
+    "replay": "inference",
+    "load": "loading",
+    "Additive": "learners.additive",
+    "Boosted": "learners.boosted",
+    "Stack": "learners.stack",
+    "CFRDF": "learners.neural",
+    "TDF": "learners.neural",
+    "Family": "response.families",
+    "Exponential": "response.families",
+    "LogLogistic": "response.families",
+    "LogNormal": "response.families",
+    "Weibull": "response.families",
+    "Kernel": "response.kernel",
     "DelayedUplift": "model",
     "find_modifiers": "modifiers",
     "modifier_profiles": "modifiers",
 }
 
 __all__ = [
+    "CFRDF",
+    "TDF",
+    "Additive",
     "Analysis",
+    "Boosted",
     "Cohort",
-    "analyze",
     "DelayedUplift",
+    "Exponential",
+    "Family",
     "InputError",
+    "Kernel",
     "LateliftWarning",
+    "LogLogistic",
+    "LogNormal",
+    "Stack",
+    "Weibull",
     "__version__",
+    "analyze",
     "find_modifiers",
+    "load",
     "modifier_profiles",
+    "replay",
     "simulate",
 ]
 

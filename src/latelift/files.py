@@ -3,6 +3,7 @@
 import gzip
 import re
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -40,6 +41,26 @@ def atomic(path: FilePath) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def atomic_folder(path: FilePath, pattern: str) -> Iterator[Path]:
+    """Like `atomic`, for a folder. It replaces only one whose files all match `pattern`."""
+    target = Path(path).expanduser().resolve()
+    new, old = (target.parent / f".{secrets.token_hex(4)}-{target.name[-50:]}" for _ in range(2))
+    try:
+        if target.exists() and not all(f.match(pattern) and f.is_file() for f in target.iterdir()):
+            raise InputError(f"Cannot write {path}: it holds other files. Name a new folder.")
+        new.mkdir(parents=True)
+        yield new
+        if target.exists():
+            target.rename(old)
+        new.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(new, ignore_errors=True)
 
 
 def refuse_overwrite(output: FilePath, inputs: Iterable[FilePath]) -> None:

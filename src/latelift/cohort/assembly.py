@@ -16,7 +16,7 @@ from latelift.cohort.binding import Bound, bind, propensities
 from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.faults import Fault, merged
-from latelift.cohort.parts import LocalParts, Parts, in_threads, slices
+from latelift.cohort.parts import Parts, in_threads
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.errors import Doubt, InputError, listing
@@ -57,7 +57,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
         for name in roles.features:
             if name not in roles.categorical:  # so that a refusal counts every row, in order
                 values.is_numeric(whole.table[name])
-        bound = LocalParts([whole.take(rows) for rows in slices(len(whole.time))])
+    bound = bound.chunked([tally.strata.total() for tally in tallies], Bound.take)
 
     sample = _joined(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
     _refuse_repeated_ids(sample, roles)

@@ -168,6 +168,12 @@ class Cohort:
             }
         )
 
+    def delay_blind(self) -> pd.DataFrame:
+        """What a plain count says: each arm's share that has responded, less the control's."""
+        table = self.summary[["arm", "share_responded"]]
+        shares = table["share_responded"]
+        return table.assign(estimate=shares - shares.iloc[0]).iloc[1:].reset_index(drop=True)
+
     @cached_property
     def calendar(self) -> tuple[pd.Timestamp, pd.Timestamp] | None:
         """The first start and the last cut-off, where the cohort has timestamps."""

@@ -49,6 +49,16 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         _THREADS.reset(token)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a worker of a cluster, which has its own threads."""
+    token = _THREADS.set(1)
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
+
+
 def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """`function` of each item, in order. Calls nested inside it stay on their own thread."""
     workers = min(thread_count(), len(items))
@@ -85,6 +95,10 @@ class Parts(ABC, Generic[T]):
         """One of `values` for each piece, held where `zip` can pair them."""
 
     @abstractmethod
+    def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "Parts[T]":
+        """Pieces of these `lengths`, cut by `take` into chunks of a size that is safe to work on."""
+
+    @abstractmethod
     def gather(self, function: Callable[[T], U]) -> list[U]:
         """`function` of each piece, brought to this process. Keep the results small."""
 
@@ -116,6 +130,10 @@ class LocalParts(Parts[T]):
     def beside(self, values: Sequence[U]) -> "LocalParts[U]":
         return LocalParts(values)
 
+    def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "LocalParts[T]":
+        pieces = zip(self.pieces, lengths, strict=True)
+        return LocalParts([take(piece, rows) for piece, n in pieces for rows in slices(n)])
+
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return in_threads(function, self.pieces)
 
@@ -133,6 +151,6 @@ def gathered(parts: Parts[T], join: Callable[[list[T]], U]) -> U:
     return join(parts.gather(lambda piece: piece))
 
 
-def slices(n_rows: int) -> list[slice]:
+def slices(n_rows: int, size: int = CHUNK_ROWS) -> list[slice]:
     """The chunks of a table of `n_rows`; an empty table has one."""
-    return [slice(start, start + CHUNK_ROWS) for start in range(0, max(n_rows, 1), CHUNK_ROWS)]
+    return [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]

@@ -11,7 +11,7 @@ from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.parts import Parts, threads
 from latelift.errors import Doubt, InputError, checked_level
-from latelift.inference import diagnostics, estimates, fit_checks
+from latelift.inference import diagnostics, estimates, fit_checks, forecast, sensitivity
 from latelift.inference.crossfit import Crossfit, crossfit
 from latelift.inference.delay import DelayContrasts
 from latelift.inference.estimates import COLUMNS, Levels
@@ -87,7 +87,7 @@ class Analysis:
         rate. The rate's interval reaches down to what has been seen."""
         table = self.model.follow_up_.join(self.rates()[["estimate", "lower", "upper"]])
         table.insert(3, "seen", (table["estimate"] - self.ending.remainder).clip(0, 1))
-        return table
+        return table.assign(wait=forecast.waits(self.crossfit, self.ending))
 
     def ate(
         self,
@@ -168,18 +168,15 @@ class Analysis:
         and the table's `horizon` says so.
         """
         base, level = self._number(reference), checked_level(level)
-        (limit,) = self._horizons(horizon)
-        if np.isinf(limit) and self._mean_is_infinite:
-            limit = self.supported_horizon
-        contrasts = DelayContrasts(self.ending, base, limit)
-        found = [
-            (limit, group, mean) for group, mean in self._summaries.means(contrasts.columns, by)
-        ]
+        contrasts = self._delay_contrasts(base, horizon)
+        found = self._summaries.means(contrasts.columns, by)
 
         def contrast(mean: Any, arm: int) -> dict[str, Any]:
             return contrasts.levels(mean, arm).difference(1, 0, level)
 
-        return self._table(iter(found), by, base, contrast, always_judged=True)
+        return self._table(
+            ((contrasts.limit, *f) for f in found), by, base, contrast, always_judged=True
+        )
 
     def curve(
         self, horizons: Horizons = None, *, reference: Any = None, level: float = 0.95
@@ -211,9 +208,54 @@ class Analysis:
 
     def grid(self, n_points: int = CURVE_POINTS) -> Array:
         """Evenly spaced horizons, on the recorded steps, up to the supported one."""
-        last, step = self.supported_horizon, self.cohort.resolution
-        times = np.linspace(0, last, n_points + 1)[1:]
-        return np.unique(np.minimum(np.round(times / step) * step, last) if step else times)
+        return self._on_steps(np.linspace(0, self.supported_horizon, n_points + 1)[1:])
+
+    def response_curves(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
+        seen = self.rates(self.grid(), level=level).drop(columns="std_error")
+        last = seen[seen["horizon"] == seen["horizon"].max()]
+        ahead = forecast.extrapolated(self.crossfit, self.ending, last, self.rates(level=level))
+        both = [seen.assign(extrapolated=False), ahead.assign(extrapolated=True)]
+        return pd.concat(both, ignore_index=True)
+
+    def forecast(self, after: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
+        """How many of each arm's silent rows will respond within each wait `after` the cut-off.
+
+        By default the waits double up to the supported horizon, and end with "ever". Where the
+        cohort has timestamps, each has its `date`.
+        """
+        given = [*self._on_steps(self.supported_horizon / np.array([8, 4, 2, 1])), None]
+        waits = _numbers(given if after is None else after)
+        anchor, level = self.model.predictor_.anchor, checked_level(level)
+        with threads(self.model.n_jobs):
+            return forecast.to_come(self.cohort, self.crossfit, self.ending, anchor, waits, level)
+
+    def sensitivity(self, horizon: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
+        """How strong a hidden confounder would have to be to erase each effect, as E-values."""
+        return sensitivity.confounding(self.lift(horizon, level=level))
+
+    def delay_sensitivity(
+        self,
+        *,
+        ratios: Sequence[float] = (0.5, 1.0, 2.0),
+        defiers: Sequence[float] = (0.0, 0.1),
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The delay effect if principal ignorability or monotonicity fails.
+
+        People who respond under one arm only take `ratio` times as long as the others. A share
+        `defiers` of those counted as responding either way are in truth moved one way or the other.
+        """
+        contrasts, level = self._delay_contrasts(0, None), checked_level(level)
+        ((_, mean),) = self._summaries.means(contrasts.columns, None)
+        rates, rows = self.follow_up["estimate"].to_numpy(), []
+        for arm, label in enumerate(self.cohort.arms.labels[1:], 1):
+            always = contrasts.either(mean, arm) / np.maximum(rates[[0, arm]], 1e-12)
+            found = sensitivity.principal_strata(
+                contrasts.levels(mean, arm), always, ratios, defiers, level
+            )
+            rows += [{"arm": label, **row, "verdict": self.verdict(label)} for row in found]
+        return pd.DataFrame(rows)
 
     @cached_property
     def balance(self) -> pd.DataFrame:
@@ -251,6 +293,12 @@ class Analysis:
         shown = {title: table for title, table in tables.items() if len(table)}
         return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
 
+    def _delay_contrasts(self, base: int, horizon: float | None) -> DelayContrasts:
+        (limit,) = self._horizons(horizon)
+        if np.isinf(limit) and self._mean_is_infinite:
+            limit = self.supported_horizon
+        return DelayContrasts(self.ending, base, limit)
+
     @cached_property
     def _mean_is_infinite(self) -> bool:
         parameters = self.crossfit.sample.parameters.astype(float)
@@ -258,15 +306,17 @@ class Analysis:
             finite = all(np.isfinite(self.model.family_.mean(p[1:])).all() for p in parameters)
         return self.model.predictor_.restricted or not finite
 
+    def _on_steps(self, times: Array) -> Array:
+        step = self.cohort.resolution
+        stepped = np.round(times / step) * step if step else times
+        return np.unique(np.minimum(stepped, self.supported_horizon))
+
     def _number(self, arm: Any) -> int:
         return 0 if arm is None else self.cohort.arms.number(arm)
 
     def _horizons(self, horizon: Horizons) -> Array:
         """The horizons as numbers. Those near the end of follow-up warn; those past it refuse."""
-        given = list(horizon) if np.ndim(horizon) else [horizon]  # type: ignore[arg-type]
-        if not given:
-            raise InputError("The list of horizons is empty.")
-        times = np.array([checked_horizon(time) for time in given])
+        times = _numbers(horizon)
         latest, unit = times[np.isfinite(times)].max(initial=0), self.cohort.unit
         ends = [tail.longest for tail in self.tails]
         supported = f"The supported horizon is {self.supported_horizon:g} {unit}"
@@ -306,3 +356,10 @@ class Analysis:
             1, "group" if by in ("arm", "horizon", "verdict", "rows", *COLUMNS) else by, groups
         )
         return table
+
+
+def _numbers(horizons: Horizons) -> Array:
+    given: Any = horizons if np.ndim(np.array(horizons, object)) else [horizons]
+    if not len(given):
+        raise InputError("The list of horizons is empty.")
+    return np.array([checked_horizon(time) for time in given])

@@ -1,4 +1,4 @@
-"""Fit the response, propensity and censoring models on shared folds, and score what they predict."""
+"""Fit the response, propensity and censoring models on shared folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

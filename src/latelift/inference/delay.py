@@ -71,6 +71,10 @@ class DelayContrasts:
             blocks += [scored, total, share * later[:, pair], share * overrun[:, pair]]
         return np.hstack(blocks)
 
+    def either(self, mean: Mean, arm: int) -> float:
+        """The share who respond under both the arm and the reference."""
+        return float(mean.value[WIDTH * arm])
+
     def levels(self, mean: Mean, arm: int) -> Levels:
         """The reference's and the arm's mean delay, among those who respond under both."""
         at, pair = slice(WIDTH * arm, WIDTH * arm + 3), [self.reference, arm]

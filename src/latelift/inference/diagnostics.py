@@ -90,7 +90,7 @@ def _size(cohort: Cohort) -> Iterator[Check]:
     yield Check.of("size", short.any(), least["responses"], message, remedy)
     if cohort.clustered:
         count = len(np.unique(cohort.sample.unit))
-        message = f"There are {'' if len(cohort.sample) == len(cohort) else 'at least '}{count:,} clusters."
+        message = f"There are {'at least ' * (len(cohort.sample) < len(cohort))}{count:,} clusters."
         remedy = "Intervals from so few are rough, and one cluster gives none. Gather more."
         yield Check.of("clusters", count < FEWEST_CLUSTERS, count, message, remedy)
 

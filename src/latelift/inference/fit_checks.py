@@ -36,7 +36,7 @@ def curves(cohort: Cohort, fitted: Crossfit, horizon: float) -> pd.DataFrame:
 
 
 def calibration(fitted: Crossfit, horizon: float) -> pd.DataFrame:
-    """The `predicted` and `observed` rate by `horizon` in the arm received, by fifth of the former."""
+    """The `predicted` and `observed` rate by `horizon` in the arm received, by fifths."""
     chunk, rows = fitted.sample, fitted.sample.rows
     own = (0, np.arange(len(rows)), rows.arm)
     value, predicted = (array[own] for array in fitted.scorer.at(chunk, np.array([horizon])))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,5 +67,5 @@ def _quartiles(cohort: Cohort, column: Hashable) -> Groups:
         lambda piece: values.numbers(piece[1][column])[piece[0].key % step == 0]
     )
     cuts = np.unique(np.nanquantile(np.concatenate(picked), [0.25, 0.5, 0.75], method="lower"))
-    middle = [f"{low:.6g} to {high:.6g}" for low, high in zip(cuts, cuts[1:], strict=False)]
+    middle = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(cuts)]
     return Groups(column, [f"up to {cuts[0]:.6g}", *middle, f"over {cuts[-1]:.6g}", MISSING], cuts)

@@ -10,7 +10,7 @@ from latelift.cohort.arms import Arms
 from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.parts import Parts, gathered
-from latelift.cohort.rows import Rows
+from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.response.families import Family, Weibull
 
 LARGE = 200_000  # rows from which three folds lose nothing against five
@@ -67,6 +67,14 @@ class Task:
     def only(self, fold: int) -> "Task":
         n_folds, seed = self.n_folds, self.seed
         return self._where(lambda rows: rows.fold(n_folds, seed) == fold, 1 / n_folds)
+
+    def thinned(self, most: int) -> "Task":
+        """About `most` of the rows, picked by their hash, or all if there are no more."""
+        share, seed = most / self.size, self.seed + 1
+        if share >= 1:
+            return self
+        thin = self._where(lambda rows: uniform(scramble(rows.key, seed)) < share, share)
+        return replace(thin, anchor=self.anchor)
 
     def _where(self, chosen: Callable[[Rows], Array], share: float) -> "Task":
         parts = self.parts.map(lambda rows: rows.take(chosen(rows)))

@@ -19,6 +19,7 @@ from latelift.response.likelihood import log_likelihood_gradient
 PATIENCE = 1.2  # how long to go on without a gain, in rounds times the learning rate
 LEAST_GAIN = 2.0  # in held-out log likelihood; a smaller one arises by chance
 ROUNDS_PER_STAGE = 10
+MOST_ROWS = 1_000_000  # trees are grown on a sample of a larger table; the additive fit sees it all
 Forests = list[tuple[int, str]]
 
 
@@ -56,7 +57,9 @@ def grow(task: Task, growth: Growth, validation: Task | None = None) -> tuple[Fo
     if not growth.rounds or not task.encoding.features:
         return [], 0
     grower = _grow_on_cluster if task.parts.distributed else _grow_here
-    return grower(task, growth, validation)
+    return grower(
+        task.thinned(MOST_ROWS), growth, validation and validation.thinned(MOST_ROWS // 4)
+    )
 
 
 def categories(encoding: Encoding) -> list[int]:
@@ -160,14 +163,13 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> tup
     """LightGBM's Dask models take least squares, so each stage fits one Newton approximation."""
     from latelift.learners.cluster_trees import Stages
 
-    stages = Stages(task, validation, growth.options(task.seed), categories(task.encoding))
     judge = partial(_judged, task.family, task.clock, task.worth)
-    inputs = partial(tree_inputs, task.encoding)
-    stop = Stop(stages.held_out_value(judge), growth)
+    stages = Stages(task, validation, judge, partial(tree_inputs, task.encoding))
+    stop, options = Stop(stages.held_out_value(), growth), growth.options(task.seed)
     forests: Forests = []
     for done in range(ROUNDS_PER_STAGE, growth.rounds + ROUNDS_PER_STAGE, ROUNDS_PER_STAGE):
-        forests += stages.advance(judge, inputs, ROUNDS_PER_STAGE)
-        if validation is not None and stop.after(done, stages.held_out_value(judge)):
+        forests += stages.advance(options, categories(task.encoding), ROUNDS_PER_STAGE)
+        if validation is not None and stop.after(done, stages.held_out_value()):
             break
     rounds = growth.rounds if validation is None else stop.kept
     return forests[: 2 * -(-rounds // ROUNDS_PER_STAGE)], rounds

@@ -99,5 +99,23 @@ def pending(model: Predictor, cohort: Cohort) -> Any:
     return cohort.parts.zip(cohort.tables).frame(chances)
 
 
+def dose_curve(model: Predictor, cohort: Cohort, doses: Any, horizon: float) -> pd.DataFrame:
+    def totals(piece: tuple[Rows, pd.DataFrame]) -> Array:
+        weight, codes, found = piece[0].weight, model.encoding.encode(piece[1]), []
+        for dose in (model.arms.control, *doses):
+            parameters = model.parameters(codes, dose)
+            responders = weight * model.rate(parameters, np.inf)
+            waited = responders @ model.mean_delay(parameters)
+            found.append([weight @ model.rate(parameters, horizon), waited, responders.sum()])
+        return np.array(found)
+
+    responded, waited, responders = cohort.parts.zip(cohort.tables).sum(totals).T
+    rates, delays = responded / len(cohort), waited / responders
+    columns = {"dose": doses, "horizon": horizon, "rate": rates[1:], "effect": rates[1:] - rates[0]}
+    return pd.DataFrame(
+        columns | {"delay": delays[1:], "verdict": model.verdict(model.arms.control)}
+    )
+
+
 def _pair(model: Predictor, arm: Any, codes: Array) -> list[Array]:
     return [model.parameters(codes, a) for a in (model.arms.control, arm)]

@@ -163,6 +163,22 @@ class DelayedUplift(BaseEstimator):
         by = np.inf if horizon is None else self._horizon(horizon, model.arms.control, *arms)
         return self._table(X, answers.everything, arms, by, checked_level(level))
 
+    def dose_curve(
+        self, cohort: Cohort, *, doses: Sequence[float] | None = None, horizon: float | None = None
+    ) -> pd.DataFrame:
+        """The cohort's average `rate`, `effect` and mean `delay` at each dose, by the model.
+
+        These rest on the model alone. `effect_interval` gives limits for a person.
+        """
+        model, by = self._fitted(), checked_horizon(horizon)
+        if not model.arms.continuous or not isinstance(cohort, Cohort):
+            raise InputError("dose_curve needs a model fitted with dose=, and a Cohort.")
+        levels = (
+            np.linspace(model.arms.labels[0], model.arms.labels[-1], 11) if doses is None else doses
+        )
+        with threads(self.n_jobs):
+            return answers.dose_curve(model, cohort, levels, by)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write one versioned file, atomically. It holds no code and no rows."""
         settings, arrays = saving.pack(self._fitted())

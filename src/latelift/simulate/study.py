@@ -1,6 +1,6 @@
 """A simulated study, and the truth that it was drawn from."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -97,6 +97,22 @@ class Study:
     @property
     def X(self) -> pd.DataFrame:
         return self.frame[list(self.roles["features"])]
+
+    def true_averages(self, horizons: Sequence[float] = ()) -> pd.DataFrame:
+        """Each arm's true effect over these rows, by horizon and eventually, and on the delay."""
+        rows = [
+            {
+                "arm": arm,
+                "horizon": horizon,
+                "effect": self.truth.effect(self.X, arm=arm, horizon=horizon).mean(),
+                "delay_effect": self.truth.delay_ate(self.X, arm=arm)
+                if np.isinf(horizon)
+                else np.nan,
+            }
+            for arm in list(self.truth.arms)[1:]
+            for horizon in (*horizons, np.inf)
+        ]
+        return pd.DataFrame(rows)
 
     def split(self, n_test: int) -> tuple["Study", "Study"]:
         """The first rows for training, and the last `n_test` for testing."""

@@ -1,0 +1,47 @@
+"""The command line. Commands import the library only when they run, so help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from latelift.cli import analyze, demo, fit, predict, replay
+from latelift.cli.console import reporting_warnings
+from latelift.errors import InputError
+from latelift.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo.demo, analyze.analyze, fit.fit, predict.predict, replay.replay):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"latelift {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Treatment effects when responses come late: how many more, how much sooner, for whom."""
+
+
+def main() -> None:
+    """Bad input exits with 2 and a message."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with reporting_warnings():
+            app(prog_name="latelift")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

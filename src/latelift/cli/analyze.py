@@ -1,0 +1,79 @@
+"""latelift analyze."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from latelift.cli import console
+from latelift.cli.options import Fitting, Json, Level, command, names
+from latelift.cli.tables import Columns, Source
+from latelift.errors import LateliftWarning, checked_level
+
+if TYPE_CHECKING:
+    from latelift.findings import Findings
+    from latelift.inference import Analysis
+
+Out = Annotated[
+    Path | None, Option(help="A folder for the report, the results, predictions and the model.")
+]
+
+
+@command
+def analyze(
+    columns: Columns,
+    source: Source,
+    fitting: Fitting,
+    horizon: Annotated[
+        list[float] | None, Option(help="A time by which to count responses. Repeatable.")
+    ] = None,
+    by: Annotated[list[str] | None, Option(help="Columns to give effects by.")] = None,
+    level: Level = 0.95,
+    replay: Annotated[
+        bool | None, Option(help="Replay earlier cut-offs. Default: up to 300,000 rows.")
+    ] = None,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Say how many more respond, how much sooner, and for whom."""
+    from latelift import findings, inference
+    from latelift.cli.outputs import check_folder
+
+    checked_level(level)
+    if out is not None:
+        check_folder(out, source.paths)
+    with console.progress() as step, warnings.catch_warnings():
+        if not json:
+            warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
+        step("Reading the table")
+        with columns.cohort(source, names(by)) as cohort:
+            step(f"Fitting {len(cohort):,} rows")
+            analysis = inference.analyze(cohort, **fitting.options)
+            options = {"horizons": horizon or (), "by": names(by), "level": level, "replay": replay}
+            found = findings.gather(analysis, progress=step, **options)  # type: ignore[arg-type]
+            written = write(out, analysis, found, step)
+    present(found, written, json)
+
+
+def write(
+    out: Path | None, analysis: "Analysis", found: "Findings", step: Callable[[str], None]
+) -> list[Path]:
+    from latelift.cli.outputs import write_analysis
+
+    if out is None:
+        return []
+    step("Writing the files")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LateliftWarning)  # the findings have them already
+        return write_analysis(out, analysis, found)
+
+
+def present(found: "Findings", written: list[Path], json: bool) -> None:
+    from latelift.report.text import summary
+
+    console.show(found, json, lambda: summary(found))
+    if written:
+        print("\nWrote " + ", ".join(map(str, written)), file=sys.stderr)

@@ -1,0 +1,33 @@
+"""latelift fit."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from latelift.cli import console
+from latelift.cli.options import Fitting, Json, command
+from latelift.cli.tables import Columns, Source
+
+
+@command
+def fit(
+    columns: Columns,
+    source: Source,
+    fitting: Fitting,
+    out: Annotated[Path, Option(help="The model file to write.")],
+    json: Json = False,
+) -> None:
+    """Fit and save the model alone, for arms or for a dose."""
+    from latelift.files import refuse_overwrite
+    from latelift.model import DelayedUplift
+
+    refuse_overwrite(out, source.paths)
+    with console.progress() as step:
+        step("Reading the table")
+        with columns.cohort(source) as cohort:
+            step(f"Fitting {len(cohort):,} rows")
+            model = DelayedUplift(**fitting.options).fit(cohort)
+            model.save(out)
+            result = model.dose_curve(cohort) if cohort.arms.continuous else model.follow_up_
+    console.show(result, json)

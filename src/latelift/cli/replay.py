@@ -1,0 +1,35 @@
+"""latelift replay."""
+
+from typing import Annotated
+
+from typer import Option
+
+from latelift.cli import console
+from latelift.cli.options import Fitting, Horizon, Json, command, names
+from latelift.cli.tables import Columns, Source
+
+
+@command
+def replay(
+    columns: Columns,
+    source: Source,
+    fitting: Fitting,
+    cutoffs: Annotated[
+        list[str] | None,
+        Option(help="Earlier times, with commas; with durations, lengths of follow-up."),
+    ] = None,
+    horizon: Horizon = None,
+    json: Json = False,
+) -> None:
+    """Show what would have been said at earlier cut-offs, and what happened."""
+    from latelift import inference
+    from latelift.report import text
+
+    with console.progress() as step:
+        step("Reading the table")
+        with columns.cohort(source) as cohort:
+            step(f"Analysing {len(cohort):,} rows at each cut-off")
+            said = inference.replay(
+                cohort, cutoffs=names(cutoffs) or None, horizon=horizon, **fitting.options
+            )
+    console.show(said, json, lambda: text.replay(said))

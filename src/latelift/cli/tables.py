@@ -1,0 +1,106 @@
+"""The options that say where a table is, how to read it, and what its columns mean."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from latelift.cli.options import by_arm, names
+from latelift.errors import require_extra
+
+if TYPE_CHECKING:
+    from latelift.cohort import Cohort
+
+Names = list[str] | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and how to read it."""
+
+    file: Annotated[
+        str, Argument(help="CSV, TSV, xlsx or Parquet; or a folder or pattern of Parquet files.")
+    ]
+    encoding: Annotated[str, Option(help="The text's encoding, such as cp1252.")] = "utf-8"
+    sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, where it is unclear.")] = None
+    scheduler: Annotated[
+        str | None, Option(help="Run on Dask: a scheduler's address, or 'local' to start workers.")
+    ] = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """What must never be overwritten."""
+        from latelift.cohort.reading import parquet_files
+
+        return [Path(self.file)] if Path(self.file).is_file() else [*parquet_files(self.file)]
+
+    @contextmanager
+    def frame(self, wanted: Sequence[str]) -> Iterator[Any]:
+        """The table: in memory, or with a scheduler as a Dask frame, while the cluster is open."""
+        if self.scheduler is None:
+            from latelift.cohort.reading import read_table
+
+            options = {"encoding": self.encoding, "sheet": self.sheet, "decimal": self.decimal}
+            yield read_table(self.file, wanted=wanted, **options)  # type: ignore[arg-type]
+            return
+        require_extra("dask", "distributed", "--scheduler")
+        from latelift.cohort.distributed import cluster, read_parquet
+
+        with cluster(self.scheduler):
+            yield read_parquet(self.file)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The roles of a table's columns, as in `Cohort.from_frame`."""
+
+    treatment: Annotated[str | None, Option(help="The column of arms.")] = None
+    control: Annotated[str | None, Option(help="The arm to compare with.")] = None
+    features: Annotated[
+        Names, Option(help="Columns known before treatment: names or patterns, with commas.")
+    ] = None
+    start: Annotated[str | None, Option(help="The column of start times.")] = None
+    response: Annotated[str | None, Option(help="The column of response times; empty if none.")] = (
+        None
+    )
+    cutoff: Annotated[str | None, Option(help="The time, or column, at which records end.")] = None
+    unit: Annotated[str, Option(help="The unit of time, from seconds to years.")] = "days"
+    duration: Annotated[str | None, Option(help="Instead of times: the time followed.")] = None
+    event: Annotated[str | None, Option(help="Whether that time ended in a response.")] = None
+    outcome: Annotated[str | None, Option(help="For modifiers: a number known at once.")] = None
+    dose: Annotated[str | None, Option(help="For fit: the column of amounts given.")] = None
+    weight: Annotated[str | None, Option(help="The column of sampling weights.")] = None
+    cluster: Annotated[str | None, Option(help="The column of clusters.")] = None
+    propensity: Annotated[
+        Names, Option(help="Known chances of assignment: ARM=NUMBER or ARM=COLUMN, with commas.")
+    ] = None
+    id: Annotated[str | None, Option(help="The column of row keys.")] = None
+    keep: Annotated[Names, Option(help="Other columns to group by and to copy out.")] = None
+    desirable: Annotated[
+        bool,
+        Option("--desirable/--undesirable", " /--no-desirable", help="Whether a response is good."),
+    ] = True
+    resolution: Annotated[float | None, Option(help="The step in which times are recorded.")] = None
+    invalid: Annotated[str, Option(help="raise, or drop to leave impossible rows out.")] = "raise"
+    categorical: Annotated[Names, Option(help="Features to read as categories.")] = None
+    dayfirst: Annotated[
+        bool | None, Option("--dayfirst/--monthfirst", help="How to read 03/04/2026.")
+    ] = None
+
+    @contextmanager
+    def cohort(self, source: Source, also_keep: Sequence[str] = ()) -> Iterator["Cohort"]:
+        """The cohort, which on Dask is usable only within the block."""
+        from latelift.cohort import Cohort
+        from latelift.cohort.roles import Roles
+
+        roles: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        roles |= {name: names(roles[name]) for name in ("features", "keep", "categorical")}
+        roles["propensity"] = by_arm(self.propensity, "propensity") or None
+        with source.frame([*Roles(**roles).wanted(), *also_keep]) as frame:
+            features = Roles(**roles).resolved(list(frame.columns))[0].features
+            roles["keep"] += [name for name in also_keep if name not in features]
+            yield Cohort.from_frame(frame, **roles)

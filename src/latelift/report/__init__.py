@@ -1,0 +1,1 @@
+"""Findings as words, text, JSON and HTML. Nothing here computes a statistic."""

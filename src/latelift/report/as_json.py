@@ -1,0 +1,33 @@
+"""Results as strict JSON. A missing number is null, and an eventual horizon is "inf"."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def dumps(result: Any) -> str:
+    """A table becomes a list of records, and a dataclass an object."""
+    return json.dumps(_plain(result), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return _plain(value.to_dict("records"))
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if pd.isna(value):
+        return None
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and np.isinf(value):
+        return str(value)
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat()
+    return value if isinstance(value, bool | int | float | str) else str(value)

@@ -1,0 +1,47 @@
+"""Numbers as people read them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+UNKNOWN = "n/a"
+
+
+def amount(value: float, *, signed: bool = False) -> str:
+    """Three significant digits, or every digit of a larger whole part."""
+    if np.isnan(value):
+        return UNKNOWN
+    sign = "+" if signed and value else ""
+    return f"{value:{sign},.0f}" if abs(value) >= 99.95 else f"{value:{sign}.3g}"
+
+
+def points(value: float, *, signed: bool = True) -> str:
+    """A difference in rates, in percentage points. Small ones keep two significant digits."""
+    if np.isnan(value):
+        return UNKNOWN
+    sign = "+" if signed else ""
+    return f"{100 * value:{sign}.{1 if abs(value) >= 0.00995 or not value else 2}f}"
+
+
+def percent(value: float) -> str:
+    return UNKNOWN if np.isnan(value) else f"{points(value, signed=False)}%"
+
+
+def span(time: float, unit: str) -> str:
+    """A time with its unit: "1 day", "30 days"."""
+    text = f"{time:,.0f}" if abs(time) >= 1000 else f"{time:.4g}"
+    return f"{text} {unit.removesuffix('s') if text == '1' else unit}"
+
+
+def when(horizon: float, unit: str) -> str:
+    return "in the end" if np.isinf(horizon) else f"within {span(horizon, unit)}"
+
+
+def signed_amount(value: float) -> str:
+    return amount(value, signed=True)
+
+
+def limits(row: Mapping[str, Any], shown: Any = points) -> str:
+    """The interval of a row of estimates."""
+    return UNKNOWN if np.isnan(row["lower"]) else f"{shown(row['lower'])} to {shown(row['upper'])}"
