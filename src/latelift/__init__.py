@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from latelift.loading import load
     from latelift.model import DelayedUplift
     from latelift.modifiers import find_modifiers, modifier_profiles
+    from latelift.policy import Evaluation, Policy, evaluate, learn_policy
     from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
     from latelift.response.kernel import Kernel
 
@@ -43,6 +44,10 @@ _HOMES = {
     "DelayedUplift": "model",
     "find_modifiers": "modifiers",
     "modifier_profiles": "modifiers",
+    "Evaluation": "policy",
+    "Policy": "policy",
+    "evaluate": "policy",
+    "learn_policy": "policy",
 }
 
 __all__ = [
@@ -53,6 +58,7 @@ __all__ = [
     "Boosted",
     "Cohort",
     "DelayedUplift",
+    "Evaluation",
     "Exponential",
     "Family",
     "InputError",
@@ -60,11 +66,14 @@ __all__ = [
     "LateliftWarning",
     "LogLogistic",
     "LogNormal",
+    "Policy",
     "Stack",
     "Weibull",
     "__version__",
     "analyze",
+    "evaluate",
     "find_modifiers",
+    "learn_policy",
     "load",
     "modifier_profiles",
     "replay",

@@ -1,0 +1,82 @@
+"""Sums of each row's gains over the bins of one feature or two, fold by fold.
+
+They are all that a tree search reads, and the same sums serve every fold's tree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort.encoding import Encoding, Feature
+from latelift.cohort.parts import Parts
+from latelift.policy.tree import Path
+
+N_BINS = 40
+WEIGHT, VARIANCE, GAINS = 0, 1, slice(2, None)
+Axes = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    """`channels` (1 + n_arms, n): each row's weight, its noise, and each treated arm's gain."""
+
+    codes: Array
+    fold: Array
+    channels: Array
+
+    @staticmethod
+    def of(codes: Array, fold: Array, weight: Array, net: Array) -> "Gains":
+        gains = (net[:, 1:] - net[:, :1]).T * weight
+        return Gains(codes, fold, np.vstack([weight, np.mean(gains**2, axis=0), gains]))
+
+
+class Histograms:
+    """`bins[j]` gives the bin of each of feature j's codes. Missing values have bin 0."""
+
+    def __init__(self, parts: Parts[Gains], encoding: Encoding, n_folds: int) -> None:
+        self.parts, self.features, self.n_folds = parts.kept(), encoding.features, n_folds
+        self.bins = [_bins(feature) for feature in encoding.features]
+        self._known: dict[tuple[Path, Axes], Array] = {}
+
+    def sums(self, path: Path, wanted: Sequence[Axes], without: int | None) -> list[Array]:
+        """(n_channels, *bins) for each set of features, over a node's rows outside one fold."""
+        if new := [axes for axes in wanted if (path, axes) not in self._known]:
+            found = self.parts.sum(partial(_sums, self.bins, self.n_folds, path, new))
+            self._known |= {(path, axes): table for axes, table in zip(new, found, strict=True)}
+        kept = np.arange(self.n_folds) != without
+        return [self._known[path, axes][:, kept].sum(axis=1) for axes in wanted]
+
+
+def _bins(feature: Feature) -> Array:
+    """Numbers in bins of equal share. Past the commonest levels, the rest share a bin."""
+    present = feature.shares[1:]
+    if len(present) <= N_BINS:
+        return np.arange(feature.size)
+    if feature.categorical:
+        places = np.minimum(np.argsort(np.argsort(-present, kind="stable")), N_BINS - 1)
+    else:
+        places = np.floor((np.cumsum(present) - present / 2) / present.sum() * N_BINS)
+    return np.append(0, np.unique(places, return_inverse=True)[1] + 1)
+
+
+def _sums(
+    bins: Sequence[Array], n_folds: int, path: Path, wanted: Sequence[Axes], chunk: Gains
+) -> tuple[Array, ...]:
+    codes, fold, channels = chunk.codes, chunk.fold.astype(np.intp), chunk.channels
+    for split, side in path:
+        at = split.goes_left(codes) == side
+        codes, fold, channels = codes[at], fold[at], channels.compress(at, axis=1)
+    binned = {j: bins[j].astype(np.uint8)[codes[:, j]] for j in set().union(*wanted)}
+
+    def table(axes: Axes) -> Array:
+        cell, shape = fold, [n_folds]
+        for j in axes:
+            shape.append(int(bins[j].max()) + 1)
+            cell = cell * shape[-1] + binned[j]
+        size = int(np.prod(shape))
+        return np.array([np.bincount(cell, row, size) for row in channels]).reshape(-1, *shape)
+
+    return tuple(map(table, wanted))

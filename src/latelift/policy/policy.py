@@ -1,0 +1,105 @@
+"""A rule to deploy, with the evidence for it."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from latelift import archive
+from latelift.arrays import Array
+from latelift.cohort.batches import per_row
+from latelift.cohort.parts import threads
+from latelift.errors import Doubt, InputError
+from latelift.policy import wording
+from latelift.policy.modelled import ModelRule
+from latelift.policy.tree import TreeRule
+
+_TABLES = ("values", "comparison")
+
+
+class Policy:
+    """The result of `learn_policy`. It keeps no rows. Amounts are per person in the cohort.
+
+    Attributes:
+        values: A row per `policy`: "learned", "nobody", "everybody: <arm>" and "delay-blind". The
+            estimate is the value of responses less costs, and `gain` its lead over "nobody".
+        comparison: The learned policy's lead over each of the others, named in `against`.
+        options: The arguments that it was learned with, with a cost for every arm.
+        doubts: The warnings raised in learning it.
+    """
+
+    def __init__(
+        self,
+        rule: TreeRule | ModelRule,
+        values: pd.DataFrame,
+        comparison: pd.DataFrame,
+        options: Mapping[str, Any],
+        doubts: Sequence[Doubt],
+    ) -> None:
+        self.rule, self.values, self.comparison = rule, values, comparison
+        self.options, self.doubts = {**options, "cost": dict(options["cost"])}, list(doubts)
+
+    @property
+    def features(self) -> list[Any]:
+        """The columns that `predict` needs."""
+        return self.rule.encoding.names
+
+    def predict(self, X: Any) -> Array:
+        """Each row's arm, by its label. X is a pandas, Polars, Arrow or Dask table, or a Cohort."""
+        rule, labels = self.rule, pd.Index(list(self.rule.arms.labels)).to_numpy()
+        with threads(None):
+            table = per_row(X, rule.encoding, lambda codes: {"arm": labels[rule.assign(codes)]})
+        column = table["arm"]
+        return column.to_numpy() if isinstance(column, pd.Series) else column.values
+
+    def rules(self) -> str:
+        """The policy in words: for a tree, a line for each kind of person."""
+        if isinstance(self.rule, TreeRule):
+            return wording.rules(self.rule)
+        charges = zip(self.rule.arms.labels[1:], self.rule.charges[1:], strict=True)
+        hurdles = ", ".join(f"{charge:.4g} for {arm}" for arm, charge in charges)
+        return (
+            f"Give the arm whose predicted gain most exceeds its hurdle ({hurdles}); "
+            f"if none does, {self.rule.arms.control}."
+        )
+
+    def sql(self) -> str:
+        """A CASE expression that DuckDB runs to the same arms as `predict`."""
+        if not isinstance(self.rule, TreeRule):
+            raise InputError(
+                "A policy learned with depth=None follows the model, and has no SQL form. Learn it "
+                "with a depth, such as 2, or save it and call predict."
+            )
+        return wording.sql(self.rule)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one versioned file, atomically. It holds no code and no rows."""
+        rule, arrays = self.rule.pack()
+        tables = {name: getattr(self, name).to_dict("list") for name in _TABLES}
+        options = self.options | {"cost": list(self.options["cost"].items())}
+        about = {"rule": rule, "options": options, "doubts": [vars(d) for d in self.doubts]}
+        archive.write(path, "policy", about | tables, arrays)
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Policy":
+        """The policy that `save` wrote. `latelift.load` calls this."""
+        kind = TreeRule if "tree" in settings["rule"] else ModelRule
+        values, comparison = (pd.DataFrame(settings[name]) for name in _TABLES)
+        doubts = [Doubt(**doubt) for doubt in settings["doubts"]]
+        rule = kind.unpack(settings["rule"], arrays)
+        return cls(rule, values, comparison, settings["options"], doubts)
+
+    def __str__(self) -> str:
+        return self.rules()
+
+    def __repr__(self) -> str:
+        return f"{self.rules()}\n\n{self._brief().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.rules())}</pre>{self._brief().to_html(index=False)}"
+
+    def _brief(self) -> pd.DataFrame:
+        shown = ["policy", "share_treated", "estimate", "gain", "gain_lower", "gain_upper"]
+        return self.values.filter([*shown, "verdict"])

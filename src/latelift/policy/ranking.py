@@ -1,0 +1,134 @@
+"""A ranking of the cohort as blocks of rows, each with its place from the top. Ties share one."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort, values
+from latelift.cohort.parts import Parts
+from latelift.errors import InputError, listing
+from latelift.policy.evidence import Evidence, Scored
+
+MOST_CUTS = 2_000
+ROWS_FOR_CUTS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """`blocks` has each row's block. Block b spans the shares `above[b]` to `through[b]`.
+
+    `share` is each block's share of the cohort, and `score` its mean score.
+    """
+
+    blocks: Parts[Array]
+    above: Array
+    through: Array
+    share: Array
+    score: Array
+
+    @staticmethod
+    def of_model(evidence: Evidence, arm: int) -> "Ranking":
+        """Ranks within each fold.
+
+        A fold that drew a high effect leaves the others to predict a low one for it. Ranked
+        together, folds would be sorted by that noise, and in the wrong order.
+        """
+        sign = 1.0 if evidence.cohort.desirable else -1.0
+        benefit = evidence.parts.map(lambda c: sign * (c.predicted[:, arm] - c.predicted[:, 0]))
+        # Rounding keeps people with equal features tied, wherever they stand in a chunk.
+        return _ranked(evidence, benefit.map(partial(np.round, decimals=9)), evidence.n_folds)
+
+    @staticmethod
+    def of_scores(evidence: Evidence, scores: Any, option: str) -> "Ranking":
+        cohort = evidence.cohort
+        named = isinstance(scores, Hashable) and np.ndim(scores) == 0  # type: ignore[arg-type]
+        numbers = (_column if named else _given)(cohort, scores, option).kept()
+        if unknown := numbers.sum(lambda piece: int((~np.isfinite(piece)).sum())):
+            raise InputError(
+                f"{option} is missing or infinite for {unknown:,} rows. Give every row a number; "
+                "a low one puts it last."
+            )
+        return _ranked(evidence, numbers, 1)
+
+    def top(self, shares: Array) -> Array:
+        """(n_blocks, len(shares)): how much of each block lies within each top share."""
+        return np.clip((shares - self.above[:, None]) / self._width[:, None], 0, 1)
+
+    def areas(self) -> Array:
+        """(n_blocks, 2): the weights on the effect that give the Qini area and the TOC area."""
+        toc = (xlogy(self.above, self.above) - xlogy(self.through, self.through)) / self._width
+        return np.column_stack([0.5 - self.middle, toc])
+
+    @property
+    def middle(self) -> Array:
+        return (self.above + self.through) / 2
+
+    @property
+    def _width(self) -> Array:
+        return np.maximum(self.through - self.above, 1e-300)
+
+
+def _ranked(evidence: Evidence, scores: Parts[Array], n_strata: int) -> Ranking:
+    pieces, step = evidence.parts.zip(scores), np.uint64(len(evidence.cohort) // ROWS_FOR_CUTS + 1)
+    picked = np.sort(np.concatenate(pieces.gather(lambda p: p[1][p[0].rows.key % step == 0])))
+    cuts = np.unique(picked)
+    if len(cuts) > MOST_CUTS:
+        cuts = np.unique(picked[np.linspace(0, len(picked) - 1, MOST_CUTS).astype(int)])
+    blocks = pieces.map(partial(_blocks, cuts, n_strata)).kept()
+    weight, total = pieces.zip(blocks).sum(partial(_sums, n_strata * (2 * len(cuts) + 1)))
+    reached = np.cumsum(weight.reshape(n_strata, -1), axis=1)
+    through = reached / np.maximum(reached[:, -1:], 1e-300)
+    above = np.pad(through[:, :-1], ((0, 0), (1, 0)))
+    score = total / np.maximum(weight, 1e-300)
+    return Ranking(blocks, above.ravel(), through.ravel(), weight / weight.sum(), score)
+
+
+def _blocks(cuts: Array, n_strata: int, piece: tuple[Scored, Array]) -> Array:
+    """From the top down: a block for each cut's own value, and one for each gap between cuts."""
+    chunk, scores = piece
+    below = np.searchsorted(cuts, scores)
+    place = 2 * (len(cuts) - below) - (cuts[np.minimum(below, len(cuts) - 1)] == scores)
+    return (chunk.fold.astype(np.int32) % n_strata * (2 * len(cuts) + 1) + place).astype(np.int32)
+
+
+def _sums(size: int, piece: tuple[tuple[Scored, Array], Array]) -> tuple[Array, Array]:
+    (chunk, scores), blocks = piece
+    weight = chunk.rows.weight
+    return np.bincount(blocks, weight, size), np.bincount(blocks, weight * scores, size)
+
+
+def _column(cohort: Cohort, name: Hashable, option: str) -> Parts[Array]:
+    allowed = [*cohort.roles.features, *cohort.roles.keep]
+    if name not in allowed:
+        raise InputError(
+            f"{option} must be a number for each row, or the name of a feature or kept column "
+            f"({listing(allowed, 30) or 'there are none'}), not {name!r}. Name the column in keep."
+        )
+    return cohort.tables.map(lambda table: values.numbers(table[name]))
+
+
+def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:
+    if cohort.parts.distributed:
+        raise InputError(f"On Dask, give {option} as the name of a column that is listed in keep.")
+    first, *rest = indexes = cohort.tables.gather(lambda table: table.index)
+    index = first.append(rest)
+    if isinstance(scores, pd.Series) and not scores.index.equals(index):
+        if not (scores.index.is_unique and index.is_unique and index.isin(scores.index).all()):
+            raise InputError(
+                f"The index of {option} does not match the table's. Give it the table's index, or "
+                "pass an array in the order of the rows."
+            )
+        scores = scores.reindex(index)
+    if np.shape(scores) != (len(index),):
+        raise InputError(
+            f"{option} has the shape {np.shape(scores)}, and the cohort has {len(index):,} rows. "
+            "Give one number per row. If rows were dropped, give a Series on the table's index."
+        )
+    numbers = values.numbers(pd.Series(np.asarray(scores), name=option))
+    return cohort.parts.beside(np.split(numbers, np.cumsum([len(i) for i in indexes])[:-1]))
