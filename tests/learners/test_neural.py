@@ -16,6 +16,7 @@ from scipy.special import expit
 import latelift as ll
 from latelift.learners.neural import CFRDF, TDF, NeuralFit
 from latelift.learners.neural.balance import DISTANCES
+from latelift.learners.neural.examples import starting_levels
 from latelift.learners.neural.network import frozen, represent, start
 from latelift.learners.training import train
 from latelift.simulate.study import ArmTruth, Truth, observe
@@ -96,6 +97,13 @@ def test_the_network_learns_an_interaction_that_the_additive_fit_cannot():
         for learner in (None, "additive")
     )
     assert network < 0.4 * additive
+
+
+def test_training_starts_from_the_mean_rate_where_logits_spread_widely():
+    data = ll.simulate.toy(8000, n_features=20, mean_follow_up=5.0)
+    task = train(data.cohort, "additive", "exponential", 0).task
+    true = [data.truth.response_rate(data.X, arm=arm).mean() for arm in (0, 1)]
+    np.testing.assert_allclose(expit(starting_levels(task)[:, 0]), true, atol=0.05)
 
 
 def test_em_and_direct_training_reach_the_same_fit(model, data):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from latelift.arrays import Array
 from latelift.cohort.clock import Observed
@@ -13,6 +14,7 @@ from latelift.learners.task import Task
 NARROWEST = 1e-3  # single precision cannot weigh an interval below this share of its end
 DOSE_GROUPS = 4
 LEVEL_ROWS = 500
+LEAST_RATE = 1e-6
 
 
 class Examples(NamedTuple):
@@ -58,8 +60,17 @@ def balance_groups(task: Task) -> Array:
 
 
 def starting_levels(task: Task) -> Array:
-    """(n_arms, n_parameters): the anchor's parameters in each arm, averaged over people."""
+    """(n_arms, n_parameters): in each arm, the anchor's mean rate and its responders' mean delay.
+
+    The mean logit would not do. Where people differ much it stands for a rate near 1, at which the
+    rate has no gradient, and the delay network comes to explain all silence as slowness.
+    """
     rows = task.sample
     codes = rows.codes[np.argsort(rows.key, kind="stable")[:LEVEL_ROWS]]
-    arms = (np.full(len(codes), arm) for arm in range(len(task.arms)))
-    return np.stack([task.anchor.parameters(codes, arm).mean(axis=1) for arm in arms])
+
+    def level(arm: int) -> Array:
+        parameters = task.anchor.parameters(codes, np.full(len(codes), arm))
+        rate = np.clip(expit(parameters[0]), LEAST_RATE, 1 - LEAST_RATE)
+        return np.append(logit(rate.mean()), parameters[1:] @ rate / rate.sum())
+
+    return np.stack([level(arm) for arm in range(len(task.arms))])
