@@ -50,13 +50,8 @@ def learn_policy(
         discount: A rate per unit of time: a response after t is worth value * exp(-discount * t).
     """
     require_analysis(analysis, "learn_policy")
-    if depth is not None and not (isinstance(depth, Integral) and 0 <= depth <= DEEPEST):
-        raise InputError(
-            f"depth must be a whole number from 0 to {DEEPEST}, or None to follow the model, "
-            f"not {depth!r}."
-        )
     stakes = Stakes.of(analysis.cohort, value, cost, budget, share, discount)
-    level = checked_level(level)
+    depth, level = None if depth is None else checked_depth(depth), checked_level(level)
     rule: TreeRule | ModelRule
     with threads(analysis.model.n_jobs):
         evidence = Evidence(analysis, horizon, stakes.payoff)
@@ -74,7 +69,7 @@ def learn_policy(
         "cost": list(zip(analysis.cohort.arms.labels, stakes.costs.tolist(), strict=True)),
         "budget": None if budget is None else float(budget),
         "share": None if share is None else float(share),
-        "depth": None if depth is None else int(depth),
+        "depth": depth,
         "horizon": None if evidence.eventual else evidence.horizon,
         "discount": stakes.discount,
         "level": level,
@@ -83,6 +78,15 @@ def learn_policy(
     for doubt in policy.doubts:
         doubt.warn()
     return policy
+
+
+def checked_depth(depth: object) -> int:
+    if isinstance(depth, Integral) and 0 <= int(depth) <= DEEPEST:
+        return int(depth)
+    raise InputError(
+        f"depth must be a whole number from 0 to {DEEPEST}, or None to follow the model, "
+        f"not {depth!r}."
+    )
 
 
 def _by_tree(

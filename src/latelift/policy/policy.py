@@ -10,6 +10,7 @@ import pandas as pd
 from latelift import archive
 from latelift.arrays import Array
 from latelift.cohort.batches import per_row
+from latelift.cohort.encoding import Encoding
 from latelift.cohort.parts import threads
 from latelift.errors import Doubt, InputError
 from latelift.policy import wording
@@ -42,9 +43,13 @@ class Policy:
         self.options, self.doubts = {**options, "cost": dict(options["cost"])}, list(doubts)
 
     @property
+    def encoding(self) -> Encoding:
+        return self.rule.encoding
+
+    @property
     def features(self) -> list[Any]:
         """The columns that `predict` needs."""
-        return self.rule.encoding.names
+        return self.encoding.names
 
     def predict(self, X: Any) -> Array:
         """Each row's arm, by its label. X is a pandas, Polars, Arrow or Dask table, or a Cohort."""

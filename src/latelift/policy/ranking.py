@@ -42,7 +42,7 @@ class Ranking:
         sign = 1.0 if evidence.cohort.desirable else -1.0
         benefit = evidence.parts.map(lambda c: sign * (c.predicted[:, arm] - c.predicted[:, 0]))
         # Rounding keeps people with equal features tied, wherever they stand in a chunk.
-        return _ranked(evidence, benefit.map(partial(np.round, decimals=9)), evidence.n_folds)
+        return _ranked(evidence, benefit.map(lambda piece: piece.round(9)), evidence.n_folds)
 
     @staticmethod
     def of_scores(evidence: Evidence, scores: Any, option: str) -> "Ranking":

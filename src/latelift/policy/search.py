@@ -86,7 +86,7 @@ class _Search:
         hurdles = self.splits.hurdles[: left.shape[2]]
         return np.where(enough, -hurdles * noise(left, whole), -np.inf)
 
-    def _choice(self, left: Array, right: Array, arms: tuple[int, int]) -> tuple[Array, Array]:
+    def _choice(self, left: Array, right: Array, arms: tuple[int, ...]) -> tuple[Array, Array]:
         """The gain and the steps of giving two arms to the sides of each split."""
         gain, steps = np.zeros(left.shape[1:]), np.zeros(left.shape[1:])
         for side, arm in zip((left, right), arms, strict=True):
@@ -111,7 +111,7 @@ class _Search:
 
     def _stump(self, left: Array, room: int) -> Node:
         right, entry = left[:, :, :1] - left, self._entry(left)[0]
-        pairs = [(a, b) for a, b in product(range(len(self.limits.usage)), repeat=2)]
+        pairs = list(product(range(len(self.limits.usage)), repeat=2))
         choices = (self._choice(left, right, arms) for arms in pairs)
         gains = np.array([np.where(s[0] <= room, entry + g[0], -np.inf) for g, s in choices])
         pair, number = map(int, np.unravel_index(np.argmax(gains), gains.shape))

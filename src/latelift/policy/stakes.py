@@ -72,7 +72,7 @@ def _costs(cohort: Cohort, cost: Any) -> Array:
         costs[cohort.arms.number(arm)] = _amount(f"The cost of {arm!r}", amount)
     if costs[0]:
         raise InputError(
-            f"The control, {cohort.arms.control!r}, must cost 0. Give each other arm's cost over it."
+            f"The control, {cohort.arms.control!r}, must cost 0. Give the others' costs over it."
         )
     return costs
 

@@ -47,10 +47,11 @@ def value_tables(
             if k is not None:
                 slopes += sign * unit[judged[k]]
                 drift += sign * (unit[final[k]] - unit[judged[k]])
-        variance = slopes @ mean.covariance @ slopes + drift @ mean.covariance @ drift
+        value = float(slopes @ mean.value)
+        variance = float(slopes @ mean.covariance @ slopes + drift @ mean.covariance @ drift)
         reach = abs(stakes.worth) * (np.abs(slopes) @ mass > 0)
         exposure = Exposure(stakes.worth * slopes @ mass, stakes.worth * slopes @ later, reach)
-        return evidence.estimate(slopes @ mean.value, variance, mean.freedom, exposure, level)
+        return evidence.estimate(value, variance, mean.freedom, exposure, level)
 
     def verdict(*policies: int) -> dict[str, str]:
         # A learned rule rests on every arm, also on those that it turned down.

@@ -1,0 +1,122 @@
+"""latelift policy."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from latelift.cli import console
+from latelift.cli.options import Fitting, Horizon, Json, Level, by_arm, command, names
+from latelift.cli.tables import Columns, Source
+from latelift.errors import InputError, checked_level
+
+if TYPE_CHECKING:
+    from latelift.policy import Policy
+
+
+@command
+def policy(
+    columns: Columns,
+    source: Source,
+    fitting: Fitting,
+    value: Annotated[float, Option(help="What one response, or preventing one, is worth.")] = 1.0,
+    cost: Annotated[
+        list[str] | None,
+        Option(help="Of treating one person: a number, or ARM=NUMBER with commas."),
+    ] = None,
+    budget: Annotated[float | None, Option(help="The most to spend on the table's rows.")] = None,
+    share: Annotated[float | None, Option(help="The largest share of people to treat.")] = None,
+    depth: Annotated[
+        str, Option(help="The tree's depth, from 0 to 4, or 'none' to follow the model.")
+    ] = "2",
+    horizon: Horizon = None,
+    discount: Annotated[float, Option(help="How fast a response loses worth, per unit.")] = 0.0,
+    level: Level = 0.95,
+    out: Annotated[Path | None, Option(help="A file to save the policy in, for predict.")] = None,
+    sql: Annotated[bool, Option("--sql", help="Print only the rule, as SQL.")] = False,
+    json: Json = False,
+) -> None:
+    """Learn whom to treat, and say what that is worth."""
+    from latelift.files import refuse_overwrite
+    from latelift.inference import analyze
+    from latelift.policy import learn_policy
+    from latelift.policy.learning import checked_depth
+    from latelift.policy.stakes import Stakes
+
+    stakes: dict[str, Any] = {"value": value, "cost": _cost(cost), "discount": discount}
+    stakes |= {"budget": budget, "share": share}
+    levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
+    checked_level(level)
+    if sql and levels is None:
+        raise InputError("--sql needs a tree. Give --depth a number, such as 2.")
+    if out is not None:
+        if out.is_dir():
+            raise InputError(f"--out must be a file, such as {out / 'policy.latelift'}.")
+        refuse_overwrite(out, source.paths)
+    with console.progress() as step:
+        step("Reading the table")
+        with columns.cohort(source) as cohort:
+            Stakes.of(cohort, **stakes)  # refuse before the fit, not after it
+            step(f"Fitting {len(cohort):,} rows")
+            analysis = analyze(cohort, **fitting.options)
+            step("Learning the policy")
+            learned = learn_policy(analysis, depth=levels, horizon=horizon, level=level, **stakes)
+    if out is not None:
+        learned.save(out)
+    result = {"rules": learned.rules(), "sql": None if levels is None else learned.sql()}
+    tables = {"values": learned.values, "comparison": learned.comparison}
+    about = {"options": learned.options, "doubts": [*analysis.doubts, *learned.doubts]}
+    console.show(result | tables | about, json, learned.sql if sql else lambda: _text(learned))
+    if out is not None:
+        print(f"Wrote {out}", file=sys.stderr)
+
+
+def _number(text: str, kind: type) -> Any:
+    """The number, or else the text, for the library to refuse."""
+    try:
+        return kind(text)
+    except ValueError:
+        return text
+
+
+def _cost(given: list[str] | None) -> Any:
+    items = names(given) or ["0"]
+    if len(items) == 1 and "=" not in items[0]:
+        return _number(items[0], float)
+    return by_arm(given, "cost")
+
+
+def _text(learned: "Policy") -> str:
+    from latelift.report.numbers import amount, limits, percent, signed_amount
+    from latelift.report.text import printable, table
+
+    def judged(row: dict[str, Any]) -> dict[str, Any]:
+        return {"verdict": row["verdict"]} if "verdict" in row else {}
+
+    values = [
+        {
+            "policy": row["policy"] + ("" if row["within_limit"] else " (over the limit)"),
+            "treats": percent(row["share_treated"]),
+            "value": amount(row["estimate"]),
+            "gain": signed_amount(row["gain"]),
+            "interval": limits({e: row[f"gain_{e}"] for e in ("lower", "upper")}, signed_amount),
+            **judged(row),
+        }
+        for row in learned.values.to_dict("records")
+    ]
+    leads = [
+        {
+            "over": row["against"],
+            "lead": signed_amount(row["estimate"]),
+            "interval": limits(row, signed_amount),
+            **judged(row),
+        }
+        for row in learned.comparison.to_dict("records")
+    ]
+    rules = "\n".join(f"  {printable(line)}" for line in learned.rules().split("\n"))
+    return (
+        f"Whom to treat\n{rules}\n\n"
+        f"Value per person, net of costs, and the gain over treating nobody\n{table(values)}\n\n"
+        f"The learned policy's lead per person\n{table(leads)}"
+    )
