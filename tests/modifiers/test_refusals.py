@@ -36,7 +36,7 @@ def test_the_papers_methods_name_the_one_that_can(method, roles, named):
     [
         ({"method": "lasso"}, "'si-em'"),
         ({"fdr": 5}, "between 0 and 1"),
-        ({"random_state": None}, "whole number"),
+        ({"random_state": -1}, "whole number"),
         ({"scale": "ratio"}, "'odds'"),
         ({"scale": "odds"}, "0 and 1"),
         ({"horizon": 7}, "no horizon"),

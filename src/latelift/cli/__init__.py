@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from latelift.cli import analyze, demo, fit, policy, predict, replay
+from latelift.cli import analyze, demo, fit, modifiers, policy, predict, replay
 from latelift.cli.console import reporting_warnings
 from latelift.errors import InputError
 from latelift.version import __version__
@@ -17,7 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo.demo, analyze.analyze, fit.fit, predict.predict, policy.policy, replay.replay):
+for command in (
+    demo.demo,
+    analyze.analyze,
+    fit.fit,
+    predict.predict,
+    modifiers.modifiers,
+    policy.policy,
+    replay.replay,
+):
     app.command()(command)
 
 

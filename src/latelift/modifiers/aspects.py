@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 
 from latelift.cohort import Cohort
 from latelift.errors import InputError
@@ -41,11 +41,6 @@ def cohort_of(source: Analysis | Cohort) -> Cohort:
     if cohort.plain:
         _require_plain_contrast(cohort)
     return cohort
-
-
-def require_seed(random_state: int) -> None:
-    if not (isinstance(random_state, Integral) and random_state >= 0):
-        raise InputError(f"random_state must be a whole number from 0 up, not {random_state!r}.")
 
 
 def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, seed: int) -> Effects:

@@ -9,8 +9,9 @@ from latelift.cohort import Cohort
 from latelift.cohort.parts import threads
 from latelift.errors import InputError, listing, require_extra
 from latelift.inference import Analysis
+from latelift.learners.training import seed_from
 from latelift.modifiers import samplers
-from latelift.modifiers.aspects import cohort_of, effects_of, require_seed
+from latelift.modifiers.aspects import cohort_of, effects_of
 from latelift.modifiers.assignment import fit_assignment
 from latelift.modifiers.basis import MISSING, TREND, Basis
 from latelift.modifiers.doubly_robust import doubly_robust_tests
@@ -27,7 +28,7 @@ def find_modifiers(
     *,
     method: str = "dr",
     fdr: float = 0.05,
-    random_state: int = 0,
+    random_state: int | None = 0,
     conditional: bool = True,
     scale: str = "difference",
     horizon: float | None = None,
@@ -61,21 +62,21 @@ def find_modifiers(
         raise InputError(f"method must be one of {listing(METHODS)}, not {method!r}.")
     if not (isinstance(fdr, Real) and 0 < fdr < 1):
         raise InputError(f"fdr must be a number between 0 and 1, such as 0.05, not {fdr!r}.")
-    require_seed(random_state)
+    seed = seed_from(random_state)
     if sampler is not None and not (method == "mmd" and conditional):
         raise InputError("Only the conditional test of method 'mmd' has a sampler. Leave it out.")
     cohort = cohort_of(analysis_or_cohort)
     with threads(n_jobs):
         if method == "dr":
-            effects = effects_of(analysis_or_cohort, scale, horizon, random_state)
+            effects = effects_of(analysis_or_cohort, scale, horizon, seed)
             table = doubly_robust_tests(cohort, effects, conditional)
         else:
             _require_simple(cohort, method, conditional, scale, horizon)
             if method == "si-em":
-                table = _selective(cohort, random_state)
+                table = _selective(cohort, seed)
             else:
                 draw = _sampler(sampler) if method == "mmd" and conditional else samplers.marginal
-                table = _randomisation(cohort, draw, fdr, random_state)
+                table = _randomisation(cohort, draw, fdr, seed)
     table.insert(0, "feature", pd.Series(cohort.features))
     table.insert(3, "selected", table["q_value"] <= fdr)
     return table.sort_values(["p_value", "importance"], ascending=[True, False], ignore_index=True)

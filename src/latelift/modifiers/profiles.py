@@ -15,7 +15,8 @@ from latelift.inference import Analysis
 from latelift.inference.averages import Terms, means
 from latelift.inference.estimates import COLUMNS, Levels
 from latelift.inference.groups import Groups
-from latelift.modifiers.aspects import Effects, cohort_of, effects_of, require_seed
+from latelift.learners.training import seed_from
+from latelift.modifiers.aspects import Effects, cohort_of, effects_of
 from latelift.modifiers.doubly_robust import doubly_robust_tests
 from latelift.modifiers.pseudo_outcomes import PseudoOutcome
 
@@ -29,7 +30,7 @@ def modifier_profiles(
     scale: str = "difference",
     horizon: float | None = None,
     level: float = 0.95,
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Each aspect of the effect, averaged within groups of a feature's values.
@@ -54,9 +55,9 @@ def modifier_profiles(
         )
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    require_seed(random_state)
+    seed = seed_from(random_state)
     with threads(n_jobs):
-        effects = effects_of(analysis_or_cohort, scale, horizon, random_state)
+        effects = effects_of(analysis_or_cohort, scale, horizon, seed)
         if wanted is None:
             tests = doubly_robust_tests(cohort, effects, conditional=True).sort_values("p_value")
             wanted = [cohort.features[j] for j in tests.index[tests["q_value"] <= 0.05]]
