@@ -1,7 +1,7 @@
 """The file that models and policies are saved in: a zip of JSON and plain arrays, with no code.
 
-`manifest.json` names the format's version, the kind of object, its settings, and each array's
-type, shape and SHA-256. The arrays follow as raw little-endian bytes.
+`manifest.json` has the format's version and the SHA-256 of `content.json`. That has the kind of
+object, its settings, and each array's type, shape and SHA-256. Arrays are raw little-endian bytes.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MOST_BYTES = 2**30  # unpacked
-MANIFEST = "manifest.json"
+MANIFEST, CONTENT = "manifest.json", "content.json"
 _TYPES = {"|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8"}
 
 
@@ -36,10 +36,11 @@ def write(path: str | PathLike[str], kind: str, settings: Any, arrays: Mapping[s
     for number, (name, array) in enumerate(arrays.items()):
         stored = np.asarray(array, array.dtype.newbyteorder("<"))
         members[f"arrays/{number}"] = data = stored.tobytes()
-        index[name] = [stored.dtype.str, stored.shape, hashlib.sha256(data).hexdigest()]
+        index[name] = [stored.dtype.str, stored.shape, _digest(data)]
     content = {"kind": kind, "settings": settings, "arrays": index}
-    manifest = {"product": "latelift", "format": FORMAT, "written_by": __version__, **content}
-    members[MANIFEST] = json.dumps(manifest, default=_plain, indent=1).encode()
+    members[CONTENT] = json.dumps(content, default=_plain, indent=1).encode()
+    manifest = {"product": "latelift", "format": FORMAT, "written_by": __version__}
+    members[MANIFEST] = json.dumps(manifest | {"sha256": _digest(members[CONTENT])}).encode()
     if sum(map(len, members.values())) > MOST_BYTES:
         raise InputError(f"The {kind} needs more than {MOST_BYTES:,} bytes, the limit of a file.")
     with atomic(path) as unfinished, zipfile.ZipFile(unfinished, "w") as archive:
@@ -54,14 +55,14 @@ def read(path: str | PathLike[str], builders: Mapping[str, Callable[[Any, Any], 
     """
     try:
         with zipfile.ZipFile(path) as archive:
-            manifest = _manifest(archive, path)
-            if manifest["kind"] not in builders:
-                raise _Refusal(f"{path} holds a {manifest['kind']}, not a {' or '.join(builders)}.")
+            content = _content(archive, path)
+            if content["kind"] not in builders:
+                raise _Refusal(f"{path} holds a {content['kind']}, not a {' or '.join(builders)}.")
             arrays = {
                 name: _array(archive.read(f"arrays/{number}"), *entry)
-                for number, (name, entry) in enumerate(manifest["arrays"].items())
+                for number, (name, entry) in enumerate(content["arrays"].items())
             }
-        return builders[manifest["kind"]](manifest["settings"], arrays)
+        return builders[content["kind"]](content["settings"], arrays)
     except _Refusal as refusal:
         raise InputError(str(refusal)) from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -84,7 +85,7 @@ def within(arrays: Mapping[str, Array], folder: str) -> dict[str, Array]:
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
-def _manifest(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, Any]:
+def _content(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, Any]:
     members = archive.infolist()
     if sum(member.file_size for member in members) > MOST_BYTES:
         raise _Refusal(f"{path} unpacks to more than {MOST_BYTES:,} bytes, the limit of a file.")
@@ -98,11 +99,18 @@ def _manifest(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, 
             f"{path} has format {manifest['format']}, from a newer latelift. This release reads up "
             f"to format {FORMAT}: upgrade latelift."
         )
-    return manifest
+    content = archive.read(CONTENT)
+    if _digest(content) != manifest["sha256"]:
+        raise ValueError("its content does not match its checksum")
+    return json.loads(content)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def _array(data: bytes, dtype: str, shape: list[int], digest: str) -> Array:
-    if dtype not in _TYPES or hashlib.sha256(data).hexdigest() != digest:
+    if dtype not in _TYPES or _digest(data) != digest:
         raise ValueError("an array does not match its description")
     return np.frombuffer(data, dtype).reshape(shape)
 

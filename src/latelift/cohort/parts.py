@@ -96,7 +96,7 @@ class Parts(ABC, Generic[T]):
 
     @abstractmethod
     def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "Parts[T]":
-        """Pieces of these `lengths`, cut by `take` into chunks of a size that is safe to work on."""
+        """Pieces of these `lengths`, cut by `take` into chunks that are quick to work on."""
 
     @abstractmethod
     def gather(self, function: Callable[[T], U]) -> list[U]:

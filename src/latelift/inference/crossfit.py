@@ -48,7 +48,7 @@ def crossfit(cohort: Cohort, training: Training) -> Crossfit:
     parts = cohort.parts.map(predict).kept()
 
     plain = plain_tables(cohort, knots)
-    edges = knots.ends[coarse(knots.ends, sum(table.responses for table in plain), N_CELLS)]
+    edges = knots.ends[coarse(knots.ends, np.sum([t.responses for t in plain], axis=0), N_CELLS)]
     sizes = cohort.summary["rows"].to_numpy()
     floor = propensity.shares * np.minimum(CLIP, 10 / np.sqrt(sizes))
     scorer = Scorer(task.family, task.clock, censoring, edges, floor, np.ones(n_arms))

@@ -46,7 +46,7 @@ class Levels:
 
     def lift(self, arm: int, reference: int, level: float) -> dict[str, Any]:
         """value[arm] / value[reference] - 1, with its interval taken on the log scale."""
-        top, bottom = self.value[[arm, reference]]
+        top, bottom = float(self.value[arm]), float(self.value[reference])
         if min(top, bottom) < 0.5 * self.grain[[arm, reference]].min():
             ratio = max(top, 0.0) / bottom if bottom >= 0.5 * self.grain[reference] else np.nan
             return dict(zip(COLUMNS, (ratio - 1, np.nan, -1.0, np.inf, np.nan), strict=True))

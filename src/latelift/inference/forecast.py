@@ -20,7 +20,7 @@ from latelift.response.families import Family
 from latelift.response.follow_up import Z95
 from latelift.response.likelihood import response_rate
 
-DRAWS, DRAWN_ROWS = 40, 3_000
+DRAWS, DRAWN_ROWS = 30, 1_500
 WAITED_SHARE = 0.95  # of eventual responses: by then a verdict is usually "mature"
 LEAST_WAIT = {"mature": 0.0, "maturing": 0.25, "too early": 0.5}  # in supported horizons
 AHEAD = np.geomspace(1, 11, 49)  # multiples of the supported horizon
@@ -118,7 +118,7 @@ def _chances(family: Family, clock: Clock, rows: Rows, parameters: Array, until:
 
 
 def _totals(ending: Ending, after: Array, chunk: Crossfitted) -> tuple[Array, Array, Array]:
-    """Per arm and wait: responses expected, their variance, and those past the supported horizon."""
+    """Per arm and wait: responses expected, their variance, and those past the horizon."""
     rows, clock = chunk.rows, ending.scorer.clock
     chances = partial(_chances, ending.scorer.family, clock, rows, chunk.own)
     whole = chances(clock.end(rows.time) + after[:, None])

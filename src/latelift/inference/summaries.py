@@ -83,7 +83,9 @@ class Summaries:
         levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)
         if np.isfinite(horizon):
             # Past the supported horizon, one more response would count for all who were lost.
-            hazard = ending.scorer.censoring.before(self.cohort.clock.end([horizon]))[:, 0]
+            hazard = ending.scorer.censoring.before(self.cohort.clock.end(np.array([horizon])))[
+                :, 0
+            ]
             lost = np.where(horizon > ending.horizons, np.exp(np.minimum(hazard, 10)) / 2, 1)
             return replace(levels, grain=np.minimum(levels.grain * np.maximum(lost, 1), 0.3))
         remainder = mean.value[-2 * n_arms : -n_arms]

@@ -59,8 +59,10 @@ def describe(option: Any) -> Any:
     """A learner or delay option as JSON. Only built-in ones have such a form."""
     if isinstance(option, str):
         return option
-    if isinstance(option, list | tuple | Stack):
-        return [describe(member) for member in getattr(option, "learners", option)]
+    if isinstance(option, Stack):
+        return describe(list(option.learners))
+    if isinstance(option, list | tuple):
+        return [describe(member) for member in option]
     _require_built_in(option, LEARNERS | FAMILIES)
     settings = {field.name: getattr(option, field.name) for field in fields(option)}
     return {"name": option.name, "settings": settings}

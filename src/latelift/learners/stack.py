@@ -46,8 +46,8 @@ class StackFit:
     kind: ClassVar[str] = "stack"
 
     def parameters(self, codes: Array, arm: Array) -> Array:
-        members = zip(self.weights[self.weights > 0], self.fits, strict=True)
-        return sum(weight * fit.parameters(codes, arm) for weight, fit in members)
+        members = [fit.parameters(codes, arm) for fit in self.fits]
+        return np.tensordot(self.weights[self.weights > 0], members, 1)
 
     def refit(self, task: Task) -> "StackFit":
         return replace(self, fits=[fit.refit(task) for fit in self.fits])

@@ -74,8 +74,9 @@ class Predictor:
 
     def parameters(self, codes: Array, arm: Any, fit: Fit | None = None) -> Array:
         fit = fit or self.fit
-        mixture = self.arms.mixture(arm)
-        return sum(w * fit.parameters(codes, np.full(len(codes), k, np.int8)) for k, w in mixture)
+        numbers, weights = zip(*self.arms.mixture(arm), strict=True)
+        each = [fit.parameters(codes, np.full(len(codes), k, np.int8)) for k in numbers]
+        return np.tensordot(weights, each, 1)
 
     def rate(self, parameters: Array, horizon: float) -> Array:
         return response_rate(self.family, parameters, float(self.clock.scaled(horizon)))

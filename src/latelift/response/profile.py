@@ -111,14 +111,14 @@ def _climb(family: Family, cells: Cells, starts: Array, targets: Array, stiffnes
             slope = here.gradient - stiffness * (here.level - targets)[:, None] * here.normal
             bend = here.information + stiffness * here.normal[:, :, None] * here.normal[:, None]
             ridge = damping + 1e-12 * np.trace(bend, axis1=1, axis2=2)
-            bend = np.nan_to_num(bend + ridge[:, None, None] * np.eye(3), posinf=0, neginf=0)
-            step = (np.linalg.pinv(bend, hermitian=True) @ slope[..., None])[..., 0].T
+            bend += ridge[:, None, None] * np.eye(3)
+            step = np.linalg.solve(bend, slope[..., None])[..., 0].T
             step /= np.maximum(np.abs(step).max(axis=0), 1.0)
             tried = np.clip(here.parameters + step, LOWEST, HIGHEST)
             there = _points(family, cells, tried)
             gain = objective(there, stiffness) - objective(here, stiffness)
             here = _chosen(gain > 0, there, here)
-            damping = np.where(gain > 0, damping / 4, damping * 8 + 1e-2)
+            damping = np.where(gain > 0, np.maximum(damping / 4, 1e-6), damping * 8 + 1e-2)
             hopeless = here.value + 30 * np.abs(gain) < here.value.max() - 30
             if np.all((np.abs(gain) < 2e-3) | hopeless):
                 break

@@ -104,7 +104,7 @@ def refit(problem: Problem, solution: Solution, size: float) -> Solution:
 
 def climb(problem: Problem, solution: Solution, tolerance: float, most_steps: int) -> Solution:
     """Limited-memory BFGS from the solution's curvature, halving any step that does not gain."""
-    here, memory = solution, []
+    here, memory = solution, list[tuple[Array, Array]]()
     for _ in range(most_steps):
         direction = _direction(solution, here.slope, memory)
         promised = float(direction @ here.slope)

@@ -1,0 +1,171 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import latelift as ll
+from latelift.cli import main
+
+ROLES = "--treatment arm --start sent_at --response bought_at --cutoff 2026-03-01"
+QUICK = f"{ROLES} --features age,plan --features days_* --learner additive --delay weibull"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Run a command in a folder that has `campaign.csv`; return its status and both streams."""
+    monkeypatch.chdir(tmp_path)
+    ll.simulate.campaign(2_500).frame.to_csv("campaign.csv", index=False)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["latelift", *command.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_demo_shows_the_truth_and_the_blind_count(run, tmp_path):
+    status, out, err = run("demo --rows 4000 --learner additive")
+    assert status == 0
+    assert all(word in out for word in ("truth", "delay-blind", "sooner", "mature"))
+    assert "Fitting" in err
+    written = {path.name for path in (tmp_path / "latelift-demo").iterdir()}
+    assert written == {"report.html", "results.json", "predictions.csv", "model.latelift"}
+
+
+def test_analyze_then_predict(run, tmp_path):
+    status, out, _ = run(
+        f"analyze campaign.csv {QUICK} --id customer --horizon 7 --by region --no-replay --out o --json"
+    )
+    results = json.loads(out)
+    assert status == 0
+    assert results == json.loads((tmp_path / "o/results.json").read_text())
+    assert [row["horizon"] for row in results["effects"]] == [7, "inf"] * 2
+    assert all(row["verdict"] for row in results["effects"][1::2])
+    assert len(results["groups"]["region"]) == 16
+
+    assert run("predict o/model.latelift campaign.csv --id customer --out new.parquet")[0] == 0
+    written, again = pd.read_csv("o/predictions.csv"), pd.read_parquet("new.parquet")
+    assert again["customer"].equals(written["customer"])
+    np.testing.assert_allclose(again["effect_coupon"], written["effect_coupon"], atol=1e-5)
+    records = json.loads(
+        run("predict o/model.latelift campaign.csv --arm coupon --horizon 7 --json")[1]
+    )
+    expected = ll.load("o/model.latelift").effect(
+        pd.read_csv("campaign.csv"), arm="coupon", horizon=7
+    )
+    np.testing.assert_allclose([row["effect"] for row in records], expected)
+
+
+def test_a_config_file_holds_the_options_and_flags_win(run, tmp_path):
+    (tmp_path / "options.toml").write_text(
+        'treatment = "arm"\nstart = "sent_at"\nresponse = "bought_at"\ncutoff = 2026-03-01\n'
+        'features = ["age", "plan"]\nlearner = "additive"\ndelay = "lognormal"\nhorizon = [7, 14]\n'
+        "desirable = false\nreplay = false\npropensity = {coupon = 0.333, reminder = 0.333}\n"
+    )
+    results = json.loads(
+        run("analyze campaign.csv --config options.toml --delay weibull --json")[1]
+    )
+    about = results["about"]
+    assert (about["delay_family"], about["desirable"], about["known_assignment"]) == (
+        "weibull",
+        False,
+        True,
+    )
+    assert len(results["effects"]) == 6
+    (tmp_path / "options.toml").write_text('treatmnet = "arm"')
+    status, _, err = run("analyze campaign.csv --config options.toml")
+    assert status == 2
+    assert "'treatmnet'" in err
+
+
+def test_replay(run):
+    status, out, _ = run(f"replay campaign.csv {QUICK} --cutoffs 2026-01-12,2026-02-20")
+    assert status == 0
+    assert out.count("2026-01-12") == 2
+    assert "too early" in out
+
+
+def test_fit_gives_the_curve_of_a_dose(run):
+    options = ROLES.replace("--treatment arm", "--dose days_since_order")
+    status, out, _ = run(f"fit campaign.csv {options} --delay weibull --out dose.latelift --json")
+    rates = [row["rate"] for row in json.loads(out)]
+    assert status == 0
+    assert rates[0] > rates[5]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"analyze absent.csv {ROLES}", "no file absent.csv"),
+        (f"analyze campaign.csv {ROLES} --features agee", "Did you mean 'age'"),
+        (f"analyze campaign.csv {ROLES} --control Control", "'control', 'coupon', 'reminder'"),
+        (f"analyze campaign.csv {QUICK} --horizon 99", "supported horizon"),
+        (f"analyze campaign.csv {ROLES} --out campaign.csv", "must be a folder"),
+        (f"analyze campaign.csv {ROLES} --propensity 0.5", "ARM=VALUE"),
+        (
+            "analyze campaign.csv --treatment arm --start sent_at --response bought_at",
+            "latest time",
+        ),
+        (f"fit campaign.csv {ROLES} --out campaign.csv", "would overwrite the input"),
+        ("predict campaign.csv campaign.csv", "not a latelift file"),
+    ],
+)
+def test_bad_input_exits_with_2_and_a_message(run, command, message):
+    status, out, err = run(command)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_a_failed_run_leaves_earlier_outputs_whole(run, tmp_path, monkeypatch):
+    command = f"analyze campaign.csv {QUICK} --no-replay --out o"
+    run(command)
+    before = {path.name: path.read_bytes() for path in (tmp_path / "o").iterdir()}
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ll.DelayedUplift, "predict_frame", interrupt)
+    assert run(f"{command} --horizon 3")[0] != 0
+    assert {path.name: path.read_bytes() for path in (tmp_path / "o").iterdir()} == before
+
+
+def test_labels_cannot_become_formulas(run):
+    frame = pd.read_csv("campaign.csv").replace({"coupon": "=1+1"})
+    frame.to_csv("campaign.csv", index=False)
+    run(f"fit campaign.csv {QUICK} --out m")
+    run("predict m campaign.csv --keep arm --out p.csv")
+    table = pd.read_csv("p.csv")
+    assert "'=1+1" in set(table["arm"]) & set(table["preferred"])
+
+
+def test_a_folder_of_parquet_on_local_workers(run, tmp_path):
+    frame = pd.read_csv("campaign.csv")
+    (tmp_path / "parts").mkdir()
+    for part in range(2):
+        frame.iloc[part::2].to_parquet(f"parts/{part}.parquet")
+    options = f"{QUICK} --id customer --no-replay --json"
+    status, out, _ = run(f"analyze parts {options} --scheduler local --out o")
+    there, here = (
+        pd.DataFrame(json.loads(text)["effects"])
+        for text in (out, run(f"analyze parts {options}")[1])
+    )
+    assert status == 0
+    pd.testing.assert_frame_equal(there, here, rtol=1e-5)
+    assert (
+        sorted(pd.read_parquet("o/predictions.parquet")["customer"]) == frame["customer"].tolist()
+    )
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, latelift.cli; print(*{'numpy', 'pandas', 'sklearn'} & set(sys.modules))"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, check=True
+        ).stdout.strip()
+        == b""
+    )
