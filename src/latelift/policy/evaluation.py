@@ -22,6 +22,9 @@ N_GROUPS = 5
 # Each fold is ranked by a model of the others, so a pair of rows meets twice: once in each role.
 # Where the ranking is all noise, that doubles the variance of its area.
 SHARED_FOLDS = 2.0
+# The folds also share their tuning, which flatters the ranking. So the test leans on the features,
+# and keeps the ranking for strong interactions that no single feature shows.
+RANKING_SAY = 0.2
 Table = list[dict[str, Any]]
 
 
@@ -148,10 +151,10 @@ def _heterogeneity(evidence: Evidence, arm: int, areas: Table, own: bool) -> flo
     """Given scores are tested along themselves. The model's are joined by each feature's test."""
     ranked = [row for row in areas if row["std_error"] != 0]
     if not own:
-        return combined([row["p_value"] for row in ranked])
+        return combined((1.0, [row["p_value"] for row in ranked]))
     # A fitted ranking that points the wrong way is noise, not evidence.
-    one_sided = [row["p_value"] / 2 if row["estimate"] > 0 else 0.5 for row in ranked]
-    return combined(one_sided, feature_p_values(evidence, arm))
+    forward = [row["p_value"] if row["estimate"] > 0 else 0.5 for row in ranked]
+    return combined((RANKING_SAY, forward), (1 - RANKING_SAY, feature_p_values(evidence, arm)))
 
 
 def _by_metric(rows: Table) -> Table:

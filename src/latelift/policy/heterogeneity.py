@@ -32,13 +32,14 @@ def feature_p_values(evidence: Evidence, arm: int) -> Array:
     return np.array([row["p_value"] for row in found])
 
 
-def combined(*families: Sequence[float] | Array) -> float:
-    """One p-value from families of dependent tests, each with an equal say; 1 without any."""
-    given = [family for family in families if len(family)]
+def combined(*families: tuple[float, Sequence[float] | Array]) -> float:
+    """One p-value from families of dependent tests, each given with its say; 1 without any."""
+    given = [(say, tests) for say, tests in families if len(tests)]
     if not given:
         return 1.0
-    shares = np.concatenate([np.full(len(f), 1 / len(f) / len(given)) for f in given])
-    return float(cauchy_combination(np.concatenate(given), shares))
+    shares = np.concatenate([np.full(len(tests), say / len(tests)) for say, tests in given])
+    p_values = np.concatenate([tests for _, tests in given])
+    return float(cauchy_combination(p_values, shares / shares.sum()))
 
 
 def _directions(feature: Feature, least: float) -> Array:

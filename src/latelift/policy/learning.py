@@ -63,7 +63,7 @@ def learn_policy(
             scores = evidence.parts.map(lambda chunk: chunk.value)
             rule, learned = _by_tree(evidence, stakes, scores, depth)
             _, blind = _by_tree(evidence, stakes, blind_scores(evidence), depth)
-        values, comparison = value_tables(evidence, stakes, learned, blind, level)
+        values, comparison = value_tables(evidence, stakes, (learned, blind), level, depth is None)
     options = {
         "value": float(value),
         "cost": list(zip(analysis.cohort.arms.labels, stakes.costs.tolist(), strict=True)),

@@ -52,12 +52,12 @@ class Policy:
         return self.encoding.names
 
     def predict(self, X: Any) -> Array:
-        """Each row's arm, by its label. X is a pandas, Polars, Arrow or Dask table, or a Cohort."""
+        """Each row's arm, by its label. X is a table or a Cohort. On Dask, a Dask Series."""
         rule, labels = self.rule, pd.Index(list(self.rule.arms.labels)).to_numpy()
         with threads(None):
             table = per_row(X, rule.encoding, lambda codes: {"arm": labels[rule.assign(codes)]})
         column = table["arm"]
-        return column.to_numpy() if isinstance(column, pd.Series) else column.values
+        return column.to_numpy() if isinstance(column, pd.Series) else column
 
     def rules(self) -> str:
         """The policy in words: for a tree, a line for each kind of person."""

@@ -19,14 +19,21 @@ Piece = tuple[Scored, tuple[Choices, Choices]]
 
 
 def value_tables(
-    evidence: Evidence, stakes: Stakes, learned: Parts[Choices], blind: Parts[Choices], level: float
+    evidence: Evidence,
+    stakes: Stakes,
+    rules: tuple[Parts[Choices], Parts[Choices]],
+    level: float,
+    tuned_together: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each policy's value, and the learned policy's lead over each of the others.
 
-    A learned policy is valued by its folds' rules. Where those differ from the final rule, the
-    noise of that difference is added to the variance: it is as far as the final rule's value may
-    lie from theirs, and it grows when the rules rest on chance.
+    `rules` are the learned one and the delay-blind one. Each is valued by its folds' rules. Where
+    those differ from the final rule, the noise of that difference is added to the variance: it is
+    as far as the final rule's value may lie from theirs, and it grows when rules rest on chance.
+    Folds that were `tuned_together` agree more than chance would have them, so there the noise of
+    the targeting itself, the rule's lead over dealing out the same arms at random, counts twice.
     """
+    learned, blind = rules
     labels = evidence.cohort.arms.labels
     names = ["learned", "nobody", *(f"everybody: {arm}" for arm in labels[1:]), "delay-blind"]
     pieces, n = evidence.parts.zip(learned.zip(blind)), len(names)
@@ -42,13 +49,15 @@ def value_tables(
     ]
 
     def estimate(policy: int, less: int | None = None) -> dict[str, Any]:
-        slopes, drift = np.zeros(n + 2), np.zeros(n + 2)
+        slopes, drift, targeting = directions = np.zeros((3, n + 2))
         for sign, k in ((1, policy), (-1, less)):
             if k is not None:
-                slopes += sign * unit[judged[k]]
-                drift += sign * (unit[final[k]] - unit[judged[k]])
+                own = unit[judged[k]]
+                slopes += sign * own
+                drift += sign * (unit[final[k]] - own)
+                targeting += sign * tuned_together * (own - own @ mass @ unit[1 : n - 1])
         value = float(slopes @ mean.value)
-        variance = float(slopes @ mean.covariance @ slopes + drift @ mean.covariance @ drift)
+        variance = float(np.trace(directions @ mean.covariance @ directions.T))
         reach = abs(stakes.worth) * (np.abs(slopes) @ mass > 0)
         exposure = Exposure(stakes.worth * slopes @ mass, stakes.worth * slopes @ later, reach)
         return evidence.estimate(value, variance, mean.freedom, exposure, level)
