@@ -10,7 +10,7 @@ from latelift.errors import InputError, LateliftWarning
 from latelift.version import __version__
 
 if TYPE_CHECKING:
-    from latelift import simulate
+    from latelift import charts, simulate
     from latelift.cohort import Cohort
     from latelift.inference import Analysis, analyze, replay
     from latelift.learners.additive import Additive
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from latelift.model import DelayedUplift
     from latelift.modifiers import find_modifiers, modifier_profiles
     from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+    from latelift.report.html import write_report
     from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
     from latelift.response.kernel import Kernel
 
@@ -48,6 +49,7 @@ _HOMES = {
     "Policy": "policy",
     "evaluate": "policy",
     "learn_policy": "policy",
+    "write_report": "report.html",
 }
 
 __all__ = [
@@ -71,6 +73,7 @@ __all__ = [
     "Weibull",
     "__version__",
     "analyze",
+    "charts",
     "evaluate",
     "find_modifiers",
     "learn_policy",
@@ -78,6 +81,7 @@ __all__ = [
     "modifier_profiles",
     "replay",
     "simulate",
+    "write_report",
 ]
 
 

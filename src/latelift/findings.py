@@ -1,21 +1,45 @@
 """Run every step for one analysis, and gather the tables that the reports format."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latelift.errors import Doubt, LateliftWarning
+from latelift.errors import Doubt, InputError, LateliftWarning
 from latelift.inference import Analysis
 from latelift.inference.replays import replay as run_replay
+from latelift.learners.training import seed_from
 from latelift.model.strata import shares
+from latelift.modifiers import find_modifiers, modifier_profiles
+from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+from latelift.response.follow_up import checked_horizon
 from latelift.version import __version__
 
 MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
+MOST_PROFILED = 6  # modifiers
+FEWEST_PROFILED = 10  # rows; a smaller group of a profile would describe its members
+NO_FEATURES = "No features were given, so people cannot be told apart."
+_STEPS = {
+    "evaluation": "Ranking people",
+    "modifiers": "Finding modifiers",
+    "replay": "Replaying earlier cut-offs",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """A `Policy` without the model that it may follow. `sql` is None where it follows one."""
+
+    rules: str
+    sql: str | None
+    values: pd.DataFrame
+    comparison: pd.DataFrame
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +47,9 @@ class Findings:
     """Summaries only: nothing here grows with the rows or describes one of them.
 
     `effects` has the horizons asked for, or else the supported one, and then the eventual effect.
-    `groups` has the same by each grouping column.
+    `groups` has the same by each grouping column. `evaluation` and `policy` are about the eventual
+    effect, or the supported horizon where it is too early for that. A step that was not run is
+    None, and `left_out` gives the reason under its name.
     """
 
     about: dict[str, Any]
@@ -45,42 +71,64 @@ class Findings:
     balance: pd.DataFrame
     fitted_curves: pd.DataFrame
     calibration: pd.DataFrame
+    policy: Decision
     doubts: Sequence[Doubt]
     groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
+    evaluation: Evaluation | None = None
+    modifiers: pd.DataFrame | None = None
+    profiles: pd.DataFrame | None = None
     replay: pd.DataFrame | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
     truth: pd.DataFrame | None = None
+
+    @property
+    def leading(self) -> pd.DataFrame:
+        """Each arm's effect to lead with: the eventual one, unless it is too early for that."""
+        horizons = self.effects["horizon"]
+        usable = np.isfinite(horizons) | (self.about["verdict"] != "too early")
+        return self.effects[horizons == horizons[usable].max()]
+
+    @property
+    def varied_arms(self) -> list[Any]:
+        """The arms whose effect differs between people, by Bonferroni's rule over the arms."""
+        if self.evaluation is None:
+            return []
+        tests = self.evaluation.heterogeneity
+        return tests.loc[tests["p_value"] * len(tests) < 1 - self.about["level"], "arm"].tolist()
 
 
 def gather(
     analysis: Analysis,
     *,
-    horizons: Sequence[float] = (),
+    horizons: Sequence[float | None] = (),
     by: Sequence[Hashable] = (),
     level: float = 0.95,
+    policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Findings:
-    """`replay` runs by default on cohorts of up to 300,000 rows, with the additive learner."""
-    cohort, model = analysis.cohort, analysis.model
-    finite = sorted({h for h in horizons if np.isfinite(h)}) or [analysis.supported_horizon]
-    asked, more = [*finite, None], dict[str, Any]()
+    """`policy` is one already learned, or options for `learn_policy`.
+
+    `replay` runs by default on cohorts of up to 300,000 rows, with the additive learner.
+    """
+    cohort = analysis.cohort
+    finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
+    finite = finite or [analysis.supported_horizon]
+    asked = [*finite, None]
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
         progress("Estimating effects")
         effects = analysis.ate(asked, level=level)
         groups = {column: analysis.ate(asked, by=column, level=level) for column in by}
+        progress("Choosing whom to treat")
+        decision = _decision(analysis, policy or {}, level)
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
-        if replay or (replay is None and len(cohort) <= MOST_REPLAYED):
-            progress("Replaying earlier cut-offs")
-            options = {"delay": model.delay, "random_state": model.random_state}
-            more["replay"] = run_replay(
-                analysis, learner="additive", n_jobs=model.n_jobs, **options
-            )
+        further = _further(analysis, level, replay, progress)
         progress("Forecasting and checking")
         return Findings(
-            about=_about(analysis, level),
+            about=describe(analysis, level),
             counts=cohort.summary,
             delay_blind=cohort.delay_blind(),
             effects=effects,
@@ -91,7 +139,7 @@ def gather(
             follow_up=analysis.follow_up,
             curve=analysis.curve(level=level),
             response_curves=analysis.response_curves(level=level),
-            strata=_strata(analysis),
+            strata=average_strata(analysis),
             forecast=analysis.forecast(level=level),
             sensitivity=analysis.sensitivity(asked, level=level),
             delay_sensitivity=analysis.delay_sensitivity(level=level),
@@ -101,11 +149,76 @@ def gather(
             calibration=analysis.calibration,
             doubts=[*analysis.doubts, *(Doubt("estimates", message, "") for message in messages)],
             groups=groups,
-            **more,
+            policy=decision,
+            **further,
         )
 
 
-def _about(analysis: Analysis, level: float) -> dict[str, Any]:
+def firm_horizon(analysis: Analysis) -> float | None:
+    """The horizon to rank and decide by: eventually, unless it is too early for that."""
+    return analysis.supported_horizon if analysis.verdict() == "too early" else None
+
+
+def quick_replay(analysis: Analysis) -> pd.DataFrame:
+    options = _seed_and_threads(analysis)
+    return run_replay(analysis, learner="additive", delay=analysis.model.delay, **options)
+
+
+def _seed_and_threads(analysis: Analysis) -> dict[str, Any]:
+    return {"random_state": seed_from(analysis.model.random_state), "n_jobs": analysis.model.n_jobs}
+
+
+def _decision(analysis: Analysis, policy: Policy | Mapping[str, Any], level: float) -> Decision:
+    if not isinstance(policy, Policy):
+        policy = learn_policy(
+            analysis, **{"horizon": firm_horizon(analysis), "level": level, **policy}
+        )
+    sql = None if policy.options["depth"] is None else policy.sql()
+    return Decision(policy.rules(), sql, policy.values, policy.comparison, policy.options)
+
+
+def _further(
+    analysis: Analysis, level: float, replay: bool | None, progress: Callable[[str], object]
+) -> dict[str, Any]:
+    """The steps that not every cohort allows. One that refuses is left out, with its reason."""
+    left_out: dict[str, str] = {}
+    steps: dict[str, Callable[[], dict[str, Any]]] = {}
+    if analysis.cohort.features:
+        steps["evaluation"] = lambda: {
+            "evaluation": evaluate(analysis, horizon=firm_horizon(analysis), level=level)
+        }
+        steps["modifiers"] = partial(_modifiers, analysis, level)
+    else:
+        left_out |= dict.fromkeys(("evaluation", "modifiers"), NO_FEATURES)
+    if replay or (replay is None and len(analysis.cohort) <= MOST_REPLAYED):
+        steps["replay"] = lambda: {"replay": quick_replay(analysis)}
+    elif replay is None:
+        left_out["replay"] = f"Past {MOST_REPLAYED:,} rows, replay runs only when asked for."
+    else:
+        left_out["replay"] = "Replay was turned off."
+    found: dict[str, Any] = {"left_out": left_out}
+    for name, step in steps.items():
+        progress(_STEPS[name])
+        try:
+            found |= step()
+        except InputError as refusal:
+            left_out[name] = str(refusal)
+    return found
+
+
+def _modifiers(analysis: Analysis, level: float) -> dict[str, Any]:
+    options = _seed_and_threads(analysis)
+    tests = find_modifiers(analysis, **options)
+    selected = tests.loc[tests["selected"], "feature"].tolist()[:MOST_PROFILED]
+    if not selected:
+        return {"modifiers": tests}
+    profiles = modifier_profiles(analysis, features=selected, level=level, **options)
+    shown = profiles[profiles["rows"] >= FEWEST_PROFILED].reset_index(drop=True)
+    return {"modifiers": tests, "profiles": shown}
+
+
+def describe(analysis: Analysis, level: float) -> dict[str, Any]:
+    """The study, the options and the versions."""
     cohort, model = analysis.cohort, analysis.model
     libraries = ("numpy", "scipy", "pandas", "lightgbm")
     return {
@@ -131,7 +244,7 @@ def _about(analysis: Analysis, level: float) -> dict[str, Any]:
     }
 
 
-def _strata(analysis: Analysis) -> pd.DataFrame:
+def average_strata(analysis: Analysis) -> pd.DataFrame:
     """The average of the model's strata, per arm, with their bounds and the verdict."""
     model, rows, found = analysis.model.predictor_, analysis.cohort.sample, []
     control, *rates = (

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from latelift.cli import console
+from latelift.cli.deciding import Deciding
 from latelift.cli.options import Fitting, Json, Level, command, names
 from latelift.cli.tables import Columns, Source
 from latelift.errors import LateliftWarning, checked_level
@@ -27,6 +28,7 @@ def analyze(
     columns: Columns,
     source: Source,
     fitting: Fitting,
+    deciding: Deciding,
     horizon: Annotated[
         list[float] | None, Option(help="A time by which to count responses. Repeatable.")
     ] = None,
@@ -50,10 +52,18 @@ def analyze(
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
         with columns.cohort(source, names(by)) as cohort:
+            policy = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
             analysis = inference.analyze(cohort, **fitting.options)
-            options = {"horizons": horizon or (), "by": names(by), "level": level, "replay": replay}
-            found = findings.gather(analysis, progress=step, **options)  # type: ignore[arg-type]
+            found = findings.gather(
+                analysis,
+                horizons=horizon or (),
+                by=names(by),
+                level=level,
+                policy=policy,
+                replay=replay,
+                progress=step,
+            )
             written = write(out, analysis, found, step)
     present(found, written, json)
 

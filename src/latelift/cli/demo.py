@@ -13,6 +13,7 @@ from latelift.cli.options import Fitting, Json, command
 from latelift.errors import LateliftWarning
 
 HORIZONS = (7.0, 28.0)
+STAKES = {"value": 50.0, "cost": {"coupon": 5.0, "reminder": 1.0}}
 STORY = """\
 A simulated campaign. Over eight weeks, customers got a coupon, a reminder or nothing, and many
 purchases are still to come. In truth the coupon wins buyers, and the reminder only hurries them.
@@ -38,7 +39,7 @@ def demo(
         step(f"Fitting {rows:,} simulated customers")
         study = simulate.campaign(rows, random_state=seed_from(fitting.random_state))
         analysis = inference.analyze(study.cohort, **fitting.options)
-        found = findings.gather(analysis, horizons=HORIZONS, progress=step)
+        found = findings.gather(analysis, horizons=HORIZONS, policy=STAKES, progress=step)
         found = replace(found, truth=study.true_averages(HORIZONS))
         written = write(out, analysis, found, step)
     if not json:

@@ -13,6 +13,7 @@ from latelift.files import atomic, atomic_folder, refuse_overwrite, write_table
 from latelift.findings import Findings
 from latelift.inference import Analysis
 from latelift.report.as_json import dumps
+from latelift.report.html import render
 
 MOST_CSV_ROWS = 200_000
 PART = "predictions-{:0>5}.parquet"
@@ -32,9 +33,10 @@ def write_analysis(out: Path, analysis: Analysis, findings: Findings) -> list[Pa
     cohort, model = analysis.cohort, analysis.model
     copied = [name for name in (cohort.roles.id, *cohort.roles.keep) if name is not None]
     large = cohort.parts.distributed or len(cohort) > MOST_CSV_ROWS
-    paths = [out / name for name in (*NAMES[1:3], NAMES[3 + large])]
+    paths = [out / name for name in (*NAMES[:3], NAMES[3 + large])]
     with ExitStack() as stack:
-        results, saved = (stack.enter_context(atomic(path)) for path in paths[:-1])
+        report, results, saved = (stack.enter_context(atomic(path)) for path in paths[:-1])
+        report.write_text(render(findings), encoding="utf-8")
         results.write_text(dumps(findings) + "\n", encoding="utf-8")
         model.save(saved)
         predictions = cohort.tables.frame(

@@ -1,9 +1,10 @@
-"""Numbers as people read them."""
+"""Numbers, times and labels as people read them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 UNKNOWN = "n/a"
 
@@ -38,6 +39,11 @@ def when(horizon: float, unit: str) -> str:
     return "in the end" if np.isinf(horizon) else f"within {span(horizon, unit)}"
 
 
+def lapse(time: float, *, signed: bool = True) -> str:
+    """A change in delay, without its unit. Two significant digits are all that it deserves."""
+    return amount(float(f"{time:.2g}") if abs(time) < 10 else np.round(time), signed=signed)
+
+
 def signed_amount(value: float) -> str:
     return amount(value, signed=True)
 
@@ -45,3 +51,17 @@ def signed_amount(value: float) -> str:
 def limits(row: Mapping[str, Any], shown: Any = points) -> str:
     """The interval of a row of estimates."""
     return UNKNOWN if np.isnan(row["lower"]) else f"{shown(row['lower'])} to {shown(row['upper'])}"
+
+
+def chance(p_value: float) -> str:
+    return UNKNOWN if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+
+
+def day(moment: pd.Timestamp) -> str:
+    """A date, with the time of day if it has one."""
+    return moment.strftime("%Y-%m-%d" if moment == moment.normalize() else "%Y-%m-%d %H:%M")
+
+
+def printable(value: Any) -> str:
+    """Control characters in users' text are shown, not obeyed."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

@@ -1,53 +1,173 @@
 """The answer in plain sentences, for the terminal and the report alike."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report.numbers import amount, limits, percent, points, span, when
+from latelift.report.numbers import amount, lapse, limits, percent, points, span, when
+from latelift.report.vocabulary import PER, Row, Vocabulary, joined, priced, records
 
-Row = Mapping[str, Any]
+
+def overview(findings: Findings) -> list[str]:
+    """Three sentences on all the arms: how many more, how much sooner, and for whom."""
+    return [_all_how_many(findings), _all_how_soon(findings), who(findings)]
 
 
 def answer(findings: Findings, arm: Any) -> list[str]:
-    """Two or three sentences on one arm: how many more, how much sooner, and the blind count."""
-    effects = _of(findings.effects, arm)
-    eventual, latest = effects[-1], effects[-2]
-    early = eventual["verdict"] == "too early"
-    first = _how_many(findings, latest if early else eventual)
-    if early:
-        second = (
-            "It is too early to tell the eventual effect, which could be anywhere from "
-            f"{limits(eventual)} points."
-        )
+    """A few sentences on one arm: how many more, how much sooner, and the blind count."""
+    say, (*earlier, eventual) = Vocabulary(findings.about), _of(findings.effects, arm)
+    if eventual["verdict"] == "too early":
+        sentences = [
+            _how_many(findings, earlier[-1]),
+            "It is too early to tell the eventual effect" + _anywhere(eventual),
+        ]
     else:
-        second = _how_soon(findings, arm)
-    blind = _of(findings.delay_blind, arm)[0]["estimate"]
-    return [first, second, f"A delay-blind count of responses so far says {points(blind)} points."]
+        sentences = [_how_many(findings, eventual), _how_soon(findings, arm)]
+        if not clear(eventual) and (shown := list(filter(clear, earlier))):
+            sentences.insert(
+                1,
+                f"There is a difference {when(shown[-1]['horizon'], findings.about['unit'])}: "
+                f"{points(shown[-1]['estimate'])} points ({limits(shown[-1])}).",
+            )
+    blind = points(_of(findings.delay_blind, arm)[0]["estimate"])
+    return [*sentences, f"A delay-blind count of {say.responses} so far says {blind} points."]
 
 
 def verdict(findings: Findings) -> str:
     """What the worst arm's follow-up allows, and how long to wait."""
-    about = findings.about
+    about, responses = findings.about, Vocabulary(findings.about).responses
     horizon = span(about["supported_horizon"], about["unit"])
     wait = span(findings.follow_up["wait"].max(), about["unit"])
     return {
         "mature": (
-            f"Follow-up is mature: most responses have come within {horizon}, so eventual effects "
-            "can be read, unless a second wave starts after follow-up ends."
+            f"Follow-up is mature: most {responses} have come within {horizon}, so eventual "
+            "effects can be read, unless a second wave starts after follow-up ends."
         ),
         "maturing": (
             f"Follow-up is maturing: effects within {horizon} are firm, but eventual ones lean on "
-            f"responses still to come. Roughly {wait} more would settle them."
+            f"{responses} still to come. Roughly {wait} more would settle them."
         ),
         "too early": (
             f"It is too early for eventual effects: act on effects within {horizon}. Look again "
-            f"after roughly {wait} more; responses may not level off even then."
+            f"after roughly {wait} more; {responses} may not level off even then."
         ),
     }[about["verdict"]]
+
+
+def who(findings: Findings) -> str:
+    """One sentence on whether the effect differs between people, and with what."""
+    say = Vocabulary(findings.about)
+    if findings.modifiers is not None and findings.modifiers["selected"].any():
+        selected = findings.modifiers[findings.modifiers["selected"]]
+        what = {"whether": f"how many {say.respond}", "when": "how soon"}
+        parts = [
+            f"on {what[kind]} differs with {joined(own['feature'].tolist())}"
+            for kind, own in selected.groupby("kind", sort=False)
+        ]
+        return f"The effect {', and the effect '.join(parts)}."
+    if findings.evaluation is None:
+        return findings.left_out["evaluation"]
+    if varied := findings.varied_arms:
+        arms = joined(list(map(say.arm, varied)))
+        return f"The effect of {arms} differs between people, but no single feature stands out."
+    return "There is no evidence that the effect differs between people."
+
+
+def ranking(findings: Findings) -> list[str]:
+    """Whom the model's ranking finds, for the arms in which it finds anyone."""
+    assert findings.evaluation is not None
+    say, evaluation, sentences = Vocabulary(findings.about), findings.evaluation, []
+    areas = evaluation.summary
+    found = areas.loc[(areas["lower"] > 0), "arm"].tolist()
+    ranked = [arm for arm in findings.varied_arms if arm in found]
+    for arm in ranked[:3]:
+        groups = _of(evaluation.calibration, arm)
+        first, last = groups[0], groups[-1]
+        sentences.append(
+            f"The model can tell who benefits from {say.arm(arm)}. Its effect "
+            f"{say.dated(first['horizon'])} is {points(first['estimate'])} points in the "
+            f"{first['share']:.0%} of people ranked first, and {points(last['estimate'])} in the "
+            f"{last['share']:.0%} ranked last."
+        )
+    if unranked := [say.arm(arm) for arm in findings.varied_arms if arm not in ranked]:
+        sentences.append(
+            f"The effect of {joined(unranked)} differs between people, but there is no evidence "
+            "that the model's ranking finds those who benefit."
+        )
+    if even := [say.arm(a) for a in findings.about["arms"][1:] if a not in findings.varied_arms]:
+        sentences.append(
+            f"For {joined(even)}, there is no evidence that the effect on how many {say.respond} "
+            "differs between people."
+        )
+    return sentences
+
+
+def decision(findings: Findings) -> list[str]:
+    """The rule that the evidence supports: the learned one only if nothing simpler does as well."""
+    say, policy = Vocabulary(findings.about), findings.policy
+    learned, _, *everybody, _ = records(policy.values)
+    leads = {row["against"]: row for row in records(policy.comparison)}
+    allowed = [row for row in everybody if row["within_limit"]]
+    best = max(allowed, key=lambda row: row["estimate"], default=None)
+    lead = leads[best["policy"] if best else "nobody"]
+
+    def size(row: Row, *columns: str) -> str:
+        estimate, lower, upper = (amount(PER * row[column]) for column in columns)
+        return f"{estimate} ({lower} to {upper})"
+
+    def gain(row: Row) -> str:
+        return (
+            f"Counted {say.dated(row['horizon'])}, in {say.gain(policy.options)} per {PER:,} "
+            f"people, it beats treating nobody by {size(row, 'gain', 'gain_lower', 'gain_upper')}"
+        )
+
+    if best and best["gain_lower"] > 0 and not lead["lower"] > 0:
+        return [
+            f"The evidence supports a simple rule: {say.policy(best['policy'])}.",
+            f"{gain(best)}.",
+            "There is no evidence that choosing between people does better.",
+        ]
+    if not learned["gain_lower"] > 0:
+        counted = say.dated(learned["horizon"])
+        return [f"There is no evidence that any rule beats treating nobody, counted {counted}."]
+    sentences = ["The evidence supports the learned rule.", f"{gain(learned)}."]
+    if best and lead["lower"] > 0:
+        by = size(lead, "estimate", "lower", "upper")
+        sentences.append(f"It beats {say.policy(best['policy'])} by {by}.")
+    elif best:
+        sentences.append(f"There is no evidence that it beats {say.policy(best['policy'])}.")
+    return sentences
+
+
+def stakes(findings: Findings) -> list[str]:
+    """What the rule was told about values, costs and limits."""
+    say, options = Vocabulary(findings.about), findings.policy.options
+    costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
+    one = "A response" if findings.about["desirable"] else "Preventing one event"
+    price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
+    sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
+    if not priced(options):
+        sentences = ["No costs were given, so treatment is taken to be free."]
+    if options["discount"]:
+        step = span(1, findings.about["unit"])
+        sentences.append(
+            f"That worth is discounted at a rate of {options['discount']:g} per {step}."
+        )
+    if options["budget"] is not None:
+        sentences.append(f"The budget is {options['budget']:,.10g}.")
+    if options["share"] is not None:
+        sentences.append(f"At most {100 * options['share']:.10g}% of people may be treated.")
+    return sentences
+
+
+def hindsight(said: pd.DataFrame) -> str:
+    """How the replay's intervals fared."""
+    covered = said["covered"].dropna()
+    if not len(covered):
+        return "Nothing could have been said at any of those cut-offs."
+    return f"Of {len(covered)} early intervals, {covered.sum()} held what was seen later."
 
 
 def clear(row: Row) -> bool:
@@ -56,44 +176,82 @@ def clear(row: Row) -> bool:
 
 
 def _of(table: pd.DataFrame, arm: Any) -> list[Row]:
-    return table[table["arm"] == arm].to_dict("records")
+    return records(table[table["arm"] == arm])
+
+
+def _length(time: float) -> str:
+    return lapse(abs(time), signed=False)
+
+
+def _anywhere(effect: Row) -> str:
+    known = not np.isnan(effect["lower"])
+    return f", which could be anywhere from {limits(effect)} points." if known else "."
+
+
+def _all_how_many(findings: Findings) -> str:
+    say, rows = Vocabulary(findings.about), records(findings.leading)
+    time, parts = when(rows[0]["horizon"], findings.about["unit"]), list[str]()
+    if all(np.isnan(row["lower"]) for row in rows):
+        return "There are no intervals, so no effect can be told from chance."
+    if not any(map(clear, rows)):
+        arms = joined([say.arm(row["arm"]) for row in rows], "or")
+        return f"There is no evidence that {arms} changes how many people {say.respond} {time}."
+    for more in (True, False):
+        if moved := [row for row in rows if clear(row) and (row["estimate"] > 0) == more]:
+            moved.sort(key=lambda row: -abs(row["estimate"]))
+            arms = joined([f"{say.arm(r['arm'])} ({points(r['estimate'])} points)" for r in moved])
+            subject = ("more" if more else "fewer") + ("" if parts else " people")
+            parts.append(f"{subject} {say.respond} with {arms}{say.judged(more)}")
+    if rest := [say.arm(row["arm"]) for row in rows if not clear(row)]:
+        parts.append(f"there is no evidence of a change with {joined(rest, 'or')}")
+    return f"{time.capitalize()}, {'; '.join(parts)}."
+
+
+def _all_how_soon(findings: Findings) -> str:
+    say, unit, parts = Vocabulary(findings.about), findings.about["unit"], list[str]()
+    if findings.about["verdict"] == "too early":
+        return "It is too early to say how much of any difference will last."
+    for sooner in (True, False):
+        rows = [r for r in records(findings.delay) if clear(r) and (r["estimate"] < 0) == sooner]
+        arms = [f"{say.arm(r['arm'])} (by {_length(r['estimate'])} {unit})" for r in rows]
+        parts += [f"{'sooner' if sooner else 'later'} with {joined(arms)}"] * bool(arms)
+    if parts:
+        return f"Those who would {say.respond} either way do so {', and '.join(parts)}."
+    return (
+        f"There is no evidence that those who would {say.respond} either way do so sooner or later."
+    )
 
 
 def _how_many(findings: Findings, effect: Row) -> str:
-    about, arm = findings.about, effect["arm"]
-    time, level = when(effect["horizon"], about["unit"]), f"{100 * about['level']:g}%"
-    interval = f"{level} interval {limits(effect)}"
-    names = [
-        label if isinstance(label, str) else f"arm {label}" for label in (arm, about["control"])
-    ]
+    about, say = findings.about, Vocabulary(findings.about)
+    arm, time = say.arm(effect["arm"]), when(effect["horizon"], about["unit"])
+    change, interval = f"{points(effect['estimate'])} points", f"{say.interval} {limits(effect)}"
     if np.isnan(effect["lower"]):
-        return f"With {names[0]}, the rate {time} moves by {points(effect['estimate'])} points, but there is no interval."
+        return f"With {arm}, the rate {time} moves by {change}, but there is no interval."
     if not clear(effect):
         return (
-            f"There is no evidence that {names[0]} changes how many respond {time}: "
-            f"{points(effect['estimate'])} points against {names[1]} ({interval})."
+            f"There is no evidence that {arm} changes how many {say.respond} {time}: "
+            f"{change} against {say.control} ({interval})."
         )
-    rates = findings.rates[findings.rates["horizon"] == effect["horizon"]].set_index("arm")[
-        "estimate"
-    ]
+    rates = findings.rates[findings.rates["horizon"] == effect["horizon"]]
+    treated, control = (_of(rates, a)[0]["estimate"] for a in (effect["arm"], about["control"]))
     more = effect["estimate"] > 0
-    judged = "" if about["desirable"] else ", which is a harm" if more else ", which is a benefit"
     return (
-        f"With {names[0]}, {'more' if more else 'fewer'} respond {time}{judged}: "
-        f"{percent(rates[arm])} against {percent(rates[about['control']])} with {names[1]}, or "
-        f"{points(effect['estimate'])} points ({interval})."
+        f"With {arm}, {'more' if more else 'fewer'} {say.respond} {time}{say.judged(more)}: "
+        f"{percent(treated)} against {percent(control)} with {say.control}, or {change} "
+        f"({interval})."
     )
 
 
 def _how_soon(findings: Findings, arm: Any) -> str:
     (delay,), unit = _of(findings.delay, arm), findings.about["unit"]
-    capped = (
-        "" if np.isinf(delay["horizon"]) else f", counting up to {span(delay['horizon'], unit)}"
+    those = f"those who would {Vocabulary(findings.about).respond} either way"
+    capped = f", counting up to {span(delay['horizon'], unit)}" * bool(delay["horizon"] < np.inf)
+    if not clear(delay):
+        return f"There is no evidence that {those} do so sooner or later{capped}."
+    low, high = sorted(abs(delay[limit]) for limit in ("lower", "upper"))
+    return (
+        f"{those.capitalize()} do so {_length(delay['estimate'])} {unit} "
+        f"{'sooner' if delay['estimate'] < 0 else 'later'} ({_length(low)} to {_length(high)})"
+        f"{capped}."
     )
-    if clear(delay):
-        low, high = sorted(abs(delay[limit]) for limit in ("lower", "upper"))
-        return (
-            f"Those who would respond either way do so {amount(abs(delay['estimate']))} {unit} "
-            f"{'sooner' if delay['estimate'] < 0 else 'later'} ({amount(low)} to {amount(high)}){capped}."
-        )
-    return f"There is no evidence of a change in how soon for those who respond either way{capped}."

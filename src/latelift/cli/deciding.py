@@ -1,0 +1,52 @@
+"""The options that say what a policy is to weigh."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from latelift.cli.options import by_arm, names
+
+if TYPE_CHECKING:
+    from latelift.cohort import Cohort
+
+
+@dataclass(frozen=True)
+class Deciding:
+    value: Annotated[float, Option(help="What one response, or preventing one, is worth.")] = 1.0
+    cost: Annotated[
+        list[str] | None,
+        Option(help="Of treating one person: a number, or ARM=NUMBER with commas."),
+    ] = None
+    budget: Annotated[float | None, Option(help="The most to spend on the table's rows.")] = None
+    share: Annotated[float | None, Option(help="The largest share of people to treat.")] = None
+    depth: Annotated[
+        str, Option(help="The rule's depth, from 0 to 4, or 'none' to follow the model.")
+    ] = "2"
+    discount: Annotated[float, Option(help="How fast a response loses worth, per unit.")] = 0.0
+
+    def options(self, cohort: "Cohort") -> dict[str, Any]:
+        """The arguments of `learn_policy`, checked, so that a slip is refused before the fit."""
+        from latelift.policy.learning import checked_depth
+        from latelift.policy.stakes import Stakes
+
+        stakes = vars(self) | {"cost": _cost(self.cost)}
+        depth = stakes.pop("depth")
+        Stakes.of(cohort, **stakes)
+        levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
+        return stakes | {"depth": levels}
+
+
+def _number(text: str, kind: type) -> Any:
+    """The number, or else the text, for the library to refuse."""
+    try:
+        return kind(text)
+    except ValueError:
+        return text
+
+
+def _cost(given: list[str] | None) -> Any:
+    items = names(given) or ["0"]
+    if len(items) == 1 and "=" not in items[0]:
+        return _number(items[0], float)
+    return by_arm(given, "cost")

@@ -1,0 +1,278 @@
+"""Tables of results as charts. Rates and their differences are drawn in percent."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.report.numbers import day, limits, percent, signed_amount, span, when
+from latelift.report.svg import ACROSS, INK, MUTED, Chart, Mark, Panel, Shape, band
+from latelift.report.vocabulary import PER, Row, Vocabulary, records
+
+# Grey for the control, then Okabe and Ito's colours, which the colour-blind can tell apart.
+COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MOST_ARMS = len(COLOURS) - 1
+MOST_ROWS = 12
+STRATA = {"always": "#c3c9d2", "helped": "#5ab4ac", "harmed": "#d8a255", "never": "#eceef2"}
+POINTS = "Percentage points"
+NO_EFFECT = Mark("rule", ACROSS, 0, MUTED)
+TRUTH = Mark("cross", text="truth")
+BLIND = Mark("ring", colour=MUTED, text="delay-blind count")
+
+
+class Charts:
+    """The charts of one study. Curves are drawn for the control and the treated arms `shown`."""
+
+    def __init__(self, about: Mapping[str, Any], shown: Sequence[Any]) -> None:
+        self.about, self.unit, self.say = about, about["unit"], Vocabulary(about)
+        self.shown, arms = shown, about["arms"]
+        # An arm keeps its colour whichever others are shown, while there are colours for all.
+        colours = dict(
+            zip(arms if len(arms) <= len(COLOURS) else [arms[0], *shown], COLOURS, strict=False)
+        )
+        self.colours = {arm: colours[arm] for arm in (arms[0], *shown)}
+        self.estimate = Mark("dot", text=f"estimate, {self.say.interval}")
+        self.time_title = f"{self.unit.capitalize()} since the start"
+
+    @classmethod
+    def featuring(cls, about: Mapping[str, Any], effects: pd.DataFrame) -> "Charts":
+        """The charts of the arms whose `effects` are clearest."""
+        clearest = effects.sort_values("p_value", kind="stable").head(MOST_ARMS).sort_index()
+        return cls(about, clearest["arm"].tolist())
+
+    def colour(self, arm: Any) -> str:
+        return self.colours.get(arm, INK)
+
+    def response_curves(self, curves: pd.DataFrame) -> Chart:
+        end, marks = curves.loc[~curves["extrapolated"], "horizon"].max(), []
+        for arm, colour in self.colours.items():
+            own = curves[curves["arm"] == arm]
+            seen, ahead = own[own["horizon"] <= end], own[own["horizon"] >= end]
+            parts: list[tuple[pd.DataFrame, Shape, float]]
+            parts = [(self._from_zero(seen), "line", 0.2), (ahead, "dashed", 0.09)]
+            for part, shape, opacity in parts:
+                x, y, lower, upper = _columns(part, "horizon", "estimate", "lower", "upper")
+                marks.append(band(x, lower, upper, colour, opacity))
+                marks.append(Mark(shape, x, y, colour, text=self.say.arm(arm)))
+        marks.sort(key=lambda mark: mark.shape != "area")
+        beyond = (end, curves["horizon"].max())
+        behind = [
+            band((end, np.inf), [-np.inf] * 2, [np.inf] * 2, MUTED, 0.06),
+            Mark("rule", end, ACROSS, MUTED),
+            Mark("label", beyond, 6 * curves["estimate"].max(), MUTED, text="extrapolated"),
+        ]
+        panel = Panel("", self.time_title, "Share of people", [*behind, *marks], y_suffix="%")
+        ahead_key = Mark("dashed", colour=MUTED, text=f"extrapolated ({self.say.follow_up})")
+        title = f"How many would {self.say.respond} over time, if everyone had each arm"
+        return Chart(title, [panel], [*self._arm_keys("line"), ahead_key])
+
+    def effect_by_horizon(self, curve: pd.DataFrame, truth: pd.DataFrame | None = None) -> Chart:
+        panels = []
+        for arm, own in self._each(curve):
+            names = ("horizon", "estimate", "band_lower", "band_upper")
+            x, y, lower, upper = _columns(self._from_zero(own), *names)
+            colour = self.colour(arm)
+            marks = [NO_EFFECT, band(x, lower, upper, colour), Mark("line", x, y, colour)]
+            if truth is not None:
+                known = truth[(truth["arm"] == arm) & np.isfinite(truth["horizon"])]
+                marks.append(Mark("cross", *_columns(known, "horizon", "effect")))
+            panels.append(Panel(self.say.arm(arm), self.time_title, POINTS, marks))
+        whole = f"{self.say.level} band for the whole curve"
+        keys = [Mark("line", text="estimate"), Mark("area", opacity=0.18, text=whole)]
+        title = f"Effect on how many {self.say.respond} by each time, against {self.say.control}"
+        return Chart(title, panels, keys + [TRUTH] * (truth is not None), shared="xy")
+
+    def more_and_sooner(
+        self,
+        effects: pd.DataFrame,
+        delay: pd.DataFrame,
+        blind: pd.DataFrame,
+        truth: pd.DataFrame | None = None,
+    ) -> Chart:
+        """`effects` has one horizon. The other tables have the arms in the same order."""
+        horizon, place = effects["horizon"].iloc[0], np.arange(len(effects))
+        names = [[self.say.arm(arm)] for arm in effects["arm"]]
+        more = [*self._whiskers(effects, 100), replace(BLIND, x=100 * blind["estimate"], y=place)]
+        sooner = self._whiskers(delay, 1)
+        if truth is not None:
+            for marks, at, true in (
+                (more, horizon, 100 * truth["effect"]),
+                (sooner, delay["horizon"].iloc[0], truth["delay_effect"]),
+            ):
+                if (same := truth["horizon"] == at).any():
+                    marks.append(replace(TRUTH, x=true[same], y=place))
+        sooner_title = f"Change in delay, in {self.unit} (below 0 is sooner)"
+        panels = [
+            Panel(f"How many more, {when(horizon, self.unit)}", POINTS, "", more, names),
+            Panel("How much sooner", sooner_title, "", sooner, names),
+        ]
+        keys = [self.estimate, BLIND, *[TRUTH] * (truth is not None)]
+        return Chart(f"Each arm against {self.say.control} ({self.say.follow_up})", panels, keys)
+
+    def strata(self, strata: pd.DataFrame) -> Chart:
+        marks, rows = [], records(strata)
+        for k, row in enumerate(rows):
+            ends = 100 * np.cumsum([0, *(row[name] for name in STRATA)])
+            for j, (name, colour) in enumerate(STRATA.items()):
+                bar = band(ends[j : j + 2], [k - 0.36] * 2, [k + 0.36] * 2, colour, 1)
+                marks.append(replace(bar, text=f"{self.say.strata[name]}: {percent(row[name])}"))
+                marks.append(Mark("label", ends[j : j + 2], k, text=f"{row[name]:.0%}"))
+        names = [[self.say.arm(row["arm"])] for row in rows]
+        keys = [Mark("area", colour=c, text=self.say.strata[name]) for name, c in STRATA.items()]
+        panel = Panel("", "Share of people", "", marks, names, x_suffix="%")
+        return Chart(f"Four kinds of people, {self.say.dated(np.inf)}", [panel], keys)
+
+    def ranked_groups(self, calibration: pd.DataFrame, predicted: bool = True) -> Chart:
+        """`predicted` says that people were ranked by predicted effects, which can be drawn."""
+        panels, key = [], Mark("ring", colour=MUTED, text="predicted")
+        for arm, own in self._each(calibration):
+            ends = 100 * np.cumsum([0, *own["share"]])
+            names = [[f"{ends[k]:.0f} to {ends[k + 1]:.0f}%"] for k in range(len(own))]
+            names[0] = [f"top {ends[1]:.0f}%"]
+            rings = replace(key, x=100 * own["predicted"], y=np.arange(len(own)))
+            marks = self._whiskers(own, 100) + [rings] * predicted
+            panels.append(Panel(self.say.arm(arm), POINTS, "", marks, names))
+        dated = self.say.dated(calibration["horizon"].iloc[0])
+        title = (
+            f"Effect {dated}, with people ranked by {'predicted benefit' if predicted else 'score'}"
+        )
+        return Chart(title, panels, [self.estimate] + [key] * predicted, shared="x")
+
+    def ranking_curves(self, curves: pd.DataFrame, metric: str) -> Chart:
+        """`metric` is "qini" or "toc"."""
+        panels, qini = [], metric == "qini"
+        y_title = f"{self.say.won.capitalize()} per 100 people in all" if qini else POINTS
+        for arm, own in self._each(curves):
+            own = own.iloc[[0] * qini + list(range(len(own)))]
+            x, y, lower, upper = _columns(
+                own, "share", metric, f"{metric}_lower", f"{metric}_upper"
+            )
+            if qini:
+                x[0] = y[0] = lower[0] = upper[0] = 0
+            colour, chance = self.colour(arm), Mark("dashed", (0, 100), (0, y[-1]), MUTED)
+            marks = [band(x, lower, upper, colour), chance, Mark("line", x, y, colour)]
+            x_title = "Share treated, best ranked first"
+            panels.append(Panel(self.say.arm(arm), x_title, y_title, marks, x_suffix="%"))
+        keys = [
+            Mark("line", text="by the ranking"),
+            Mark("area", opacity=0.18, text=self.say.interval),
+            Mark("dashed", colour=MUTED, text="at random"),
+        ]
+        what = "Qini curve: total benefit" if qini else "TOC curve: benefit above the average"
+        title = f"{what} {self.say.dated(curves['horizon'].iloc[0])}"
+        return Chart(title, panels, keys, shared="xy")
+
+    def profiles(self, modifiers: pd.DataFrame, profiles: pd.DataFrame) -> Chart:
+        """A panel per profiled feature, for the arm and the kind with most evidence."""
+        panels, keys = [], ["feature", "arm", "kind"]
+        for test in records(modifiers):
+            own = profiles[np.all([profiles[key] == test[key] for key in keys], axis=0)]
+            own = own.nlargest(MOST_ROWS, "rows").sort_index()
+            if len(own):
+                whether, arm = test["kind"] == "whether", self.say.arm(test["arm"])
+                marks = self._whiskers(own, 100 if whether else 1)
+                what = f"how many {self.say.respond}" if whether else "the delay"
+                x_title = POINTS if whether else f"{self.unit.capitalize()} (below 0 is sooner)"
+                names = [[group] for group in own["group"]]
+                y_title = f"Effect of {arm} on {what}"
+                panels.append(Panel(str(test["feature"]), x_title, y_title, marks, names))
+        title = f"Effect {self.say.dated(modifiers['horizon'].iloc[0])}, across each feature"
+        return Chart(title, panels, [self.estimate])
+
+    def policy_values(self, values: pd.DataFrame, options: Mapping[str, Any]) -> Chart:
+        arms = [None, None, *self.about["arms"][1:], None]
+        gains = values.assign(
+            arm=pd.Series(arms, dtype=object),
+            estimate=values["gain"],
+            lower=values["gain_lower"],
+            upper=values["gain_upper"],
+        ).drop(index=1)
+        gains = gains[[arm is None or arm in self.colours for arm in gains["arm"]]]
+        names = [
+            [self.say.policy(row["policy"])]
+            if row["arm"] is None
+            else [self.say.arm(row["arm"]), "for all" + ", over limit" * (not row["within_limit"])]
+            for row in records(gains)
+        ]
+        x_title = f"{self.say.gain(options).capitalize()} per {PER:,} people"
+        panel = Panel("", x_title, "", self._whiskers(gains, PER), names)
+        title = f"Gain over treating nobody, {self.say.dated(values['horizon'].iloc[0])}"
+        return Chart(title, [panel], [self.estimate])
+
+    def replay(self, said: pd.DataFrame) -> Chart:
+        panels = []
+        later = f"seen later, {when(said['later_horizon'].iloc[0], self.unit)}"
+        for arm, own in self._each(said):
+            seen = Mark("dashed", 100 * own["later"].iloc[0], ACROSS)
+            rings = replace(BLIND, x=100 * own["delay_blind"], y=np.arange(len(own)))
+            names = [[self._moment(row["cutoff"]), row["verdict"]] for row in records(own)]
+            marks = [seen, *self._whiskers(own, 100), rings]
+            panels.append(Panel(self.say.arm(arm), POINTS, "", marks, names))
+        keys = [self.estimate, BLIND, Mark("dashed", text=later)]
+        title = (
+            f"The effect {when(said['horizon'].iloc[0], self.unit)}, as told at earlier cut-offs"
+        )
+        return Chart(title, panels, keys, shared="x")
+
+    def fit(self, curves: pd.DataFrame) -> Chart:
+        marks = []
+        for arm, colour in self.colours.items():
+            own = curves[curves["arm"] == arm]
+            x, fitted, observed = _columns(own, "horizon", "fitted", "observed")
+            marks += [Mark("line", x, fitted, colour), Mark("ring", x, observed, colour)]
+        keys = [*self._arm_keys("line"), Mark("ring", colour=MUTED, text="seen (Kaplan-Meier)")]
+        panel = Panel("", self.time_title, "Share of people", marks, y_suffix="%")
+        return Chart("The model's curves beside what was seen", [panel], keys)
+
+    def balance(self, balance: pd.DataFrame) -> Chart:
+        worst = balance.groupby("feature", sort=False)[["before", "after"]].max()
+        shown = worst.nlargest(MOST_ROWS, "after")
+        keys = [Mark("ring", colour=MUTED, text="as seen"), Mark("dot", text="after weighting")]
+        place = np.arange(len(shown))
+        marks = [replace(k, x=shown[c], y=place) for k, c in zip(keys, shown, strict=True)]
+        names = [[str(feature)] for feature in shown.index]
+        some = f", for the worst {len(shown)} of {len(worst):,}" if len(shown) < len(worst) else ""
+        title = f"Each feature's largest gap between an arm and {self.say.control}{some}"
+        return Chart(title, [Panel("", "Standard deviations", "", marks, names)], keys)
+
+    def _each(self, table: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
+        for arm in self.shown:
+            if len(own := table[table["arm"] == arm]):
+                yield arm, own
+
+    def _arm_keys(self, shape: Shape) -> list[Mark]:
+        return [Mark(shape, colour=c, text=self.say.arm(arm)) for arm, c in self.colours.items()]
+
+    def _whiskers(self, table: pd.DataFrame, scale: float) -> list[Mark]:
+        """A row's estimate and interval, in its arm's colour, against a rule at zero."""
+
+        def shown(value: float) -> str:
+            return signed_amount(scale * value)
+
+        marks = [Mark("rule", 0, ACROSS, MUTED)]
+        for k, row in enumerate(records(table)):
+            colour, tip = (
+                self.colour(row["arm"]),
+                f"{shown(row['estimate'])} ({limits(row, shown)})",
+            )
+            marks.append(Mark("line", _ends(row, scale), k, colour))
+            marks.append(Mark("dot", scale * row["estimate"], k, colour, text=tip))
+        return marks
+
+    def _moment(self, cutoff: Any) -> str:
+        return day(cutoff) if isinstance(cutoff, pd.Timestamp) else span(cutoff, self.unit)
+
+    def _from_zero(self, curve: pd.DataFrame) -> pd.DataFrame:
+        """Nobody has responded before the start, so a curve begins at the origin."""
+        numbers = curve.select_dtypes("number")
+        return pd.concat([0 * numbers.head(1), numbers])
+
+
+def _ends(row: Row, scale: float) -> tuple[float, float]:
+    return scale * row["lower"], scale * row["upper"]
+
+
+def _columns(table: pd.DataFrame, *names: str) -> list[Any]:
+    return [table[name].to_numpy(float) * (1 if name == "horizon" else 100) for name in names]

@@ -1,0 +1,77 @@
+"""The report: one HTML file with no script, which loads nothing."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from latelift.errors import checked_level
+from latelift.files import FilePath, atomic
+from latelift.findings import Findings, gather
+from latelift.inference import Analysis
+from latelift.policy import Policy
+from latelift.policy.evidence import require_analysis
+from latelift.report import numbers, svg, tables, vocabulary, words
+from latelift.report.charts import Charts
+
+
+def write_report(
+    analysis: Analysis,
+    path: FilePath,
+    *,
+    title: str | None = None,
+    horizons: Sequence[float | None] = (),
+    by: Sequence[Hashable] = (),
+    policy: Policy | Mapping[str, Any] | None = None,
+    replay: bool | None = None,
+    level: float = 0.95,
+) -> None:
+    """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
+
+    Args:
+        horizons: Times to give effects by, beside the eventual one. By default, the supported one.
+        by: Features or kept columns to give effects by.
+        policy: A result of `learn_policy`, or options for it. By default, treatment is free.
+        replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
+    """
+    require_analysis(analysis, "write_report")
+    with atomic(path) as temporary:
+        findings = gather(
+            analysis,
+            horizons=_listed(horizons),
+            by=_listed(by),
+            level=checked_level(level),
+            policy=policy,
+            replay=replay,
+        )
+        temporary.write_text(render(findings, title), encoding="utf-8")
+
+
+def render(findings: Findings, title: str | None = None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("latelift.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    about, say = findings.about, vocabulary.Vocabulary(findings.about)
+    arms = vocabulary.joined([say.arm(arm) for arm in about["arms"][1:]])
+    return environment.get_template("report.html").render(
+        findings=findings,
+        about=about,
+        title=title or f"The effect of {arms} against {say.control}",
+        say=say,
+        charts=Charts.featuring(about, findings.leading),
+        numbers=numbers,
+        svg=svg,
+        tables=tables,
+        vocabulary=vocabulary,
+        words=words,
+    )
+
+
+def _listed(given: Any) -> list[Any]:
+    """One value stands for a list of it."""
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]

@@ -1,0 +1,230 @@
+"""Findings as tables of text, for the terminal and the report. A table is a list of rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.findings import Findings
+from latelift.report.numbers import (
+    UNKNOWN,
+    amount,
+    chance,
+    day,
+    lapse,
+    limits,
+    percent,
+    points,
+    signed_amount,
+    span,
+    when,
+)
+from latelift.report.vocabulary import PER, Row, Vocabulary, records
+
+Table = list[dict[str, str]]
+
+
+def filled(rows: Table) -> list[str]:
+    """The columns that have anything in them. Every row of a table has the same columns."""
+    return [name for name in rows[0] if any(row[name] for row in rows)]
+
+
+def effects(findings: Findings, found: pd.DataFrame) -> Table:
+    """`found` is the overall effects, or those by group."""
+    blind, rows = {row["arm"]: row["estimate"] for row in records(findings.delay_blind)}, []
+    for row in records(found):
+        eventual, overall = np.isinf(row["horizon"]), "rows" not in row
+        cells = _arm(row) | ({} if overall else {"group": str(row[found.columns[1]])})
+        cells |= _when(findings, row) | _signed(row, "effect", points)
+        cells |= _verdict(row)
+        if overall:
+            cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
+        if overall and findings.truth is not None:
+            cells["truth"] = points(_truth(findings, row["arm"], row["horizon"])["effect"])
+        rows.append(cells)
+    return rows
+
+
+def delays(findings: Findings) -> Table:
+    rows = []
+    for row in records(findings.delay):
+        cells = _arm(row) | _signed(row, "change", lapse) | _verdict(row)
+        if np.isfinite(row["horizon"]):
+            cells["counted up to"] = span(row["horizon"], findings.about["unit"])
+        if findings.truth is not None:
+            cells["truth"] = lapse(_truth(findings, row["arm"], np.inf)["delay_effect"])
+        rows.append(cells)
+    return rows
+
+
+def follow_up(findings: Findings) -> Table:
+    coming = records(findings.forecast[np.isinf(findings.forecast["after"])])
+    return [
+        {
+            **_arm(row),
+            **_verdict(row),
+            "supported": span(row["supported_horizon"], findings.about["unit"]),
+            "eventual rate": f"{percent(row['estimate'])} ({limits(row, percent)})",
+            "still to come": f"{_count(more['estimate'])} ({limits(more, _count)})",
+        }
+        for row, more in zip(records(findings.follow_up), coming, strict=True)
+    ]
+
+
+def replay(said: pd.DataFrame) -> Table:
+    return [
+        {
+            "cut-off": _cutoff(row["cutoff"]),
+            **_arm(row),
+            **_signed(row, "said then", points),
+            **_verdict(row),
+            "delay-blind": points(row["delay_blind"]),
+            "seen later": points(row["later"]),
+        }
+        for row in records(said)
+    ]
+
+
+def counts(findings: Findings) -> Table:
+    so_far = f"{Vocabulary(findings.about).responses} so far"
+    return [
+        _arm(row)
+        | {"people": _count(row["rows"]), so_far: _count(row["responses"])}
+        | {"share": percent(row["share_responded"])}
+        for row in records(findings.counts)
+    ]
+
+
+def forecast(findings: Findings) -> Table:
+    def by(row: Row) -> str:
+        dated = not pd.isna(row.get("date"))
+        return f"by {day(row['date'])}" if dated else when(row["after"], findings.about["unit"])
+
+    return [
+        _arm(row) | {"when": by(row)} | _signed(row, "more", _count) | _verdict(row)
+        for row in records(findings.forecast)
+    ]
+
+
+def lift(findings: Findings) -> Table:
+    def shown(value: float) -> str:
+        return UNKNOWN if np.isnan(value) else f"{points(value)}%"
+
+    return [
+        _arm(row) | _when(findings, row) | _signed(row, "change", shown) | _verdict(row)
+        for row in records(findings.lift)
+    ]
+
+
+def time_gained(findings: Findings) -> Table:
+    return [
+        _arm(row) | _when(findings, row) | _signed(row, findings.about["unit"], lapse)
+        for row in records(findings.time_gained)
+    ]
+
+
+def strata(findings: Findings) -> Table:
+    def share(row: Row, name: str) -> str:
+        bounds = (percent(row[f"{name}_{end}"]) for end in ("lower", "upper"))
+        return f"{percent(row[name])} ({' to '.join(bounds)})"
+
+    names = Vocabulary(findings.about).strata
+    return [
+        _arm(row) | _verdict(row) | {title: share(row, name) for name, title in names.items()}
+        for row in records(findings.strata)
+    ]
+
+
+def areas(findings: Findings) -> Table:
+    assert findings.evaluation is not None
+    tests = {row["arm"]: row["p_value"] for row in records(findings.evaluation.heterogeneity)}
+    return [
+        _arm(row)
+        | {"curve": {"qini": "Qini", "toc": "TOC"}[row["metric"]]}
+        | _signed(row, "area", points)
+        | _verdict(row)
+        | {"p, same effect for all": chance(tests[row["arm"]]) * (row["metric"] == "qini")}
+        for row in records(findings.evaluation.summary)
+    ]
+
+
+def modifiers(findings: Findings, tests: pd.DataFrame) -> Table:
+    what = {"whether": f"how many {Vocabulary(findings.about).respond}", "when": "how soon"}
+    return [
+        {
+            "feature": str(row["feature"]),
+            "changes the effect on": what[row["kind"]] if row["selected"] else "no evidence",
+            "most for": str(row["arm"]) if row["selected"] else "",
+            "q-value": chance(row["q_value"]),
+            "tested with": row["tested_with"],
+        }
+        for row in records(tests)
+    ]
+
+
+def policies(findings: Findings) -> Table:
+    def shown(value: float) -> str:
+        return signed_amount(PER * value)
+
+    say, rows = Vocabulary(findings.about), []
+    leads = {row["against"]: row for row in records(findings.policy.comparison)}
+    for row in records(findings.policy.values):
+        name = say.policy(row["policy"]) + " (over the limit)" * (not row["within_limit"])
+        cells = {"rule": name, "treats": percent(row["share_treated"])}
+        cells |= {"gain": shown(row["gain"])} | _verdict(row)
+        lead = _signed(leads.get(row["policy"], row), "learned rule's lead", shown)
+        rows.append(cells | (lead if row["policy"] in leads else dict.fromkeys(lead, "")))
+    return rows
+
+
+def confounding(findings: Findings) -> Table:
+    return [
+        _arm(row)
+        | _when(findings, row)
+        | {"to erase it": amount(row["e_value"]), "to reach zero": amount(row["e_value_interval"])}
+        | _verdict(row)
+        for row in records(findings.sensitivity)
+    ]
+
+
+def delay_sensitivity(findings: Findings) -> Table:
+    return [
+        _arm(row)
+        | {
+            "others take": f"{row['ratio']:.0%} as long",
+            "moved both ways": f"{row['defiers']:.0%}",
+        }
+        | _signed(row, "change", lapse)
+        | _verdict(row)
+        for row in records(findings.delay_sensitivity)
+    ]
+
+
+def _arm(row: Row) -> dict[str, str]:
+    return {"arm": str(row["arm"])}
+
+
+def _when(findings: Findings, row: Row) -> dict[str, str]:
+    return {"when": when(row["horizon"], findings.about["unit"])}
+
+
+def _verdict(row: Row) -> dict[str, str]:
+    return {"verdict": "" if pd.isna(row.get("verdict")) else row["verdict"]}
+
+
+def _signed(row: Row, title: str, shown: Callable[[float], str]) -> dict[str, str]:
+    return {title: shown(row["estimate"]), "interval": limits(row, shown)}
+
+
+def _count(value: float) -> str:
+    return UNKNOWN if np.isnan(value) else f"{value:,.0f}"
+
+
+def _cutoff(cutoff: Any) -> str:
+    return day(cutoff) if isinstance(cutoff, pd.Timestamp) else amount(cutoff)
+
+
+def _truth(findings: Findings, arm: Any, horizon: float) -> Row:
+    assert findings.truth is not None
+    return next(r for r in records(findings.truth) if (r["arm"], r["horizon"]) == (arm, horizon))
