@@ -117,7 +117,7 @@ COVERAGE = {
     "gamma delays, in steps": Design(delay=GAMMA, resolution=0.25),
     "sudden stop": Design(delay=SUDDEN_STOP),
     "two humps": Design(delay=TWO_HUMPS),
-    "fixed follow-up": Design(follow_up=(2.9, 2.9)),
+    "fixed follow-up": Design(follow_up=(3.1, 3.1)),
     "short follow-up": Design(follow_up=SHORT),
     "short, sudden stop": Design(delay=SUDDEN_STOP, follow_up=(0.0, 2.4)),
     "poor overlap": Design(assignment=lambda X: 2 * X["x1"] - X["x2"]),

@@ -13,7 +13,7 @@ def tail_of(cohort_of, rate, delays, watched, seed=0):
     delay = np.where(rng.random(len(delays)) < rate, delays, np.inf)
     cohort = cohort_of(np.zeros(len(delay)), np.minimum(delay, watched), delay <= watched)
     (table,) = plain_tables(cohort, knots_of(cohort))
-    return follow_up.assess(table, table.supported())
+    return follow_up.assess([table], [table.supported()])[0]
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def analyze(
     with threads(n_jobs):
         training = train(cohort, learner, delay, random_state)
         fitted = crossfit(cohort, training)
-        model.adopt(cohort, training, list(map(follow_up.assess, fitted.tables, fitted.supported)))
+        model.adopt(cohort, training, follow_up.assess(fitted.tables, fitted.supported))
         analysis = Analysis(cohort, model, fitted)
     for doubt in analysis.doubts[len(cohort.doubts) :]:
         doubt.warn()

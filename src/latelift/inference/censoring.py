@@ -16,10 +16,11 @@ from latelift.learners.additive import solver
 from latelift.learners.additive.design import Design
 from latelift.learners.additive.problem import Problem
 from latelift.learners.task import Task
-from latelift.response.life_table import FEWEST_FOLLOWED, Knots, from_here_on
+from latelift.response.life_table import Knots, from_here_on
 
 CERTAIN = 30.0  # the hazard at a knot at which every row left is lost
 BASELINE_ROUNDS = 3
+MOST_SHARE = 0.025  # of its arm: the most that one row's own risk makes it stand in for
 MOST_HAZARD = float(np.log(100))  # no row stands in for more than 100 that were lost
 
 
@@ -78,7 +79,7 @@ def fit_censoring(task: Task, knots: Knots) -> Censoring:
         problem = replace(problem, likelihood=partial(_likelihood, better))
         tuned = solver.tune(problem.on_sample(), tuned.coefficients, tuned.prior)
     sizes = np.bincount(rows.arm, rows.weight, n_arms) * task.worth
-    ceiling = np.log(np.maximum(sizes / FEWEST_FOLLOWED, 4.0))
+    ceiling = np.log(np.maximum(sizes * MOST_SHARE, 4.0))
     return replace(baseline(by_fold(problem, tuned)), ceiling=ceiling)
 
 

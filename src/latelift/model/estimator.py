@@ -64,7 +64,7 @@ class DelayedUplift(BaseEstimator):
         with threads(self.n_jobs):
             training = train(cohort, self.learner, self.delay, self.random_state)
             tables = plain_tables(cohort, knots_of(cohort))
-            self.adopt(cohort, training, [follow_up.assess(t, t.supported()) for t in tables])
+            self.adopt(cohort, training, follow_up.assess(tables, [t.supported() for t in tables]))
         for doubt in self.doubts_:
             doubt.warn()
         return self

@@ -6,27 +6,23 @@ still come is the union of their profile likelihood intervals.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from latelift.arrays import Array
 from latelift.cohort.clock import INSTANT
 from latelift.errors import Doubt, InputError, listing
-from latelift.response.families import LogLogistic, LogNormal, Weibull
 from latelift.response.life_table import LifeTable, coarse, share
-from latelift.response.profile import Cells, best_fit, profile
+from latelift.response.profile import Cells
+from latelift.response.tail_fits import FAMILIES, Description, describe
 
 VERDICTS = ("mature", "maturing", "too early")
-MATURE_SHARE, EARLY_SHARE = 0.8, 0.5
-FAMILIES = (Weibull(), LogNormal(), LogLogistic())
+MATURE_SHARE, EARLY_SHARE = 0.8, 0.5  # of the most that may respond in the end
+NEARLY_ALL = 0.9
 Z95 = 1.959964
 Z_PLATEAU = 2.8  # a plateau is a strong claim, so it needs 99.5%
-N_CELLS, FEWEST_CELLS = 36, 8
-MISFIT = 0.002  # the p-value below which a family does not describe the table
-GROSS_MISFIT = 0.02  # in deviance per response, so that a huge table's tiny misfit does not count
-LEFT_OUT = (0.0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94)  # shares of responses, earliest first
+N_CELLS = 36
+MOST_HANDICAP = 3.0  # in log likelihood, so that an arm's own clear evidence still wins
 TRICKLE = 0.07  # of the responses seen: the most that a trickle adds in half as long again
 
 
@@ -35,8 +31,8 @@ class Tail:
     """One arm's share `seen` by its supported `horizon`, and from `low` to `high` still to come.
 
     Follow-up ends at `longest`. Both times are as recorded, in the cohort's unit. `plateau` says
-    that the data rule out nearly everyone responding in the end. With `trickle`, a few responses
-    keep coming with no sign of an end, and `high` lets them go on for half as long again.
+    that the data rule out both everyone responding and responses doubling. With `trickle`, a few
+    responses keep coming with no sign of an end, and `high` lets them go on for half as long again.
     """
 
     horizon: float
@@ -49,10 +45,9 @@ class Tail:
 
     @property
     def verdict(self) -> str:
-        ceiling = self.seen + self.high
-        if self.seen <= EARLY_SHARE * ceiling or not (self.plateau or self.seen >= 0.9):
+        if not (self.plateau or self.seen >= NEARLY_ALL):
             return "too early"
-        return "mature" if self.seen >= MATURE_SHARE * ceiling else "maturing"
+        return "mature" if self.seen >= MATURE_SHARE * (self.seen + self.high) else "maturing"
 
     def slack(self, expected: float) -> tuple[float, float]:
         """How far below and above a model's `expected` remainder the truth may lie.
@@ -67,30 +62,49 @@ def worst(tails: Iterable[Tail]) -> str:
     return max((tail.verdict for tail in tails), key=VERDICTS.index)
 
 
-def assess(table: LifeTable, supported: int) -> Tail:
-    """The tail beyond the knot `supported`. Later rows inform it too."""
-    ends, clock = table.knots.ends, table.knots.clock
-    silent, size = float(table.silent[supported]), int(np.flatnonzero(table.at_risk > 0)[-1]) + 1
-    horizon, longest = (
-        float(f"{ends[k] - clock.resolution:.15g}") for k in (supported, table.last)
-    )
-    unknown = Tail(horizon, longest, 1 - silent, 0.0, silent, plateau=False)
+def assess(tables: Sequence[LifeTable], supported: Sequence[int]) -> list[Tail]:
+    """Each arm's tail beyond its knot `supported`. Later rows inform it too.
+
+    Arms tend to share the kind of their tail, so a family that other arms reject starts behind.
+    """
+    fits = [describe(cells) if cells else None for cells in map(_cells, tables, supported)]
+    lags = np.array([fit.lags if fit else np.zeros(len(FAMILIES)) for fit in fits])
+    others = lags.sum(axis=0) - lags
+    handicaps = np.minimum(others - others.min(axis=1, keepdims=True), MOST_HANDICAP)
+    return list(map(_tail, tables, supported, fits, handicaps))
+
+
+def _cells(table: LifeTable, supported: int) -> Cells | None:
+    """The table in a few cells, or None if it says nothing about the course of responses."""
+    ends, scale = table.knots.ends, table.knots.clock.scale
+    size = int(np.flatnonzero(table.at_risk > 0)[-1]) + 1
     bounds = coarse(ends[:size], table.responses[:size], N_CELLS)
     bounds = bounds[ends[bounds] > 0]  # exact zeros join the first cell
     if len(bounds) < 3 or not table.responses.any():
-        return unknown
+        return None
+    edges = np.append(INSTANT, ends[bounds] / scale)
+    return Cells(edges, *table.cells(bounds), max(ends[supported] / scale, INSTANT))
 
-    edges = np.append(INSTANT, ends[bounds] / clock.scale)
-    later = _later(Cells(edges, *table.cells(bounds), max(ends[supported] / clock.scale, INSTANT)))
-    plateau = bool(silent * (1 - later.utmost) > 0.02)
-    tail = replace(unknown, low=silent * later.low, high=silent * later.high, plateau=plateau)
-    if not later.gross:
+
+def _tail(table: LifeTable, supported: int, fit: Description | None, handicaps: Array) -> Tail:
+    silent, step = float(table.silent[supported]), table.knots.clock.resolution
+    horizon, longest = (
+        float(f"{table.knots.ends[k] - step:.15g}") for k in (supported, table.last)
+    )
+    tail = Tail(horizon, longest, 1 - silent, 0.0, silent, plateau=False)
+    if fit is None:
+        return tail
+    utmost = tail.seen + silent * fit.later(Z_PLATEAU, 0 * handicaps)[1]
+    plateau = bool(utmost < 0.98 and tail.seen > EARLY_SHARE * utmost)
+    low, high = fit.later(Z95, handicaps * plateau)
+    tail = replace(tail, low=silent * low, high=silent * high, plateau=plateau)
+    if not fit.gross:
         return tail
     # No family describes these delays, so the pace of the latest responses has a say.
     paced = silent * _at_late_pace(table, supported)
     if tail.verdict != "mature" and paced <= TRICKLE * tail.seen:
         return replace(tail, low=0.0, high=paced, plateau=True, trickle=True)
-    return tail if later.described > 0.2 else replace(tail, low=0.0, high=max(tail.high, paced))
+    return tail if fit.described > 0.2 else replace(tail, low=0.0, high=max(tail.high, paced))
 
 
 def doubts(labels: Sequence[object], tails: Sequence[Tail]) -> list[Doubt]:
@@ -132,65 +146,6 @@ def checked_horizon(horizon: object) -> float:
     if isinstance(horizon, int | float | np.integer | np.floating) and horizon >= 0:
         return float(horizon)
     raise InputError(f"A horizon is a time of 0 or more, or None for eventual, not {horizon!r}.")
-
-
-class _Later(NamedTuple):
-    """The chance of responding later: its 95% range, and the top of its 99.5% range.
-
-    `described` is the share of responses, the latest, that some family fits. `gross` says that all
-    of them miss the whole table by far.
-    """
-
-    low: float
-    high: float
-    utmost: float
-    described: float
-    gross: bool
-
-
-def _later(cells: Cells) -> _Later:
-    """Where no family fits the whole table, early cells are left out until one does.
-
-    The tail is what matters here. Any misfit that remains widens the range.
-    """
-    total, described, gross = cells.responses.sum(), 0.0, False
-    before = np.append(0, np.cumsum(cells.responses)) / total
-    for first in np.unique(np.searchsorted(before, LEFT_OUT)):
-        late = cells.after(first)
-        if first and (len(late.responses) < FEWEST_CELLS or late.responses.sum() < 10):
-            break
-        used, fits = late, [best_fit(family, late) for family in FAMILIES]
-        leader = max(fit.value[0] for fit in fits)
-        deviance, freedom = max(2 * (used.saturated - leader), 0), max(len(used.responses) - 3, 1)
-        if chdtrc(freedom, deviance) > MISFIT:
-            described = 1 - before[first]
-            break
-        gross = gross or (not first and deviance - freedom > GROSS_MISFIT * total)
-    dispersion = max(deviance / freedom, 1.0)
-    curves = [
-        profile(family, used, fit)
-        for family, fit in zip(FAMILIES, fits, strict=True)
-        if fit.value[0] > leader - 5 * dispersion
-    ]
-    top = max(value.max() for _, value in curves)
-    distances = [(later, np.sqrt(2 * (top - value) / dispersion)) for later, value in curves]
-    usual, strict = (np.array([_within(*d, z) for d in distances]) for z in (Z95, Z_PLATEAU))
-    low, high, utmost = map(float, (usual[:, 0].min(), usual[:, 1].max(), strict[:, 1].max()))
-    return _Later(low, high, utmost, described, gross)
-
-
-def _within(later: Array, distance: Array, z: float) -> tuple[float, float]:
-    """Where a profile, in standard errors from the top, crosses z. (1, 0) if it is never within."""
-    inside = np.flatnonzero(distance <= z)
-    if not len(inside):
-        return 1.0, 0.0
-
-    def crossing(last: int, beyond: int, limit: float) -> float:
-        if not 0 <= beyond < len(later):
-            return limit
-        return float(np.interp(z, distance[[last, beyond]], later[[last, beyond]]))
-
-    return crossing(inside[0], inside[0] - 1, 0.0), crossing(inside[-1], inside[-1] + 1, 1.0)
 
 
 def _at_late_pace(table: LifeTable, supported: int) -> float:

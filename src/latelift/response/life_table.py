@@ -11,7 +11,7 @@ from latelift.cohort.splines import spread_points
 
 MOST_KNOTS = 4_096
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
-FEWEST_FOLLOWED = 40
+STEADINESS = 3.5  # times the root of an arm's rows: then one response moves it by half an error
 FEWEST_AT_RISK = 10
 
 
@@ -74,7 +74,7 @@ class LifeTable:
     def supported(self) -> int:
         """The last knot up to which enough of the arm is followed, and enough rows are at risk."""
         followed, at_risk = self.followed, self.at_risk
-        enough = (followed * at_risk[0] >= FEWEST_FOLLOWED) & (at_risk >= FEWEST_AT_RISK)
+        enough = (followed * np.sqrt(at_risk[0]) >= STEADINESS) & (at_risk >= FEWEST_AT_RISK)
         return int(np.flatnonzero((followed >= 0.5) | enough & (followed >= LEAST_FOLLOWED))[-1])
 
     def cells(self, bounds: Array) -> tuple[Array, Array]:
