@@ -1,0 +1,1 @@
+"""The experiments of the CFR-DF paper, beside its published figures."""
