@@ -8,8 +8,8 @@ import latelift as ll
 from benchmarks.harness import cached, markdown_table, publish
 from benchmarks.modifiers.power import PAGE
 
-SIZES = 25_000, 50_000, 100_000
-METHODS = "dr", "mmd", "si-em"
+SIZES = 25_000, 100_000
+METHODS = ("dr",)
 
 
 def run(n, method):

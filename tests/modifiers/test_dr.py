@@ -56,6 +56,13 @@ def test_features_that_only_confound_or_predict_get_honest_p_values(design, rng)
     assert (p_values < 0.3).mean() > 0.1
 
 
+def test_equal_means_are_told_apart_when_most_rows_are_at_the_ends(rng):
+    x = designs.normals(rng, 2000, width=3)
+    arm = (rng.random(2000) < 0.85).astype(int)
+    cohort = designs.plain(x, arm, arm * (x.x1 < 1) * rng.choice([-1, 1], 2000))
+    assert found(ll.find_modifiers(cohort, fdr=0.01)) == {"x1": "spread"}
+
+
 def test_a_change_of_skew_alone_is_shape(rng):
     x, arm = designs.normals(rng, 6000, width=5), rng.integers(0, 2, 6000)
     noise = rng.gamma(2, size=6000) - 2

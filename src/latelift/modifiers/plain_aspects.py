@@ -40,8 +40,7 @@ def plain_aspects(cohort: Cohort, basis: Basis, scale: str, seed: int) -> list[A
     if scale == "odds" and not binary:
         raise InputError("scale='odds' needs an outcome of 0 and 1. Use scale='difference'.")
     means = _Means(fit_assignment(cohort, seed), fit_outcome(cohort, basis, binary, seed))
-    ends = rows.time.min(), rows.time.max()
-    if max(np.average(rows.time == end, weights=rows.weight) for end in ends) > _PILED:
+    if binary or any(_piled(rows, end) for end in (rows.time.min(), rows.time.max())):
         measures = [_ODDS if scale == "odds" else _RATE if binary else _MEAN]
         score = partial(_mean_scores, means=means, odds=scale == "odds")
     else:
@@ -107,6 +106,12 @@ def _all_scores(rows: Rows, means: _Means, residuals: Residuals) -> list[ArmScor
         value = _corrected(rows, variance, surprise, propensity)
         scores.append(ArmScores(rows, value, information, focus=trust))
     return scores
+
+
+def _piled(rows: Rows, end: float) -> bool:
+    """Whether many rows have this value, with some in every arm."""
+    there = np.bincount(rows.arm, rows.weight * (rows.time == end))
+    return bool(there.sum() > _PILED * rows.weight.sum() and there.all())
 
 
 def _count_non_binary(rows: Rows) -> int:
