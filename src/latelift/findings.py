@@ -169,9 +169,12 @@ def _seed_and_threads(analysis: Analysis) -> dict[str, Any]:
 
 
 def _decision(analysis: Analysis, policy: Policy | Mapping[str, Any], level: float) -> Decision:
-    if not isinstance(policy, Policy):
-        policy = learn_policy(
-            analysis, **{"horizon": firm_horizon(analysis), "level": level, **policy}
+    if isinstance(policy, Mapping):
+        options = {"horizon": firm_horizon(analysis), "level": level, **policy}
+        policy = learn_policy(analysis, **options)
+    elif not isinstance(policy, Policy):
+        raise InputError(
+            f"policy must be the result of learn_policy, or a dict of its options, not {policy!r}."
         )
     sql = None if policy.options["depth"] is None else policy.sql()
     return Decision(policy.rules(), sql, policy.values, policy.comparison, policy.options)

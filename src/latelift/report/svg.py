@@ -21,6 +21,7 @@ INK, MUTED, GRID = "#1c2430", "#5a6472", "#e4e7ec"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 WIDE, NARROW = 840, 340  # pixels: a page, and a phone
 LETTER, LEADING, GAP = 7.0, 17, 28  # pixels: a letter's width, a line's height, between panels
+BOLD = 1.12  # how much wider bold letters are
 ACROSS = (-np.inf, np.inf)
 
 
@@ -67,7 +68,7 @@ class Chart:
         _add(root, "title", self.title)
         _add(root, "rect", width="100%", height="100%", fill="#fff")
         top = 0.0
-        for line in textwrap.wrap(self.title, int(width / (LETTER * 1.2))):
+        for line in _wrapped(self.title, width / (BOLD * 14 / 12)):
             top += LEADING + 2
             _add(root, "text", line, x=0, y=top - 4, font_size=14, font_weight=600)
         top = _legend(root, self.legend, top + 4, width)
@@ -144,7 +145,7 @@ def _legend(root: Element, keys: Sequence[Mark], top: float, width: float) -> fl
             x, y = x + np.array([-9, 9]), y + np.zeros(2)
         _mark(root, key, x, y)
         _add(root, "text", text, x=left + 24, y=top - 4, fill=MUTED)
-        left += 24 + _width(text) + 8
+        left += 24 + _width(text) + 12
     return top
 
 
@@ -156,7 +157,7 @@ def _panel(
     for text, style in ((panel.title, {"font_weight": 600}), (panel.y_title, {"fill": MUTED})):
         if text:
             top += LEADING
-            room = width / 1.1 if "font_weight" in style else width
+            room = width / BOLD if "font_weight" in style else width
             _add(group, "text", _fitted(text, room), x=edge, y=top - 4, **style)
     if panel.rows:
         places, names = np.arange(len(panel.rows), dtype=float), panel.rows
@@ -241,15 +242,23 @@ def _tick(value: float, suffix: str) -> str:
 
 def _width(text: str) -> float:
     """An upper estimate, as the reader's font is not known."""
-    return LETTER * sum(
-        1.8 if east_asian_width(c) in "WF" else 1.35 if c.isupper() or c in "mw%<>+=" else 1
-        for c in printable(text)
-    )
+    return LETTER * sum(map(_letters, printable(text)))
+
+
+def _letters(character: str) -> float:
+    if character in "mwMW%@…" or east_asian_width(character) in "WF":
+        return 1.75
+    return 0.6 if character in " fijlrt.,:()-" else 1.1 if character.islower() else 1.25
+
+
+def _wrapped(text: str, room: float) -> list[str]:
+    attempts = (textwrap.wrap(text, letters) for letters in range(int(1.2 * room / LETTER), 0, -1))
+    return next(lines for lines in attempts if all(_width(line) <= room for line in lines))
 
 
 def _fitted(text: str, room: float) -> str:
     """Shortened in the middle, as long names tend to differ at their ends."""
-    shown, keep = text, min(len(text), int(room / LETTER))
+    shown, keep = text, min(len(text), int(1.5 * room / LETTER))
     while _width(shown) > room + 0.01 and keep > 1:
         keep -= 1
         shown = f"{text[: keep - keep // 2]}…{text[len(text) - keep // 2 :]}"

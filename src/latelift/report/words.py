@@ -12,6 +12,8 @@ from latelift.report.vocabulary import PER, Row, Vocabulary, joined, priced, rec
 
 def overview(findings: Findings) -> list[str]:
     """Three sentences on all the arms: how many more, how much sooner, and for whom."""
+    if findings.leading["lower"].isna().all():
+        return ["There are no intervals, so no effect can be told from chance."]
     return [_all_how_many(findings), _all_how_soon(findings), who(findings)]
 
 
@@ -191,8 +193,6 @@ def _anywhere(effect: Row) -> str:
 def _all_how_many(findings: Findings) -> str:
     say, rows = Vocabulary(findings.about), records(findings.leading)
     time, parts = when(rows[0]["horizon"], findings.about["unit"]), list[str]()
-    if all(np.isnan(row["lower"]) for row in rows):
-        return "There are no intervals, so no effect can be told from chance."
     if not any(map(clear, rows)):
         arms = joined([say.arm(row["arm"]) for row in rows], "or")
         return f"There is no evidence that {arms} changes how many people {say.respond} {time}."
@@ -247,6 +247,8 @@ def _how_soon(findings: Findings, arm: Any) -> str:
     (delay,), unit = _of(findings.delay, arm), findings.about["unit"]
     those = f"those who would {Vocabulary(findings.about).respond} either way"
     capped = f", counting up to {span(delay['horizon'], unit)}" * bool(delay["horizon"] < np.inf)
+    if np.isnan(delay["lower"]):
+        return "The change in delay has no interval."
     if not clear(delay):
         return f"There is no evidence that {those} do so sooner or later{capped}."
     low, high = sorted(abs(delay[limit]) for limit in ("lower", "upper"))

@@ -1,0 +1,86 @@
+"""The report as a reader's browser shows it."""
+
+from contextlib import contextmanager
+
+import pytest
+
+import latelift as ll
+from latelift.report.html import render
+
+DESKTOP, PHONE = 1200, 360
+SCRIPT, IMAGE = "<script>alert(1)</script>", "\"></svg><img src=x onerror='alert(2)'>{{ 7*7 }}"
+
+# Each chart on show: its name, how many marks have a size, and any text that is cut off or tiny.
+CHARTS = """[...document.querySelectorAll('svg')].filter(s => s.checkVisibility()).map(svg => {
+    const box = element => element.getBoundingClientRect(), frame = box(svg);
+    const outside = b => b.left < frame.left - 1 || b.right > frame.right + 1
+        || b.top < frame.top - 1 || b.bottom > frame.bottom + 1;
+    return {
+        title: svg.querySelector('title').textContent,
+        marks: [...svg.querySelectorAll('.marks')].map(
+            panel => [...panel.children].filter(mark => box(mark).width > 4).length),
+        unreadable: [...svg.querySelectorAll('text')]
+            .filter(text => outside(box(text)) || box(text).height < 11).map(t => t.textContent),
+    };
+})"""
+
+
+@contextmanager
+def opened(browser, path, width):
+    """The page with every fold open. It must stay silent, load nothing and fit the screen."""
+    page, noise, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happening: noise.append(happening))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert noise == []
+    assert requests == [path.as_uri()]
+    page.close()
+
+
+def drawn(page):
+    charts = page.evaluate(CHARTS)
+    assert len(charts) == page.locator("figure").count()
+    for chart in charts:
+        assert chart["title"] and min(chart["marks"]) > 0 and chart["unreadable"] == [], chart
+    return charts
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_every_chart_draws(browser, found, tmp_path, width):
+    path = tmp_path / "report.html"
+    path.write_text(render(found), encoding="utf-8")
+    with opened(browser, path, width) as page:
+        assert len(drawn(page)) == 12
+        for link in page.locator("a").all():
+            assert page.locator(link.get_attribute("href")).count() == 1
+
+
+def test_names_stay_text(browser, trial, tmp_path):
+    analysis, path = trial((IMAGE, SCRIPT), features=(f"{SCRIPT} x",)), tmp_path / "report.html"
+    ll.write_report(
+        analysis, path, title=f"</title>{SCRIPT}", by=f"{SCRIPT} x", policy={"cost": 0.2}
+    )
+    with opened(browser, path, DESKTOP) as page:
+        drawn(page)
+        assert page.locator("script, img").count() == 0
+        assert page.title() == f"</title>{SCRIPT}"
+        assert page.locator("article h2").inner_text() == SCRIPT
+        assert IMAGE in page.locator("#horizon").inner_text()
+        assert f"{SCRIPT} x" in page.locator(".rules").inner_text()
+        assert f"{SCRIPT} x" in page.locator("#modifiers .wide text").all_text_contents()
+
+
+def test_many_arms_with_long_names_fit_a_phone(browser, trial, tmp_path):
+    arms = [f"{'a_very_long_name_for_an_arm_' * 3}{k}" for k in range(12)]
+    path = tmp_path / "report.html"
+    ll.write_report(trial(arms, n=1_800, features=()), path, replay=False)
+    with opened(browser, path, PHONE) as page:
+        drawn(page)
+        assert arms[-1] in page.locator("article h2").all_inner_texts()
+        assert page.locator("article").count() == 6
+        assert page.locator("#sooner tbody tr").count() == 11
+    assert path.stat().st_size < 1_000_000
