@@ -49,7 +49,6 @@ def one_study(name: str, seed: int, learner: str = "additive") -> dict:
     lower, upper = analysis.model.effect_interval(people)
 
     eventually = np.isfinite(study.delays.to_numpy()[np.arange(design.n), study.frame["arm"]])
-    forecast = analysis.forecast([None])
     to_come = np.bincount(study.frame["arm"], eventually & ~study.frame["event"])
     return {
         "horizon": holds(analysis.ate(HORIZON), truth["horizon"]).mean(),
@@ -60,7 +59,7 @@ def one_study(name: str, seed: int, learner: str = "additive") -> dict:
         # A delay that is cut off at the supported horizon is another quantity.
         "delay": holds(delay, truth["delay"]).mean() if np.isinf(delay["horizon"][0]) else np.nan,
         "person": np.mean((lower <= personal + 1e-9) & (personal - 1e-9 <= upper)),
-        "forecast": holds(forecast, to_come).mean(),
+        "forecast": holds(analysis.forecast([None]), to_come).mean(),
         "in": study.frame["event"].sum() / eventually.sum(),
         "width": (eventual["upper"][0] - eventual["lower"][0]) / known_width(analysis, eventually),
         "mature": np.mean(analysis.follow_up["verdict"] == "mature"),

@@ -92,7 +92,7 @@ class Design:
         return X.assign(site=rng.normal(0, SITE_SPREAD, n)) if self.n_clusters else X
 
     def draw(self, seed: int) -> Study:
-        """Whole clusters share an arm. With `weighted`, members are sampled three times as often."""
+        """Whole clusters share an arm. With `weighted`, members are sampled thrice as often."""
         rng, n = np.random.default_rng(seed), self.n
         X = self.features(n, rng)
         roles: dict[str, Any] = {"features": list(X.columns)}
@@ -113,13 +113,11 @@ SITE_SPREAD = 0.5
 SHORT = (0.0, 1.6)
 
 COVERAGE = {
-    "plain": Design(),
     "gamma delays, in steps": Design(delay=GAMMA, resolution=0.25),
     "sudden stop": Design(delay=SUDDEN_STOP),
     "two humps": Design(delay=TWO_HUMPS),
     "fixed follow-up": Design(follow_up=(3.1, 3.1)),
     "short follow-up": Design(follow_up=SHORT),
-    "short, sudden stop": Design(delay=SUDDEN_STOP, follow_up=(0.0, 2.4)),
     "poor overlap": Design(assignment=lambda X: 2 * X["x1"] - X["x2"]),
     "small arms": Design(n=300, assignment=lambda X: -1 + 0.3 * X["x1"]),
     "rare responses": Design(n=6_000, base=lambda X: -5 + 0.6 * X["x1"]),

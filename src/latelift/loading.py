@@ -5,8 +5,10 @@ from typing import Any
 
 from latelift import archive
 from latelift.model import DelayedUplift
+from latelift.policy import Policy
 
 
 def load(path: str | PathLike[str]) -> Any:
     """The `DelayedUplift` or `Policy` that was saved at `path`. No code in the file is run."""
-    return archive.read(path, {"model": DelayedUplift.restore})
+    builders: dict[str, Any] = {"model": DelayedUplift.restore, "policy": Policy.restore}
+    return archive.read(path, builders)

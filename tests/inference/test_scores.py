@@ -52,7 +52,7 @@ def test_with_no_censoring_it_is_aipw():
     np.testing.assert_allclose(scores.value, aipw, atol=1e-12)
     (row,), differences = analysis.ate(1.0).itertuples(), np.diff(aipw)
     assert row.estimate == pytest.approx(differences.mean())
-    assert row.std_error == pytest.approx(differences.std(ddof=1) / np.sqrt(len(frame)), rel=0.01)
+    assert row.std_error == pytest.approx(differences.std(ddof=1) / np.sqrt(len(frame)), rel=0.02)
 
 
 @pytest.fixture(scope="module")

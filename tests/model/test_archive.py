@@ -90,7 +90,7 @@ def test_other_learners_work_but_cannot_be_saved(study, tmp_path):
     assert not analysis.model.effect(study.X).any()
     (row,) = analysis.ate(1).itertuples()
     assert row.lower < study.truth.effect(study.X, horizon=1).mean() < row.upper
-    with pytest.raises(ll.InputError, match="built-in.*Constant"):
+    with pytest.raises(ll.InputError, match=r"built-in.*Constant"):
         analysis.model.save(tmp_path / "model.latelift")
     assert not list(tmp_path.iterdir())
 

@@ -67,7 +67,7 @@ def cluster(scheduler: str, n_workers: int | None = None) -> Iterator[Any]:
 
     if scheduler == "local":
         options = {"n_workers": n_workers, "threads_per_worker": 1, "host": "127.0.0.1"}
-        client = Client(dashboard_address=None, silence_logs="error", **options)
+        client = Client(dashboard_address="127.0.0.1:0", **options)
     else:
         try:
             client = Client(scheduler, timeout=CONNECT_SECONDS)

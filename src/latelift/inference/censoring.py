@@ -20,6 +20,7 @@ from latelift.response.life_table import Knots, from_here_on
 
 CERTAIN = 30.0  # the hazard at a knot at which every row left is lost
 BASELINE_ROUNDS = 3
+LEAST_EVIDENCE = 4.0  # risks that are mere noise make late weights erratic
 MOST_SHARE = 0.025  # of its arm: the most that one row's own risk makes it stand in for
 MOST_HAZARD = float(np.log(100))  # no row stands in for more than 100 that were lost
 
@@ -66,7 +67,7 @@ def fit_censoring(task: Task, knots: Knots) -> Censoring:
         return plain
     design = Design.build(task.encoding, task.arms.basis, 1, 4)
     problem = Problem.of(design, partial(_likelihood, plain), task)
-    if (tuned := tuned_if_predictive(problem)) is None:
+    if (tuned := tuned_if_predictive(problem, LEAST_EVIDENCE)) is None:
         return plain
     rows = task.sample
     for _ in range(BASELINE_ROUNDS):

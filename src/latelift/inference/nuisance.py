@@ -13,7 +13,6 @@ from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem, groups
 from latelift.learners.additive.solver import Solution
 
-LEAST_EVIDENCE = 1.5  # in log marginal likelihood, over a model without features
 INTERCEPT_SIZE = 4.0
 
 
@@ -48,8 +47,11 @@ def out_of_fold(
     return ordered
 
 
-def tuned_if_predictive(problem: Problem) -> Solution | None:
-    """The solution on the problem's sample, or None if features add nothing to the intercepts."""
+def tuned_if_predictive(problem: Problem, least_evidence: float) -> Solution | None:
+    """The solution on the problem's sample, or None if features add too little.
+
+    `least_evidence` is what they must add to the log marginal likelihood.
+    """
     if len(problem.design.orders) == 1:
         return None
     sampled = problem.on_sample()
@@ -58,7 +60,7 @@ def tuned_if_predictive(problem: Problem) -> Solution | None:
     start = np.zeros(problem.design.size)
     start[problem.design.layout[1] == 0] = null.coefficients
     tuned = solver.tune(sampled, start, _prior(problem.design))
-    return tuned if tuned.evidence > null.evidence + LEAST_EVIDENCE else None
+    return tuned if tuned.evidence > null.evidence + least_evidence else None
 
 
 def by_fold(problem: Problem, tuned: Solution) -> ByFold:

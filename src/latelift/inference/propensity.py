@@ -20,6 +20,7 @@ from latelift.learners.task import Task
 from latelift.learners.trees import Growth, Stop, categories, tree_inputs
 
 MOST_COEFFICIENTS = 6_000
+LEAST_EVIDENCE = 1.5
 FEWEST_ROWS_FOR_TREES = 1_000
 GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150)
 
@@ -76,7 +77,7 @@ def fit_propensity(cohort: Cohort, seed: int, *, trees: bool = False) -> Propens
         )
     task = replace(task, worth=task.worth * _assigned_share(task))
     problem = Problem.of(design, partial(_likelihood, model.contrasts), task)
-    if tuned := tuned_if_predictive(problem):
+    if tuned := tuned_if_predictive(problem, LEAST_EVIDENCE):
         model = replace(model, additive=by_fold(problem, tuned))
     if trees and len(task.sample) * task.worth >= FEWEST_ROWS_FOR_TREES:
         model = replace(model, boosters=_boosters(model, task))

@@ -81,6 +81,10 @@ class Summaries:
 
     def _rate_levels(self, mean: Mean, block: int, horizon: float) -> Levels:
         levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)
+        # A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
+        unseen = np.maximum(mean.value[-2 * n_arms : -n_arms] / mean.weight - levels.grain, 0)
+        spread = np.clip(levels.value, 0, 1) * np.clip(1 - levels.value, 0, 1)
+        levels = replace(levels, covariance=levels.covariance + np.diag(unseen * spread))
         if np.isfinite(horizon):
             # Past the supported horizon, one more response would count for all who were lost.
             hazard = ending.scorer.censoring.before(self.cohort.clock.end(np.array([horizon])))[
@@ -88,7 +92,7 @@ class Summaries:
             ]
             lost = np.where(horizon > ending.horizons, np.exp(np.minimum(hazard, 10)) / 2, 1)
             return replace(levels, grain=np.minimum(levels.grain * np.maximum(lost, 1), 0.3))
-        remainder = mean.value[-2 * n_arms : -n_arms]
+        remainder = mean.value[-3 * n_arms : -2 * n_arms]
         down, up = ending.slack(remainder)
         settled = np.array([tail.verdict == "mature" for tail in ending.tails])
         return replace(levels, down=down, up=up, remainder=remainder, settled=settled)
@@ -111,11 +115,15 @@ def _grouped(
 
 
 def _squares(ending: Ending, chunk: Crossfitted, overlap: bool = False) -> Array:
-    """Columns whose means, over the total weight, are 1 / each arm's effective rows."""
+    """Two blocks whose means, over the total weight, are 1 / each arm's effective rows.
+
+    The first is as expected from the propensities, and the second as the arms fell.
+    """
     rows, squares = chunk.rows, np.zeros(chunk.propensity.shape)
+    squares[np.arange(len(rows)), rows.arm] = ending.scorer.inverse_weight(chunk) ** 2
+    expected = 1 / np.maximum(chunk.propensity, ending.scorer.floor)
     weight = rows.weight * _tilt(chunk) if overlap else rows.weight
-    squares[np.arange(len(rows)), rows.arm] = weight * ending.scorer.inverse_weight(chunk) ** 2
-    return squares
+    return weight[:, None] * np.hstack([expected, squares])
 
 
 def _rate_columns(ending: Ending, horizons: Array, overlap: bool, chunk: Crossfitted) -> Array:

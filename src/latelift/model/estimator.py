@@ -102,7 +102,7 @@ class DelayedUplift(BaseEstimator):
         """The arm's response rate by `horizon`, less the control's."""
         model, arm = self._treated(arm)
         by = self._horizon(horizon, arm, model.arms.control)
-        return self._table(X, answers.effect, arm, by)["effect"].values
+        return _array(self._table(X, answers.effect, arm, by)["effect"])
 
     predict = effect
 
@@ -113,18 +113,18 @@ class DelayedUplift(BaseEstimator):
         model, arm = self._treated(arm)
         by = self._horizon(horizon, arm, model.arms.control)
         table = self._table(X, answers.interval, arm, by, checked_level(level))
-        return table["lower"].values, table["upper"].values
+        return _array(table["lower"]), _array(table["upper"])
 
     def response_rate(self, X: Any, *, arm: Any = None, horizon: float | None = None) -> Array:
         """The chance of responding by `horizon` under one arm, which may be the control."""
         _, arm = self._treated(arm)
-        return self._table(X, answers.rate, arm, self._horizon(horizon, arm))["rate"].values
+        return _array(self._table(X, answers.rate, arm, self._horizon(horizon, arm))["rate"])
 
     def delay_effect(self, X: Any, *, arm: Any = None) -> Array:
         """The mean delay under the arm, less that under the control. Negative is sooner."""
         model, arm = self._treated(arm)
         self._horizon(None, arm, model.arms.control)
-        return self._table(X, answers.delay_effect, arm)["delay_effect"].values
+        return _array(self._table(X, answers.delay_effect, arm)["delay_effect"])
 
     def waiting_effect(self, X: Any, *, times: Sequence[float], arm: Any = None) -> Array:
         """(n, len(times)): the change in the chance that a responder is still to respond."""
@@ -132,7 +132,7 @@ class DelayedUplift(BaseEstimator):
         moments = np.array([checked_horizon(time) for time in np.atleast_1d(times)])
         if not len(moments) or np.isinf(moments).any():
             raise InputError(f"times must be one or more finite times, not {times!r}.")
-        return self._table(X, answers.waiting_effect, arm, moments).values
+        return _array(self._table(X, answers.waiting_effect, arm, moments))
 
     def strata(self, X: Any, *, arm: Any = None) -> pd.DataFrame:
         """The chances of responding `always`, `never`, or under one arm only (`helped`, `harmed`).
@@ -148,7 +148,7 @@ class DelayedUplift(BaseEstimator):
         """The chance that each row responds in the end, given what has been seen of it so far."""
         model = self._fitted()
         with threads(self.n_jobs):
-            return answers.pending(model, cohort)["pending"].values
+            return _array(answers.pending(model, cohort)["pending"])
 
     def predict_frame(
         self, X: Any, *, horizon: float | None = None, arm: Any = None, level: float = 0.95
@@ -221,3 +221,8 @@ class DelayedUplift(BaseEstimator):
 
 def _tail_names(model: Predictor) -> list[Any]:
     return ["all doses"] if model.arms.continuous else list(model.arms.labels)
+
+
+def _array(columns: Any) -> Any:
+    """pandas as NumPy. Dask's columns stay as they are, on their partitions."""
+    return columns.to_numpy(copy=True) if isinstance(columns, pd.Series | pd.DataFrame) else columns
