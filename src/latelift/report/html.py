@@ -15,6 +15,8 @@ from latelift.policy.evidence import require_analysis
 from latelift.report import numbers, svg, tables, vocabulary, words
 from latelift.report.charts import Charts
 
+LONGEST_TITLE = 100  # characters
+
 
 def write_report(
     analysis: Analysis,
@@ -57,11 +59,10 @@ def render(findings: Findings, title: str | None = None) -> str:
         lstrip_blocks=True,
     )
     about, say = findings.about, vocabulary.Vocabulary(findings.about)
-    arms = vocabulary.joined([say.arm(arm) for arm in about["arms"][1:]])
     return environment.get_template("report.html").render(
         findings=findings,
         about=about,
-        title=title or f"The effect of {arms} against {say.control}",
+        title=title or _title(say),
         say=say,
         charts=Charts.featuring(about, findings.leading),
         numbers=numbers,
@@ -70,6 +71,12 @@ def render(findings: Findings, title: str | None = None) -> str:
         vocabulary=vocabulary,
         words=words,
     )
+
+
+def _title(say: vocabulary.Vocabulary) -> str:
+    arms = vocabulary.joined([say.arm(arm) for arm in say.about["arms"][1:]])
+    named = f"The effect of {arms} against {say.control}"
+    return named if len(named) <= LONGEST_TITLE else "The effect of treatment against the control"
 
 
 def _listed(given: Any) -> list[Any]:
