@@ -67,9 +67,10 @@ def fit_censoring(task: Task, knots: Knots) -> Censoring:
         return plain
     design = Design.build(task.encoding, task.arms.basis, 1, 4)
     problem = Problem.of(design, partial(_likelihood, plain), task)
-    if (tuned := tuned_if_predictive(problem, LEAST_EVIDENCE)) is None:
+    if (found := tuned_if_predictive(problem, LEAST_EVIDENCE)) is None:
         return plain
-    rows = task.sample
+    (problem, tuned), rows = found, task.sample
+    design = problem.design
     for _ in range(BASELINE_ROUNDS):
         lookup, indicators = (
             design.lookup(tuned.coefficients),

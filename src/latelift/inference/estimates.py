@@ -25,7 +25,7 @@ class Levels:
 
     value: Array
     covariance: Array
-    freedom: float
+    freedom: Array | float
     grain: Array
     down: Array
     up: Array
@@ -33,7 +33,7 @@ class Levels:
     settled: Array
 
     @staticmethod
-    def seen(value: Array, covariance: Array, freedom: float, grain: Array) -> "Levels":
+    def seen(value: Array, covariance: Array, freedom: Array | float, grain: Array) -> "Levels":
         """Means that owe nothing to the tail."""
         nothing = np.zeros(len(value))
         return Levels(value, covariance, freedom, grain, nothing, nothing, nothing, nothing == 0)
@@ -72,7 +72,7 @@ class Levels:
         variance += PSEUDO_RESPONSES * np.mean((slopes * self.grain)[used] ** 2)
         if not variance > 0:
             return dict(zip(COLUMNS, (estimate, *[np.nan] * 4), strict=True))
-        freedom = max(self.freedom, 1.0)
+        freedom = max(float(np.broadcast_to(self.freedom, used.shape)[used].min()), 1.0)
         z = ndtri(0.5 + level / 2)
         sampling = np.sqrt(variance) * stdtrit(freedom, 0.5 + level / 2) / z
         to_come = float(slopes @ self.remainder)

@@ -9,6 +9,7 @@ from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.learners.additive import solver
 from latelift.learners.additive.design import Design
+from latelift.learners.additive.pairs import with_pairs
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem, groups
 from latelift.learners.additive.solver import Solution
@@ -47,8 +48,8 @@ def out_of_fold(
     return ordered
 
 
-def tuned_if_predictive(problem: Problem, least_evidence: float) -> Solution | None:
-    """The solution on the problem's sample, or None if features add too little.
+def tuned_if_predictive(problem: Problem, least_evidence: float) -> tuple[Problem, Solution] | None:
+    """The problem with any pairs and its solution on the sample; or None if features add too little.
 
     `least_evidence` is what they must add to the log marginal likelihood.
     """
@@ -60,7 +61,8 @@ def tuned_if_predictive(problem: Problem, least_evidence: float) -> Solution | N
     start = np.zeros(problem.design.size)
     start[problem.design.layout[1] == 0] = null.coefficients
     tuned = solver.tune(sampled, start, _prior(problem.design))
-    return tuned if tuned.evidence > null.evidence + least_evidence else None
+    problem, tuned = with_pairs(problem, tuned)
+    return (problem, tuned) if tuned.evidence > null.evidence + least_evidence else None
 
 
 def by_fold(problem: Problem, tuned: Solution) -> ByFold:

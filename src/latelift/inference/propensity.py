@@ -78,7 +78,7 @@ def fit_propensity(cohort: Cohort, seed: int, *, trees: bool = False) -> Propens
     task = replace(task, worth=task.worth * _assigned_share(task))
     problem = Problem.of(design, partial(_likelihood, model.contrasts), task)
     if tuned := tuned_if_predictive(problem, LEAST_EVIDENCE):
-        model = replace(model, additive=by_fold(problem, tuned))
+        model = replace(model, additive=by_fold(*tuned))
     if trees and len(task.sample) * task.worth >= FEWEST_ROWS_FOR_TREES:
         model = replace(model, boosters=_boosters(model, task))
     return model

@@ -75,9 +75,10 @@ class Summaries:
         at, squares = slice(block * n_arms, (block + 1) * n_arms), mean.value[-n_arms:]
         present = np.where(squares > 0, 1.0, np.nan)
         covariance = mean.covariance[at, at] * np.outer(present, present)
-        return Levels.seen(
-            mean.value[at] * present, covariance, mean.freedom, squares / mean.weight
-        )
+        grain = squares / mean.weight
+        # An arm's variance is itself estimated from its few, unevenly weighted rows.
+        freedom = np.minimum(mean.freedom, 0.5 / np.maximum(grain, 1e-300))
+        return Levels.seen(mean.value[at] * present, covariance, freedom, grain)
 
     def _rate_levels(self, mean: Mean, block: int, horizon: float) -> Levels:
         levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)

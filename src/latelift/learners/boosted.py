@@ -15,15 +15,16 @@ from latelift.errors import InputError
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
-from latelift.learners.trees import Growth, grow, tree_inputs
+from latelift.learners.trees import N_OUTPUTS, Growth, grow, shifted, tree_inputs
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
 
 
 @dataclass(frozen=True)
 class Boosted:
-    """Trees for the logit and for the delay's location, stopped early on held-out rows.
+    """Trees for the logit, the effect and the delay's location, stopped early on held-out rows.
 
+    They start from the additive fit, with surfaces for any pairs of features that interact.
     The learning rate and the leaves grow with the rows unless given.
     """
 
@@ -48,7 +49,7 @@ class Boosted:
         if task.sample.event.sum() < FEWEST_RESPONSES or not validation.sample.event.any():
             growth = replace(growth, rounds=0)
         forests, rounds = grow(task, growth, validation)
-        return BoostedFit(task.anchor, forests, task.encoding, replace(growth, rounds=rounds))
+        return BoostedFit(task.paired, forests, task.encoding, replace(growth, rounds=rounds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,17 +72,18 @@ class BoostedFit:
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         parameters = self.anchor.parameters(codes, arm)
-        if self.forests and len(arm):
-            inputs = tree_inputs(self.encoding, codes, arm)
-            for output, booster in self._boosters:
-                moves = booster.predict(inputs, raw_score=True, num_threads=thread_count())
-                moves = moves.reshape(len(arm), -1).T
-                parameters[output : output + len(moves)] += moves
-        return parameters
+        if not self.forests or not len(arm):
+            return parameters
+        inputs, moves = tree_inputs(self.encoding, codes, arm), np.zeros((N_OUTPUTS, len(arm)))
+        for output, booster in self._boosters:
+            own = booster.predict(inputs, raw_score=True, num_threads=thread_count())
+            own = own.reshape(len(arm), -1).T
+            moves[output : output + len(own)] += own
+        return shifted(parameters, moves, arm)
 
     def refit(self, task: Task) -> "BoostedFit":
         assert self.growth is not None
-        return replace(self, anchor=task.anchor, forests=grow(task, self.growth)[0])
+        return replace(self, anchor=task.paired, forests=grow(task, self.growth)[0])
 
     finish = refit
 

@@ -35,6 +35,7 @@ class Stages:
         validation: Task | None,
         judge: Judge,
         inputs: Callable[[Array, Array], Array],
+        shifted: Callable[[Array, Array, Array], Array],
     ) -> None:
         try:
             self.client = default_client()
@@ -44,7 +45,8 @@ class Stages:
                 "learner='additive'."
             ) from None
         self.judge, self.inputs, self.width = judge, inputs, len(task.encoding.features) + 1
-        start = partial(_started, task.anchor)
+        self.shifted = shifted
+        start = partial(_started, task.paired)
         self.training = task.parts.map(start).kept()
         self.held_out = None if validation is None else validation.parts.map(start).kept()
         self.lengths = self.training.gather(lambda state: len(state[0]))
@@ -59,12 +61,12 @@ class Stages:
         """Grow `rounds` trees for each output, and return them as text."""
         judge, inputs = self.judge, self.inputs
         steps = self.training.map(lambda state: np.column_stack([*np.vstack(judge(*state)[1:])]))
-        targets = self._array(steps, 4).persist()
+        targets = self._array(steps, 6).persist()
         features = self._array(
             self.training.map(lambda s: inputs(s[0].codes, s[0].arm)), self.width
         )
         forests = []
-        for output in range(2):
+        for output in range(3):
             model = lightgbm.DaskLGBMRegressor(
                 client=self.client,
                 n_estimators=rounds,
@@ -77,11 +79,11 @@ class Stages:
                 model.fit(
                     features,
                     targets[:, output],
-                    targets[:, 2 + output],
+                    targets[:, 3 + output],
                     categorical_feature=categories,
                 )
             forests.append((output, model.booster_.model_to_string()))
-        move = partial(_moved, forests, inputs)
+        move = partial(_moved, forests, inputs, self.shifted)
         self.training = self.training.map(move).kept()
         self.held_out = self.held_out and self.held_out.map(move).kept()
         return forests
@@ -96,11 +98,10 @@ def _started(anchor: Any, rows: Rows) -> State:
     return rows, anchor.parameters(rows.codes, rows.arm)
 
 
-def _moved(
-    forests: list[tuple[int, str]], inputs: Callable[[Array, Array], Array], state: State
-) -> State:
-    rows, parameters = state[0], state[1].copy()
-    for output, text in forests if len(rows) else ():
-        booster = lightgbm.Booster(model_str=text)
-        parameters[output] += booster.predict(inputs(rows.codes, rows.arm), num_threads=1)
-    return rows, parameters
+def _moved(forests: list[tuple[int, str]], inputs: Any, shifted: Any, state: State) -> State:
+    rows, parameters = state
+    if not len(rows):
+        return state
+    table = inputs(rows.codes, rows.arm)
+    moves = [lightgbm.Booster(model_str=text).predict(table, num_threads=1) for _, text in forests]
+    return rows, shifted(parameters, np.array(moves), rows.arm)

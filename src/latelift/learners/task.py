@@ -22,8 +22,8 @@ class Task:
 
     `size` is about the number of rows. `sample` is all of them if `complete`, and otherwise a
     sample whose weights stand for them. A row is `worth` less than 1 where weights vary.
-    `anchor` is the additive fit to these rows, which other
-    learners may start from.
+    `anchor` is the additive fit to these rows, and `paired` the same with interacting pairs added.
+    Other learners may start from either.
     """
 
     parts: Parts[Rows]
@@ -39,6 +39,7 @@ class Task:
     n_folds: int
     family: Family = Weibull()  # noqa: RUF009 (frozen)
     anchor: Any = None
+    paired: Any = None
 
     @staticmethod
     def of(cohort: Cohort, seed: int) -> "Task":
@@ -55,12 +56,14 @@ class Task:
         return gathered(self.parts, Rows.join)
 
     def anchored_without(self, fold: int) -> "Task":
-        """The rows outside one fold, with the anchor refitted to them."""
+        """The rows outside one fold, with the additive fits refitted to them."""
         rest = self.without(fold)
-        return replace(rest, anchor=self.anchor.refit(rest))
+        anchor = self.anchor.refit(rest)
+        paired = anchor if self.paired is self.anchor else self.paired.refit(rest)
+        return replace(rest, anchor=anchor, paired=paired)
 
     def without(self, fold: int) -> "Task":
-        """The rows outside one fold. The anchor is dropped, as it has seen that fold."""
+        """The rows outside one fold. The additive fits are dropped, as they have seen it."""
         n_folds, seed = self.n_folds, self.seed
         return self._where(lambda rows: rows.fold(n_folds, seed) != fold, 1 - 1 / n_folds)
 
@@ -74,9 +77,11 @@ class Task:
         if share >= 1:
             return self
         thin = self._where(lambda rows: uniform(scramble(rows.key, seed)) < share, share)
-        return replace(thin, anchor=self.anchor)
+        return replace(thin, anchor=self.anchor, paired=self.paired)
 
     def _where(self, chosen: Callable[[Rows], Array], share: float) -> "Task":
         parts = self.parts.map(lambda rows: rows.take(chosen(rows)))
         sample = self.sample.take(chosen(self.sample))
-        return replace(self, parts=parts, sample=sample, size=self.size * share, anchor=None)
+        return replace(
+            self, parts=parts, sample=sample, size=self.size * share, anchor=None, paired=None
+        )

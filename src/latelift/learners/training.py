@@ -10,7 +10,7 @@ from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.parts import in_threads
 from latelift.errors import Doubt, InputError
-from latelift.learners.additive import Additive
+from latelift.learners.additive import Additive, AdditiveFit
 from latelift.learners.protocol import Fit
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.task import Task
@@ -21,15 +21,16 @@ from latelift.response.likelihood import log_likelihood_gradient
 class Training:
     """`trial` is the learner's fit without fold 0, on which it was tuned; none for "additive".
 
-    `inflation` is how many times the additive fit's variance the final fit has, and `behind`
-    whether it did worse than the additive fit on that fold.
+    Intervals start from `smooth`, the additive fit with its pairs. `inflation` is how many times
+    its variance the final fit has, and `behind` whether that fit does worse than it.
     """
 
     task: Task
     final: Fit
+    smooth: AdditiveFit
     trial: Fit | None = None
     inflation: float = 1.0
-    behind: bool = False
+    behind: bool = True
 
     def fold_fits(self) -> list[Fit]:
         """For each fold, a fit to the other folds."""
@@ -44,12 +45,17 @@ class Training:
 
     @property
     def doubts(self) -> list[Doubt]:
-        solution = self.task.anchor.solution
-        if solution.converged:
-            return []
-        message = f"The additive fit had not converged after {solution.steps} steps."
-        remedy = "Raise Additive(max_steps=...), name a simpler delay, or use fewer features."
-        return [Doubt("convergence", message, remedy)]
+        solution, pairs, found = self.task.anchor.solution, self.smooth.design.pairs, []
+        if not solution.converged:
+            message = f"The additive fit had not converged after {solution.steps} steps."
+            remedy = "Raise Additive(max_steps=...), name a simpler delay, or use fewer features."
+            found.append(Doubt("convergence", message, remedy))
+        if pairs and self.trial is None:
+            first, second = (self.task.encoding.names[j] for j in pairs[0][:2])
+            message = f"Features {first!r} and {second!r} interact, which the additive fit ignores."
+            remedy = "Per-person intervals are wider for it. Another learner would do better."
+            found.append(Doubt("interactions", message, remedy))
+        return found
 
 
 def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Training:
@@ -62,18 +68,20 @@ def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Traini
     members = getattr(chosen, "learners", [chosen])
     additive = next((member for member in members if isinstance(member, Additive)), Additive())
     family, anchor = additive.anchor(task, families)
-    task = replace(task, family=family, anchor=anchor)
+    task = replace(task, family=family, anchor=anchor, paired=anchor)
+    smooth = anchor.paired(task)
     if isinstance(chosen, Additive):
-        return Training(task, anchor)
+        return Training(task, anchor, smooth)
 
+    task = replace(task, paired=smooth)
     rest, held_out = task.anchored_without(0), task.only(0)
     if not len(rest.sample) or not len(held_out.sample):
-        return Training(task, anchor)  # too few rows or clusters to hold any out
+        return Training(task, anchor, smooth)  # too few rows or clusters to hold any out
     trial = chosen.fit(rest, held_out)
     # A fit's lead on its own rows, less its lead on others, counts the freedom that it used.
-    inside, outside = (_lead(trial, rest.anchor, rows) for rows in (rest, held_out))
-    inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / anchor.freedom()
-    return Training(task, trial.finish(task), trial, inflation, outside < 0)
+    inside, outside = (_lead(trial, rest.paired, rows) for rows in (rest, held_out))
+    inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / smooth.freedom()
+    return Training(task, trial.finish(task), smooth, trial, inflation, outside < 0)
 
 
 def require_cohort(cohort: object) -> None:

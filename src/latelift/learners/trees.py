@@ -20,6 +20,7 @@ PATIENCE = 1.2  # how long to go on without a gain, in rounds times the learning
 LEAST_GAIN = 2.0  # in held-out log likelihood; a smaller one arises by chance
 ROUNDS_PER_STAGE = 10
 MOST_ROWS = 1_000_000  # trees are grown on a sample of a larger table; the additive fit sees it all
+N_OUTPUTS = 3
 Forests = list[tuple[int, str]]
 
 
@@ -67,17 +68,36 @@ def categories(encoding: Encoding) -> list[int]:
     return [j for j, kind in enumerate([*(f.categorical for f in encoding.features), True]) if kind]
 
 
-def _newton(family: Family, parameters: Array, seen: Observed) -> tuple[Array, Array, Array]:
-    """Each row's log likelihood, and for two outputs its gradient and a positive curvature.
+def shifted(parameters: Array, moves: Array, arm: Array) -> Array:
+    """`parameters` after the trees' three outputs: the logit, the location and the effect.
 
-    The logit's curvature is EM's. The location's is a response's typical information, times the
-    chance that the row has responded by the time at which it was last seen.
+    The effect has trees of its own. It is small beside what all arms share, and trees that had to
+    split on the arm to reach it would seldom do so.
+    """
+    moved = parameters.copy()
+    moved[0] += moves[0] + _side(arm) * moves[2]
+    moved[1] += moves[1]
+    return moved
+
+
+def _side(arm: Array) -> Array:
+    return np.where(arm > 0, 0.7, -0.7)
+
+
+def _newton(
+    family: Family, parameters: Array, seen: Observed, arm: Array
+) -> tuple[Array, Array, Array]:
+    """Each row's log likelihood, and for each output its gradient and a positive curvature.
+
+    The logit's curvature is EM's. The location's blends a typical response's with the row's own
+    squared gradient.
     """
     value, gradient = log_likelihood_gradient(family, parameters, seen)
-    rate = expit(parameters[0])
+    rate, side = expit(parameters[0]), _side(arm)
     sharpness = np.exp(-2 * parameters[2]) if family.n_shapes == 1 else 1.0
     location = 0.5 * (sharpness * (0.7 * seen.event + 0.1 * rate) + gradient[1] ** 2)
-    return value, gradient[:2], np.stack([rate * (1 - rate), location]) + 1e-4
+    curvature = np.stack([rate * (1 - rate), location, rate * (1 - rate) * side**2])
+    return value, np.stack([gradient[0], gradient[1], gradient[0] * side]), curvature + 1e-4
 
 
 class Stop:
@@ -125,9 +145,9 @@ class _Held:
 
         def one(piece: tuple[slice, Array, Observed]) -> float:
             at, start, seen = piece
-            parameters, weight = start.copy(), self.task.worth * self.rows.weight[at]
-            parameters[:2] += moves[at].T
-            value, slope, bend = _newton(self.task.family, parameters, seen)
+            arm, weight = self.rows.arm[at], self.task.worth * self.rows.weight[at]
+            parameters = shifted(start, moves[at].T, arm)
+            value, slope, bend = _newton(self.task.family, parameters, seen, arm)
             gradient[at], curvature[at] = (-weight * slope).T, (weight * bend).T
             return float(weight @ value)
 
@@ -137,17 +157,21 @@ class _Held:
 def _grow_here(task: Task, growth: Growth, validation: Task | None) -> tuple[Forests, int]:
     import lightgbm
 
-    options = growth.options(task.seed) | {"objective": "none", "num_class": 2, "metric": "None"}
+    options = growth.options(task.seed) | {
+        "objective": "none",
+        "num_class": N_OUTPUTS,
+        "metric": "None",
+    }
     options["num_threads"] = thread_count() if task.size > 50_000 else 1
-    training = _Held(task, task.anchor)
+    training = _Held(task, task.paired)
     data = training.dataset()
     booster, rounds = lightgbm.Booster(options, data), growth.rounds
     if not any(data.feature_num_bin(j) for j in range(data.num_feature())):
         return [], 0
     if validation is not None:
-        held_out = _Held(validation, task.anchor)
+        held_out = _Held(validation, task.paired)
         booster.add_valid(held_out.dataset(data), "held out")
-        stop = Stop(held_out.judge(np.zeros((len(held_out.rows), 2)))[0], growth)
+        stop = Stop(held_out.judge(np.zeros((len(held_out.rows), N_OUTPUTS)))[0], growth)
     for done in range(1, growth.rounds + 1):
         booster.update(fobj=lambda moves, _: training.judge(moves)[1:])
         if validation is not None:
@@ -164,7 +188,7 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> tup
     from latelift.learners.cluster_trees import Stages
 
     judge = partial(_judged, task.family, task.clock, task.worth)
-    stages = Stages(task, validation, judge, partial(tree_inputs, task.encoding))
+    stages = Stages(task, validation, judge, partial(tree_inputs, task.encoding), shifted)
     stop, options = Stop(stages.held_out_value(), growth), growth.options(task.seed)
     forests: Forests = []
     for done in range(ROUNDS_PER_STAGE, growth.rounds + ROUNDS_PER_STAGE, ROUNDS_PER_STAGE):
@@ -172,12 +196,12 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> tup
         if validation is not None and stop.after(done, stages.held_out_value()):
             break
     rounds = growth.rounds if validation is None else stop.kept
-    return forests[: 2 * -(-rounds // ROUNDS_PER_STAGE)], rounds
+    return forests[: N_OUTPUTS * -(-rounds // ROUNDS_PER_STAGE)], rounds
 
 
 def _judged(
     family: Family, clock: Clock, worth: float, rows: Rows, parameters: Array
 ) -> tuple[float, Array, Array]:
     """The log likelihood, and each output's Newton step and weight."""
-    value, slope, bend = _newton(family, parameters, clock.observed(rows))
+    value, slope, bend = _newton(family, parameters, clock.observed(rows), rows.arm)
     return worth * float(rows.weight @ value), slope / bend, worth * rows.weight * bend

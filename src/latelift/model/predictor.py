@@ -25,7 +25,7 @@ INTERVAL_ROWS = 4_096
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """`anchor` is the additive fit, whose covariance the intervals start from.
+    """`anchor` is the additive fit with its pairs, whose covariance the intervals start from.
 
     `tails` has one entry per arm, or one in all for doses. `remainders` is what the fit expects
     after each tail's horizon. `restricted` says that mean delays are infinite, and so are cut off
@@ -48,7 +48,7 @@ class Predictor:
     @staticmethod
     def of(cohort: Cohort, training: Training, tails: Sequence[Tail]) -> "Predictor":
         task, rows = training.task, cohort.sample
-        fitted = (task.family, training.final, task.anchor, tails, cohort.desirable)
+        fitted = (task.family, training.final, training.smooth, tails, cohort.desirable)
         draft = Predictor(
             task.encoding, task.arms, task.clock, *fitted, training.inflation, training.behind
         )

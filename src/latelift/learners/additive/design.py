@@ -8,6 +8,7 @@ products that cost the same however many spline terms there are.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,17 @@ from latelift.cohort.splines import smooth_basis
 
 COMFORTABLE = 1_000  # coefficients whose curvature inverts in an instant
 MOST_COEFFICIENTS = 2_600
-CONSTANT, FLAG = -1, 0  # orders of columns; a spline term's order is its rank, from 1
+# Orders of columns. A spline term's is its rank, from 1. The first two belong to pairs of features.
+SURFACE, PRODUCT, CONSTANT, FLAG = -3, -2, -1, 0
+
+
+class Pair(NamedTuple):
+    """Two features, whose joint code is `rows[first's code] + columns[second's code]`."""
+
+    first: int
+    second: int
+    rows: Array
+    columns: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +38,7 @@ class Design:
 
     The first `n_wide` outputs depend on features, and the next `n_narrow` on the group alone.
     `basis` is (n_groups, n_terms). Unless `specific`, features act alike in every group.
+    The last tables belong to the `pairs`, if any.
     """
 
     tables: Sequence[Array]
@@ -35,6 +47,7 @@ class Design:
     n_wide: int
     n_narrow: int = 0
     specific: bool = True
+    pairs: Sequence[Pair] = ()
 
     @staticmethod
     def build(encoding: Encoding, basis: Array, n_wide: int, n_terms: int) -> "Design":
@@ -86,8 +99,13 @@ class Design:
         wide = np.minimum(output, self.n_wide)
         return wide * len(self.orders) + (output - wide) + column
 
+    def _with_pairs(self, codes: Array) -> Array:
+        joint = [p.rows[codes[:, p.first]] + p.columns[codes[:, p.second]] for p in self.pairs]
+        return np.column_stack([codes, *(c.astype(np.uint16) for c in joint)]) if joint else codes
+
     def indicators(self, codes: Array, group: Array) -> sparse.csr_array:
         """(n, n_groups * all codes): a one for the constant and for each feature's code."""
+        codes = self._with_pairs(codes)
         (n, width), n_codes = codes.shape, self._stacked.shape[0]
         places = np.zeros((n, width + 1), np.int32)
         places[:, 1:] = codes
@@ -129,7 +147,7 @@ class Design:
     def _spread(self, slopes: Array, codes: Array) -> Array:
         """Each row's derivatives by one group's weights."""
         slopes, width = slopes.astype(np.float32), len(self.orders)
-        columns = looked_up(self.tables, codes)
+        columns = looked_up(self.tables, self._with_pairs(codes))
         spread = np.empty((len(codes), self.n_wide * width + self.n_narrow), np.float32)
         for k in range(self.n_wide):
             spread[:, k * width] = slopes[k]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import logit
@@ -16,7 +16,8 @@ from latelift.cohort.parts import in_threads
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.additive import solver
-from latelift.learners.additive.design import Design
+from latelift.learners.additive.design import Design, Pair
+from latelift.learners.additive.pairs import with_pairs
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
@@ -74,9 +75,7 @@ class Additive:
         best = int(np.argmax([solution.evidence for solution in solutions]))
         problem = _problem(design, families[best], task)
         solution = solver.extend(problem, solutions[best], self.max_steps)
-        root = _root_covariance(problem, solution).astype(np.float32)
-        fit = AdditiveFit(problem.design, solution.coefficients, root, solution, task.size)
-        return families[best], fit
+        return families[best], AdditiveFit.of(problem, solution)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +88,21 @@ class AdditiveFit:
     solution: Solution | None = None
     size: float = 0.0
     kind: ClassVar[str] = "additive"
+
+    @staticmethod
+    def of(problem: Problem, solution: Solution) -> "AdditiveFit":
+        root = _root_covariance(problem, solution).astype(np.float32)
+        return AdditiveFit(problem.design, solution.coefficients, root, solution, problem.task.size)
+
+    def paired(self, task: Task) -> "AdditiveFit":
+        """This fit to the task, with surfaces for the pairs of features that clearly interact."""
+        assert self.solution is not None
+        problem, solution = with_pairs(_problem(self.design, task.family, task), self.solution)
+        return (
+            AdditiveFit.of(problem, solver.extend(problem, solution))
+            if problem.design.pairs
+            else self
+        )
 
     @cached_property
     def _lookup(self) -> tuple[Array, Array]:
@@ -107,7 +121,7 @@ class AdditiveFit:
         if task.anchor is not None:
             return task.anchor
         assert self.solution is not None
-        problem = Problem.of(self.design, partial(_likelihood, task.family, task.clock), task)
+        problem = _problem(self.design, task.family, task)
         solution = solver.refit(problem, self.solution, self.size)
         return replace(self, coefficients=solution.coefficients, solution=solution, size=task.size)
 
@@ -120,23 +134,29 @@ class AdditiveFit:
         return float(np.sum(1 - variance / self.solution.prior.variances))
 
     def save(self) -> Saved:
-        arrays = {f"table{j}": table for j, table in enumerate(self.design.tables)}
-        arrays |= {
-            "orders": self.design.orders,
-            "coefficients": self.coefficients,
-            "root": self.root,
-        }
-        return {"n_shapes": self.design.n_narrow, "specific": self.design.specific}, arrays
+        design = self.design
+        arrays = {f"table{j}": table for j, table in enumerate(design.tables)}
+        arrays |= {"orders": design.orders, "coefficients": self.coefficients, "root": self.root}
+        for k, pair in enumerate(design.pairs):
+            arrays |= {f"rows{k}": pair.rows, f"columns{k}": pair.columns}
+        pairs = [(pair.first, pair.second) for pair in design.pairs]
+        return {"n_shapes": design.n_narrow, "specific": design.specific, "pairs": pairs}, arrays
 
     @classmethod
     def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "AdditiveFit":
         settings, arrays = saved
-        tables = [arrays[f"table{j}"] for j in range(len(encoding.features))]
-        if [len(table) for table in tables] != [feature.size for feature in encoding.features]:
+        pairs = [
+            Pair(first, second, arrays[f"rows{k}"], arrays[f"columns{k}"])
+            for k, (first, second) in enumerate(settings["pairs"])
+        ]
+        sizes = [feature.size for feature in encoding.features]
+        sizes += [pair.rows.max() + pair.columns.max() + 1 for pair in pairs]
+        tables = [arrays[f"table{j}"] for j in range(len(sizes))]
+        negative = any(min(pair.rows.min(), pair.columns.min()) < 0 for pair in pairs)
+        if list(map(len, tables)) != sizes or negative or not 0 <= settings["n_shapes"] < 1_000:
             raise ValueError("the curves do not match the features")
-        shapes: Any = range(64)[settings["n_shapes"]]
-        design = Design(tables, arrays["orders"], arms.basis, 2, shapes, settings["specific"])
-        return cls(design, arrays["coefficients"], arrays["root"])
+        shape = (arms.basis, 2, settings["n_shapes"], settings["specific"], pairs)
+        return cls(Design(tables, arrays["orders"], *shape), arrays["coefficients"], arrays["root"])
 
 
 def _likelihood(family: Family, clock: Clock, rows: Rows, outputs: Array) -> tuple[Array, Array]:

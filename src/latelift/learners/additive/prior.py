@@ -12,9 +12,10 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.learners.additive.design import CONSTANT, Design
 
-# First guesses at a coefficient's size, for flags, lines, parabolas, and rougher and rougher terms.
-TYPICAL = np.array([0.25, 0.2, 0.08, 0.04, 0.02])
-ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4])
+# First guesses at a coefficient's size, for flags, lines, parabolas, rougher and rougher terms,
+# and then a pair's surface and plain product, whose negative orders count from the end.
+TYPICAL = np.array([0.25, 0.2, 0.08, 0.04, 0.02, 0.04, 0.15])
+ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])
 GUESS_WEIGHT = 0.4  # in coefficients; it keeps a variance from collapsing to zero by chance
 FEATURE_WEIGHT = 1.0  # how firmly a feature's own factor is held at 1
 
@@ -29,6 +30,7 @@ class Prior:
     guesses: Array
     by_order: Array
     by_feature: Array
+    alike: bool
 
     @staticmethod
     def start(
@@ -47,7 +49,20 @@ class Prior:
         feature = block * len(design.tables) + design.owners[column[learned]]
         guesses = np.tile(np.append(TYPICAL, 0.6 * TYPICAL) * scale, design.n_wide) ** 2
         ones = np.ones(2 * design.n_wide * len(design.tables))
-        return Prior(fixed, order, feature, guesses, guesses / scale**2, ones)
+        return Prior(fixed, order, feature, guesses, guesses / scale**2, ones, alike)
+
+    def widened(self, design: Design, wider: Design) -> "Prior":
+        """This prior of `design`, for a design with more tables."""
+        output, column, term = design.layout
+        intercepts = np.ones((design.n_wide + design.n_narrow, 2))
+        own = column == 0
+        intercepts[output[own], np.minimum(term[own], 1)] = np.sqrt(self.fixed[own])
+        fresh = Prior.start(wider, intercepts, alike=self.alike)
+        by_feature = fresh.by_feature.reshape(-1, len(wider.tables))
+        by_feature[:, : len(design.tables)] = self.by_feature.reshape(len(by_feature), -1)
+        return replace(
+            fresh, guesses=self.guesses, by_order=self.by_order, by_feature=by_feature.ravel()
+        )
 
     @property
     def variances(self) -> Array:

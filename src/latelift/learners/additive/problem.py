@@ -78,6 +78,12 @@ class Problem:
 
         return self.temper * self._sample.sum(products)
 
+    def sample_slopes(self, coefficients: Array) -> tuple[Array, Array]:
+        """The group of each row of the sample, and its derivatives by the outputs."""
+        slopes = partial(_slopes, self.design, self.likelihood, self.design.lookup(coefficients))
+        _, group, _, found = zip(*self._sample.gather(slopes), strict=True)
+        return np.concatenate(group), np.hstack(found)
+
     def clustered_variance(self, coefficients: Array) -> Array:
         """The variance of the gradient, where rows depend on one another within clusters."""
         design, likelihood, lookup = self.design, self.likelihood, self.design.lookup(coefficients)
