@@ -1,4 +1,4 @@
-"""Each page's `python` and `sh` examples run in order, in an empty folder, and its links lead on."""
+"""Each page's `python` and `sh` examples run in order, in an empty folder. Its links lead on."""
 
 import re
 import shlex

@@ -146,6 +146,13 @@ def test_poor_overlap_has_its_own_warning_and_remedy():
     assert row.lower < study.truth.effect(study.X.assign(x1=0), horizon=1).mean() < row.upper
 
 
+def test_a_feature_that_decides_the_arm_leaves_no_confident_answer():
+    study = Design(n=600, assignment=lambda X: 60 * X["member"] - 30).draw(0)
+    analysis = quick(study.cohort)
+    assert {"overlap", "balance"} <= failed(analysis)
+    assert analysis.ate(1)["std_error"][0] > 0.12
+
+
 def test_known_propensities_are_used_and_checked(cohort_of):
     rng, n = np.random.default_rng(0), 9_000
     chances = {"control": 0.5, "email": 0.3, "sms": 0.2}
@@ -186,6 +193,20 @@ def test_clustered_errors_hold_in_subgroups_and_one_cluster_gives_none():
         stores = clustered.ate(1, by="store")
     assert len(stores) == 40
     assert stores[["std_error", "lower", "upper", "p_value"]].isna().all(axis=None)
+
+
+def test_an_arm_that_is_one_cluster_gives_no_interval():
+    study = Design(n=1_000, n_clusters=2).draw(0)
+    analysis = quick(study.cohort)
+    assert "clusters" in failed(analysis)
+    for table in (analysis.ate([1, None]), analysis.delay_ate()):
+        assert table["lower"].isna().all()
+
+
+def test_a_long_silence_after_a_single_day_of_responses_is_mature(cohort_of):
+    event = np.arange(2_000) % 5 < 2
+    cohort = cohort_of(np.arange(2_000) % 2, np.where(event, 7, 60), event)
+    assert ll.analyze(cohort).verdict() == "mature"
 
 
 def test_no_responses_at_all_or_in_one_arm(cohort_of):

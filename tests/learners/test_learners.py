@@ -78,6 +78,20 @@ def test_the_last_day_of_a_short_study_counts_whole(cohort_of):
     )
 
 
+def test_a_feature_that_decides_the_response_is_not_shrunk_away():
+    study = Design(n=600, base=lambda X: 60 * X["member"] - 30, follow_up=(20, 30)).draw(0)
+    model = ll.DelayedUplift("additive", delay="weibull").fit(study.cohort)
+    assert rmse(model.response_rate(study.X, arm=0), study.X["member"]) < 0.05
+
+
+def test_the_additive_learner_owns_up_to_interactions():
+    train, test = Design(n=8_000, gain=lambda X: X["x1"] * X["x2"]).draw(0).split(2_000)
+    with pytest.warns(ll.LateliftWarning, match="'x1' and 'x2' interact"):
+        model = ll.DelayedUplift("additive", delay="weibull").fit(train.cohort)
+    (lower, upper), truth = model.effect_interval(test.X), test.truth.effect(test.X)
+    assert np.mean((lower < truth) & (truth < upper)) > 0.9
+
+
 def test_a_fit_that_stops_early_says_so():
     cohort = Design(delay=stats.lognorm(1.5)).draw(0).cohort
     with pytest.warns(ll.LateliftWarning, match="not converged"):

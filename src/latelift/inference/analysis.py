@@ -169,10 +169,10 @@ class Analysis:
         """
         base, level = self._number(reference), checked_level(level)
         contrasts = self._delay_contrasts(base, horizon)
-        found = self._summaries.means(contrasts.columns, by)
+        found = self._summaries.delays(contrasts, by)
 
         def contrast(mean: Any, arm: int) -> dict[str, Any]:
-            return contrasts.levels(mean, arm).difference(1, 0, level)
+            return self._summaries.delay_levels(contrasts, mean, arm).difference(1, 0, level)
 
         return self._table(
             ((contrasts.limit, *f) for f in found), by, base, contrast, always_judged=True
@@ -247,12 +247,12 @@ class Analysis:
         `defiers` of those counted as responding either way are in truth moved one way or the other.
         """
         contrasts, level = self._delay_contrasts(0, None), checked_level(level)
-        ((_, mean),) = self._summaries.means(contrasts.columns, None)
+        ((_, mean),) = self._summaries.delays(contrasts, None)
         rates, rows = self.follow_up["estimate"].to_numpy(), []
         for arm, label in enumerate(self.cohort.arms.labels[1:], 1):
             always = contrasts.either(mean, arm) / np.maximum(rates[[0, arm]], 1e-12)
             found = sensitivity.principal_strata(
-                contrasts.levels(mean, arm), always, ratios, defiers, level
+                self._summaries.delay_levels(contrasts, mean, arm), always, ratios, defiers, level
             )
             rows += [{"arm": label, **row, "verdict": self.verdict(label)} for row in found]
         return pd.DataFrame(rows)

@@ -29,7 +29,8 @@ class Terms:
 class Mean:
     """One group's means and their covariance, which is NaN where there is one cluster or row.
 
-    `freedom` is for Student's t: the effective number of independent units, less 1.
+    `freedom` is for Student's t: the effective number of independent units, less 1. With
+    clusters, `clusters` counts those in which each column is not zero.
     """
 
     value: Array
@@ -37,6 +38,7 @@ class Mean:
     freedom: float
     rows: int
     weight: float
+    clusters: Array | None = None
 
 
 def means(
@@ -92,4 +94,5 @@ def _of_clusters(totals: Array) -> Mean | None:
     rest = np.where(shares < 1 - 1e-9, 1 - shares, np.nan)
     residuals = (totals[:, 2:] / total - shares[:, None] * mean) / np.sqrt(rest)[:, None]
     units = 1 / (shares @ shares)
-    return Mean(mean, residuals.T @ residuals, units - 1, int(totals[:, 0].sum()), float(total))
+    rows, clusters = int(totals[:, 0].sum()), np.count_nonzero(totals[:, 2:], axis=0)
+    return Mean(mean, residuals.T @ residuals, units - 1, rows, float(total), clusters)

@@ -29,9 +29,11 @@ class Crossfit:
     """`plain` are the arms' life tables, and `tables` the same weighted to stand for everyone.
 
     `supported` is the knot of each arm's supported horizon. `sample` is the cohort's sample.
+    `fits` are the response models that have not seen each fold.
     """
 
     parts: Parts[Crossfitted]
+    fits: Sequence[Fit]
     sample: Crossfitted
     scorer: Scorer
     propensity: Propensity
@@ -44,7 +46,8 @@ def crossfit(cohort: Cohort, training: Training) -> Crossfit:
     task, knots, n_arms = training.task, knots_of(cohort), len(cohort.arms)
     propensity = fit_propensity(cohort, task.seed, trees=training.trial is not None)
     censoring = fit_censoring(task, knots)
-    predict = partial(_predicted, training.fold_fits(), propensity, censoring)
+    fits = training.fold_fits()
+    predict = partial(_predicted, fits, propensity, censoring)
     parts = cohort.parts.map(predict).kept()
 
     plain = plain_tables(cohort, knots)
@@ -59,7 +62,7 @@ def crossfit(cohort: Cohort, training: Training) -> Crossfit:
     tables = life_tables(knots, n_arms, parts, partial(_reweighted, scorer))
     sample = predict(cohort.sample)
     supported = [_supported(table, censoring, sample, arm) for arm, table in enumerate(plain)]
-    return Crossfit(parts, sample, scorer, propensity, plain, tables, supported)
+    return Crossfit(parts, fits, sample, scorer, propensity, plain, tables, supported)
 
 
 def _predicted(

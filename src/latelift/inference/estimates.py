@@ -48,7 +48,7 @@ class Levels:
         """value[arm] / value[reference] - 1, with its interval taken on the log scale."""
         top, bottom = float(self.value[arm]), float(self.value[reference])
         if min(top, bottom) < 0.5 * self.grain[[arm, reference]].min():
-            ratio = max(top, 0.0) / bottom if bottom >= 0.5 * self.grain[reference] else np.nan
+            ratio = np.maximum(top, 0) / bottom if bottom >= self.grain[reference] / 2 else np.nan
             return dict(zip(COLUMNS, (ratio - 1, np.nan, -1.0, np.inf, np.nan), strict=True))
         slopes = self._unit(arm) / top - self._unit(reference) / bottom
         logged = self.combination(slopes, level, float(np.log(top / bottom)))

@@ -49,7 +49,7 @@ def out_of_fold(
 
 
 def tuned_if_predictive(problem: Problem, least_evidence: float) -> tuple[Problem, Solution] | None:
-    """The problem with any pairs and its solution on the sample; or None if features add too little.
+    """The problem with any pairs, and its solution on the sample; None if features add little.
 
     `least_evidence` is what they must add to the log marginal likelihood.
     """

@@ -77,6 +77,7 @@ def fit_propensity(cohort: Cohort, seed: int, *, trees: bool = False) -> Propens
         )
     task = replace(task, worth=task.worth * _assigned_share(task))
     problem = Problem.of(design, partial(_likelihood, model.contrasts), task)
+    problem = replace(problem, information=partial(_information, model.contrasts))
     if tuned := tuned_if_predictive(problem, LEAST_EVIDENCE):
         model = replace(model, additive=by_fold(*tuned))
     if trees and len(task.sample) * task.worth >= FEWEST_ROWS_FOR_TREES:
@@ -87,6 +88,13 @@ def fit_propensity(cohort: Cohort, seed: int, *, trees: bool = False) -> Propens
 def _likelihood(contrasts: Array, rows: Rows, outputs: Array) -> tuple[Array, Array]:
     logs = log_softmax(contrasts @ outputs, axis=0)
     return logs[rows.arm, np.arange(len(rows))], contrasts[rows.arm].T - contrasts.T @ np.exp(logs)
+
+
+def _information(contrasts: Array, rows: Rows, outputs: Array) -> tuple[Array, Array]:
+    """Slopes at their expected length. Those seen vanish too fast as assignment becomes certain."""
+    values, slopes = _likelihood(contrasts, rows, outputs)
+    expected = np.maximum(1 - (softmax(contrasts @ outputs, axis=0) ** 2).sum(axis=0), 0)
+    return values, slopes * np.sqrt(expected / np.maximum((slopes**2).sum(axis=0), 1e-300))
 
 
 def _assigned_share(task: Task) -> float:

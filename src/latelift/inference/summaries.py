@@ -1,7 +1,7 @@
 """The arms' mean scores, overall or by group, with all that is needed for their intervals."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from latelift.cohort import Cohort
 from latelift.cohort.parts import Parts, threads
 from latelift.errors import listing, warn
 from latelift.inference.averages import Mean, Terms, means
+from latelift.inference.delay import DelayContrasts
 from latelift.inference.estimates import Levels
 from latelift.inference.eventual import Ending
 from latelift.inference.groups import Groups
@@ -30,33 +31,59 @@ class Summaries:
     parts: Parts[Crossfitted]
     ending: Ending
     n_jobs: int | None
+    _known: dict[Hashable, list[tuple[Any, Mean]]] = field(default_factory=dict)
 
     def means(
-        self, columns: Callable[[Crossfitted], Array], by: Hashable, overlap: bool = False
+        self,
+        name: Hashable,
+        columns: Callable[[Crossfitted], Array],
+        by: Hashable,
+        overlap: bool = False,
     ) -> list[tuple[Group, Mean]]:
-        """The mean of `columns` in each group that has rows."""
-        terms = partial(_terms, columns, overlap)
-        with threads(self.n_jobs):
-            if by is None:
-                return [({}, m) for m in means(self.parts, terms, self.cohort.clustered) if m]
-            groups = Groups.of(self.cohort, by)
-            pieces, grouped = self.parts.zip(self.cohort.tables), partial(_grouped, terms, groups)
-            found = means(pieces, grouped, self.cohort.clustered, len(groups.labels))
-        present = [(label, mean) for label, mean in zip(groups.labels, found, strict=True) if mean]
+        """The mean of `columns` in each group that has rows. It is remembered under `name`."""
+        key = (name, repr(by), overlap)
+        if key not in self._known:
+            with threads(self.n_jobs):
+                self._known[key] = self._computed(partial(_terms, columns, overlap), by)
+        present = self._known[key]
+        if by is None:
+            return [({}, mean) for _, mean in present]
         if lone := [label for label, mean in present if np.isnan(mean.covariance).all()]:
             unit = "cluster" if self.cohort.clustered else "row"
             warn(f"In {by!r}, {listing(lone)} is a single {unit}, so no interval can be given.")
         return [({"group": label, "rows": mean.rows}, mean) for label, mean in present]
 
+    def _computed(
+        self, terms: Callable[[Crossfitted], Terms], by: Hashable
+    ) -> list[tuple[Any, Mean]]:
+        if by is None:
+            return [(None, m) for m in means(self.parts, terms, self.cohort.clustered) if m]
+        groups = Groups.of(self.cohort, by)
+        pieces, grouped = self.parts.zip(self.cohort.tables), partial(_grouped, terms, groups)
+        found = means(pieces, grouped, self.cohort.clustered, len(groups.labels))
+        return [(label, mean) for label, mean in zip(groups.labels, found, strict=True) if mean]
+
+    def delays(self, contrasts: DelayContrasts, by: Hashable) -> list[tuple[Group, Mean]]:
+        name = ("delay", contrasts.reference, contrasts.limit)
+        return self.means(name, partial(_delay_columns, contrasts), by)
+
+    def delay_levels(self, contrasts: DelayContrasts, mean: Mean, arm: int) -> Levels:
+        pair = np.array([contrasts.reference, arm])
+        return self._as_observed(contrasts.levels(mean, arm), mean, pair)
+
+    def _rates(self, horizons: Array, by: Hashable, overlap: bool) -> list[tuple[Group, Mean]]:
+        columns = partial(_rate_columns, self.ending, horizons, overlap)
+        return self.means(("rates", *horizons), columns, by, overlap)
+
     def rates(self, horizons: Array, by: Hashable, overlap: bool = False) -> Found:
-        found = self.means(partial(_rate_columns, self.ending, horizons, overlap), by, overlap)
+        found = self._rates(horizons, by, overlap)
         for k, horizon in enumerate(horizons):
             for group, mean in found:
                 yield float(horizon), group, self._rate_levels(mean, k, horizon)
 
     def curve(self, horizons: Array) -> tuple[list[Levels], Array]:
         """The levels at each horizon, and the covariance of them all, horizon by horizon."""
-        ((_, mean),) = self.means(partial(_rate_columns, self.ending, horizons, False), None)
+        ((_, mean),) = self._rates(horizons, None, False)
         size = len(horizons) * len(self.cohort.arms)
         each = [self._rate_levels(mean, k, horizon) for k, horizon in enumerate(horizons)]
         return each, mean.covariance[:size, :size]
@@ -65,20 +92,31 @@ class Summaries:
         """The mean time, up to each horizon, that is spent having responded."""
         for horizon in horizons:
             end = float(self.cohort.clock.end(horizon))
-            for group, mean in self.means(partial(_time_columns, self.ending, horizon), by):
+            columns = partial(_time_columns, self.ending, horizon)
+            for group, mean in self.means(("time", horizon), columns, by):
                 levels = self._levels(mean, 0)
                 yield float(horizon), group, replace(levels, grain=levels.grain * end / 2)
 
     def _levels(self, mean: Mean, block: int) -> Levels:
-        """One block of columns. An arm with no rows in the group has no level there."""
         n_arms = len(self.cohort.arms)
-        at, squares = slice(block * n_arms, (block + 1) * n_arms), mean.value[-n_arms:]
-        present = np.where(squares > 0, 1.0, np.nan)
-        covariance = mean.covariance[at, at] * np.outer(present, present)
-        grain = squares / mean.weight
-        # An arm's variance is itself estimated from its few, unevenly weighted rows.
+        at, grain = slice(block * n_arms, (block + 1) * n_arms), mean.value[-n_arms:] / mean.weight
+        levels = Levels.seen(mean.value[at], mean.covariance[at, at], mean.freedom, grain)
+        return self._as_observed(levels, mean, np.arange(n_arms))
+
+    def _as_observed(self, levels: Levels, mean: Mean, arms: Array) -> Levels:
+        """An arm with no rows in a group has no level there, and one in one cluster no variance.
+
+        Otherwise its variance is itself estimated from only so many rows or clusters.
+        """
+        own = arms - len(self.cohort.arms)
+        grain = mean.value[own] / mean.weight
         freedom = np.minimum(mean.freedom, 0.5 / np.maximum(grain, 1e-300))
-        return Levels.seen(mean.value[at] * present, covariance, freedom, grain)
+        present = varying = np.where(grain > 0, 1.0, np.nan)
+        if mean.clusters is not None:
+            freedom = np.minimum(freedom, 2 * (mean.clusters[own] - 1))
+            varying = np.where(mean.clusters[own] > 1, 1.0, np.nan)
+        covariance = levels.covariance * np.outer(varying, varying)
+        return replace(levels, value=levels.value * present, covariance=covariance, freedom=freedom)
 
     def _rate_levels(self, mean: Mean, block: int, horizon: float) -> Levels:
         levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)
@@ -137,6 +175,10 @@ def _rate_columns(ending: Ending, horizons: Array, overlap: bool, chunk: Crossfi
         later = ending.later(chunk)
         blocks[~finite] = ending.supported(chunk)[0] + later
     return np.hstack([*blocks, later, _squares(ending, chunk, overlap)])
+
+
+def _delay_columns(contrasts: DelayContrasts, chunk: Crossfitted) -> Array:
+    return np.hstack([contrasts.columns(chunk), _squares(contrasts.ending, chunk)])
 
 
 def _time_columns(ending: Ending, horizon: float, chunk: Crossfitted) -> Array:

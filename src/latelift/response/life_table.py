@@ -24,7 +24,11 @@ class Knots:
 
     @staticmethod
     def of(times: Array, longest: float, clock: Clock) -> "Knots":
-        return Knots(spread_points(clock.end(np.append(times, longest)), MOST_KNOTS), clock)
+        """The times seen, and a few within any long gap, as silence there is evidence too."""
+        ends = spread_points(clock.end(np.append(times, longest)), MOST_KNOTS)
+        regular = clock.end(np.linspace(0, longest, 21)[1:-1])
+        gaps = np.diff(ends, prepend=0.0)[np.searchsorted(ends, regular)]
+        return Knots(np.union1d(ends, regular[gaps > 0.2 * longest]), clock)
 
     def index(self, rows: Rows) -> Array:
         return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)

@@ -71,7 +71,7 @@ def best_fit(family: Family, cells: Cells) -> Points:
 def profile(family: Family, cells: Cells, best: Points) -> tuple[Array, Array]:
     """Ascending values of q, and the log likelihood at each."""
     normal = best.normal[0]
-    error = np.sqrt(normal @ np.linalg.solve(best.information[0] + 1e-2 * np.eye(3), normal))
+    error = np.sqrt(normal @ np.linalg.pinv(best.information[0] + 1e-2 * np.eye(3)) @ normal)
     error = float(np.clip(error, 1e-4, 0.5))
     targets = np.concatenate([TARGETS, best.level + error * NEAR, best.level - error * NEAR])
     starts = np.repeat(best.parameters, len(targets), axis=1)
@@ -110,7 +110,7 @@ def _climb(family: Family, cells: Cells, starts: Array, targets: Array, stiffnes
         for _ in range(MOST_STEPS):
             slope = here.gradient - stiffness * (here.level - targets)[:, None] * here.normal
             bend = here.information + stiffness * here.normal[:, :, None] * here.normal[:, None]
-            ridge = damping + 1e-12 * np.trace(bend, axis1=1, axis2=2)
+            ridge = damping + 1e-10 * np.trace(bend, axis1=1, axis2=2)
             bend += ridge[:, None, None] * np.eye(3)
             step = np.linalg.solve(bend, slope[..., None])[..., 0].T
             step /= np.maximum(np.abs(step).max(axis=0), 1.0)

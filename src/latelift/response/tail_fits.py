@@ -42,8 +42,8 @@ class Description:
 
     @cached_property
     def _profiles(self) -> dict[int, tuple[Array, Array]]:
-        close = np.flatnonzero(self.lags < HOPELESS)
-        return {int(k): profile(FAMILIES[k], self.cells, self.fits[k]) for k in close}
+        close = np.flatnonzero(self.lags < HOPELESS).tolist()
+        return {k: profile(FAMILIES[k], self.cells, self.fits[k]) for k in close}
 
     def later(self, z: float, handicaps: Array) -> tuple[float, float]:
         """The range of the chance of responding later, within `z` standard errors of the best."""
@@ -85,9 +85,12 @@ def _within(later: Array, distance: Array, z: float) -> tuple[float, float]:
     if not len(inside):
         return 1.0, 0.0
 
+    # A fit whose delays have all ended long ago cannot be moved to expect more.
+    top = 1.0 if later[-1] > 1e-4 else float(later[-1])
+
     def crossing(last: int, beyond: int, limit: float) -> float:
         if not 0 <= beyond < len(later):
             return limit
         return float(np.interp(z, distance[[last, beyond]], later[[last, beyond]]))
 
-    return crossing(inside[0], inside[0] - 1, 0.0), crossing(inside[-1], inside[-1] + 1, 1.0)
+    return crossing(inside[0], inside[0] - 1, 0.0), crossing(inside[-1], inside[-1] + 1, top)

@@ -25,7 +25,7 @@ MOST_FLAGS, MOST_BINS = 12, 40
 def with_pairs(problem: Problem, solution: Solution) -> tuple[Problem, Solution]:
     """The model with its interacting pairs, tuned on the sample; unchanged if there are none."""
     design, sampled = problem.design, problem.on_sample()
-    tables, orders, pairs = list(design.tables), [design.orders], []
+    tables, orders, pairs = list(design.tables), [design.orders], list[Pair]()
     room = MOST_COEFFICIENTS // (design.n_wide * design.basis.shape[1])
     for first, second in _interacting(sampled, solution.coefficients):
         pair, table, order = _surface(design, first, second)
@@ -44,7 +44,7 @@ def with_pairs(problem: Problem, solution: Solution) -> tuple[Problem, Solution]
 def _leading(design: Design, feature: int, highest: int) -> tuple[Array, Array]:
     """A feature's smoothest columns, or its first flags, with their orders."""
     orders = design.orders[design.owners == feature]
-    wanted = orders <= highest if (orders == FLAG).all() else (orders <= highest) & (orders != FLAG)
+    wanted = (orders <= highest) & (_only_flags(design, feature) | (orders != FLAG))
     kept = np.flatnonzero(wanted)[:MOST_FLAGS]
     return design.tables[feature][:, kept], np.maximum(orders[kept], 1)
 
@@ -80,20 +80,23 @@ def _interacting(problem: Problem, coefficients: Array) -> list[tuple[int, int]]
 
 def _surface(design: Design, first: int, second: int) -> tuple[Pair, Array, Array]:
     """The pair's joint code, and its table: products of the two features' smoothest columns."""
-    bins, tables, orders = [], [], []
-    for feature in (first, second):
-        table, order = _leading(design, feature, 3)
-        if (
-            len(table) > MOST_BINS and order.max() > 1
-        ):  # neighbouring codes share a bin; 0 is missing
-            merged = np.append(
-                0, np.linspace(1, MOST_BINS, len(table) - 1, endpoint=False).astype(int)
-            )
-            table = np.array([table[merged == k].mean(axis=0) for k in range(merged.max() + 1)])
-        else:
-            table, merged = np.unique(table, axis=0, return_inverse=True)
-        bins, tables, orders = [*bins, merged.ravel()], [*tables, table], [*orders, order]
+    bins, tables, orders = zip(_binned(design, first), _binned(design, second), strict=True)
     total = np.add.outer(*orders).ravel()
     kept = total <= 4
     pair = Pair(first, second, bins[0] * len(tables[1]), bins[1])
     return pair, np.kron(*tables)[:, kept], np.where(total[kept] == 2, PRODUCT, SURFACE)
+
+
+def _binned(design: Design, feature: int) -> tuple[Array, Array, Array]:
+    """Each code's bin, and the feature's leading columns by bin, with their orders."""
+    table, orders = _leading(design, feature, 3)
+    if len(table) <= MOST_BINS or _only_flags(design, feature):
+        table, bins = np.unique(table, axis=0, return_inverse=True)
+        return bins.ravel(), table, orders
+    neighbours = np.linspace(1, MOST_BINS, len(table) - 1, endpoint=False).astype(int)
+    bins = np.append(0, neighbours)  # missing keeps a bin of its own
+    return bins, np.array([table[bins == k].mean(axis=0) for k in range(MOST_BINS)]), orders
+
+
+def _only_flags(design: Design, feature: int) -> bool:
+    return bool((design.orders[design.owners == feature] == FLAG).all())

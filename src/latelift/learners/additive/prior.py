@@ -17,6 +17,7 @@ from latelift.learners.additive.design import CONSTANT, Design
 TYPICAL = np.array([0.25, 0.2, 0.08, 0.04, 0.02, 0.04, 0.15])
 ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])
 GUESS_WEIGHT = 0.4  # in coefficients; it keeps a variance from collapsing to zero by chance
+STRIDE = 2.0  # the most that one step multiplies or divides a factor by
 FEATURE_WEIGHT = 1.0  # how firmly a feature's own factor is held at 1
 
 
@@ -71,7 +72,10 @@ class Prior:
         return variances
 
     def updated(self, mean: Array, variance: Array) -> "Prior":
-        """MacKay's step, from each coefficient's posterior mean and variance."""
+        """MacKay's step, from each coefficient's posterior mean and variance.
+
+        The step is bounded: where features predict almost perfectly, a free one swings for ever.
+        """
         learned = np.isnan(self.fixed)
         squares = mean[learned] ** 2
         determined = np.clip(1 - variance / self.variances, 0, 1)[learned]
@@ -81,6 +85,8 @@ class Prior:
             return spread / (np.bincount(groups, determined, len(guess)) + weight)
 
         by_order = estimate(self.order, self.by_feature[self.feature], self.guesses, GUESS_WEIGHT)
+        by_order = np.clip(by_order, self.by_order / STRIDE, self.by_order * STRIDE)
         ones = np.ones_like(self.by_feature)
         by_feature = estimate(self.feature, by_order[self.order], ones, FEATURE_WEIGHT)
+        by_feature = np.clip(by_feature, self.by_feature / STRIDE, self.by_feature * STRIDE)
         return replace(self, by_order=by_order, by_feature=by_feature)

@@ -26,6 +26,7 @@ class Problem:
     """The likelihood of the task's rows, or with `sampled` of its sample alone.
 
     Weights are multiplied by `temper`, so that they count as much as the rows are worth.
+    `information` stands in for the likelihood in the curvature, where it knows better slopes.
     """
 
     design: Design
@@ -33,6 +34,7 @@ class Problem:
     task: Task
     temper: float = 1.0
     sampled: bool = False
+    information: Likelihood | None = None
 
     @staticmethod
     def of(design: Design, likelihood: Likelihood, task: Task) -> "Problem":
@@ -72,8 +74,10 @@ class Problem:
         """The information, from outer products of the sample's gradients."""
         design, lookup = self.design, self.design.lookup(coefficients)
 
+        likelihood = self.information or self.likelihood
+
         def products(piece: tuple[Rows, sparse.csr_array]) -> Array:
-            rows, group, _, slopes = _slopes(design, self.likelihood, lookup, piece)
+            rows, group, _, slopes = _slopes(design, likelihood, lookup, piece)
             return design.outer_products(slopes * np.sqrt(rows.weight), rows.codes, group)
 
         return self.temper * self._sample.sum(products)
