@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from latelift.cli import console
-from latelift.cli.options import Fitting, Horizon, Json, Level, by_arm, command, names
+from latelift.cli.deciding import Deciding
+from latelift.cli.options import Fitting, Horizon, Json, Level, command
 from latelift.cli.tables import Columns, Source
 from latelift.errors import InputError, checked_level
 
@@ -20,18 +21,8 @@ def policy(
     columns: Columns,
     source: Source,
     fitting: Fitting,
-    value: Annotated[float, Option(help="What one response, or preventing one, is worth.")] = 1.0,
-    cost: Annotated[
-        list[str] | None,
-        Option(help="Of treating one person: a number, or ARM=NUMBER with commas."),
-    ] = None,
-    budget: Annotated[float | None, Option(help="The most to spend on the table's rows.")] = None,
-    share: Annotated[float | None, Option(help="The largest share of people to treat.")] = None,
-    depth: Annotated[
-        str, Option(help="The tree's depth, from 0 to 4, or 'none' to follow the model.")
-    ] = "2",
+    deciding: Deciding,
     horizon: Horizon = None,
-    discount: Annotated[float, Option(help="How fast a response loses worth, per unit.")] = 0.0,
     level: Level = 0.95,
     out: Annotated[Path | None, Option(help="A file to save the policy in, for predict.")] = None,
     sql: Annotated[bool, Option("--sql", help="Print only the rule, as SQL.")] = False,
@@ -41,14 +32,9 @@ def policy(
     from latelift.files import refuse_overwrite
     from latelift.inference import analyze
     from latelift.policy import learn_policy
-    from latelift.policy.learning import checked_depth
-    from latelift.policy.stakes import Stakes
 
-    stakes: dict[str, Any] = {"value": value, "cost": _cost(cost), "discount": discount}
-    stakes |= {"budget": budget, "share": share}
-    levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
     checked_level(level)
-    if sql and levels is None:
+    if sql and deciding.depth.lower() == "none":
         raise InputError("--sql needs a tree. Give --depth a number, such as 2.")
     if out is not None:
         if out.is_dir():
@@ -57,34 +43,19 @@ def policy(
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:
-            Stakes.of(cohort, **stakes)  # refuse before the fit, not after it
+            options = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
             analysis = analyze(cohort, **fitting.options)
             step("Learning the policy")
-            learned = learn_policy(analysis, depth=levels, horizon=horizon, level=level, **stakes)
+            learned = learn_policy(analysis, horizon=horizon, level=level, **options)
     if out is not None:
         learned.save(out)
-    result = {"rules": learned.rules(), "sql": None if levels is None else learned.sql()}
+    result = {"rules": learned.rules(), "sql": None if options["depth"] is None else learned.sql()}
     tables = {"values": learned.values, "comparison": learned.comparison}
     about = {"options": learned.options, "doubts": [*analysis.doubts, *learned.doubts]}
     console.show(result | tables | about, json, learned.sql if sql else lambda: _text(learned))
     if out is not None:
         print(f"Wrote {out}", file=sys.stderr)
-
-
-def _number(text: str, kind: type) -> Any:
-    """The number, or else the text, for the library to refuse."""
-    try:
-        return kind(text)
-    except ValueError:
-        return text
-
-
-def _cost(given: list[str] | None) -> Any:
-    items = names(given) or ["0"]
-    if len(items) == 1 and "=" not in items[0]:
-        return _number(items[0], float)
-    return by_arm(given, "cost")
 
 
 def _text(learned: "Policy") -> str:

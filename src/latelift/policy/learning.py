@@ -11,10 +11,13 @@ from latelift.arrays import Array
 from latelift.cohort.parts import Parts, threads
 from latelift.errors import Doubt, InputError, checked_level
 from latelift.inference import Analysis
+from latelift.learners.protocol import Fit
+from latelift.learners.task import LARGE
+from latelift.model.predictor import Predictor
 from latelift.policy import tree
 from latelift.policy.blind import blind_schedule, blind_scores
 from latelift.policy.evidence import Evidence, Scored, require_analysis
-from latelift.policy.histograms import Gains, Histograms
+from latelift.policy.histograms import GAINS, WEIGHT, Gains, Histograms
 from latelift.policy.modelled import Bids, ModelRule, Schedule, clearing_prices
 from latelift.policy.policy import Policy
 from latelift.policy.search import grow
@@ -23,6 +26,7 @@ from latelift.policy.tree import Node, TreeRule
 from latelift.policy.values import Choices, value_tables
 
 DEEPEST = 4
+MODEL_SAY = 0.65  # in the gains that a tree is fitted to; the scores have the rest
 
 
 def learn_policy(
@@ -55,13 +59,13 @@ def learn_policy(
     rule: TreeRule | ModelRule
     with threads(analysis.model.n_jobs):
         evidence = Evidence(analysis, horizon, stakes.payoff)
+        schedule = Schedule.discounted(stakes, analysis.cohort.clock, evidence.horizon)
         if depth is None:
-            schedule = Schedule.discounted(stakes, analysis.cohort.clock, evidence.horizon)
             rule, learned = _by_model(evidence, stakes, schedule)
             _, blind = _by_model(evidence, stakes, blind_schedule(evidence))
         else:
             scores = evidence.parts.map(lambda chunk: chunk.value)
-            rule, learned = _by_tree(evidence, stakes, scores, depth)
+            rule, learned = _by_tree(evidence, stakes, scores, depth, schedule)
             _, blind = _by_tree(evidence, stakes, blind_scores(evidence), depth)
         values, comparison = value_tables(evidence, stakes, (learned, blind), level, depth is None)
     options = {
@@ -90,13 +94,38 @@ def checked_depth(depth: object) -> int:
 
 
 def _by_tree(
-    evidence: Evidence, stakes: Stakes, scores: Parts[Array], depth: int
+    evidence: Evidence,
+    stakes: Stakes,
+    scores: Parts[Array],
+    depth: int,
+    schedule: Schedule | None = None,
 ) -> tuple[TreeRule, Parts[Choices]]:
+    """With a `schedule`, a model's predictions steady the scores, which alone place splits poorly.
+
+    Each fold's tree takes the model that has not seen that fold. A large cohort needs no such help.
+    """
     cohort, gains = evidence.cohort, evidence.parts.zip(scores).map(partial(_gains, stakes))
-    histograms = Histograms(gains, cohort.encoding, evidence.n_folds)
-    final, *by_fold = (grow(histograms, stakes, depth, k) for k in (None, *range(evidence.n_folds)))
+    model, fits = evidence.analysis.model.predictor_, evidence.analysis.crossfit.fits
+    shared = Histograms(gains, cohort.encoding, evidence.n_folds)
+
+    def grown(without: int | None, fit: Fit) -> Node:
+        if schedule is None or len(cohort) >= LARGE:
+            return grow(shared, stakes, depth, without)
+        steadied = gains.map(partial(_steadied, replace(model, fit=fit), schedule, stakes)).kept()
+        return grow(Histograms(steadied, cohort.encoding, evidence.n_folds), stakes, depth, without)
+
+    final, by_fold = grown(None, model.fit), [grown(fold, fit) for fold, fit in enumerate(fits)]
     choices = evidence.parts.map(partial(_choices, by_fold, final))
     return TreeRule.of(final, cohort.encoding, cohort.arms), choices
+
+
+def _steadied(model: Predictor, schedule: Schedule, stakes: Stakes, gains: Gains) -> Gains:
+    """The noise stays that of the scores, so a split must still stand out against it."""
+    net = ModelRule(model, schedule, stakes.worth, stakes.costs).net(gains.codes)
+    predicted = Gains.of(gains.codes, gains.fold, gains.channels[WEIGHT], net).channels
+    channels = gains.channels.copy()
+    channels[GAINS] += MODEL_SAY * (predicted[GAINS] - channels[GAINS])
+    return replace(gains, channels=channels)
 
 
 def _gains(stakes: Stakes, piece: tuple[Scored, Array]) -> Gains:
