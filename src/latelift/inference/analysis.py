@@ -1,6 +1,6 @@
 """Statements about a cohort, all from one cross-fit."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,16 +14,16 @@ from latelift.errors import Doubt, InputError, checked_level
 from latelift.inference import diagnostics, estimates, fit_checks, forecast, sensitivity
 from latelift.inference.crossfit import Crossfit, crossfit
 from latelift.inference.delay import DelayContrasts
-from latelift.inference.estimates import COLUMNS, Levels
+from latelift.inference.estimates import Levels
 from latelift.inference.eventual import Ending
+from latelift.inference.horizons import Horizons, Reach, as_numbers
 from latelift.inference.scores import Payoff, Scores
 from latelift.inference.summaries import Summaries
+from latelift.inference.tables import Tables
 from latelift.learners.training import require_cohort, train
 from latelift.model import DelayedUplift
 from latelift.response import follow_up
-from latelift.response.follow_up import checked_horizon
 
-Horizons = float | Sequence[float | None] | Array | None
 CURVE_POINTS = 24
 
 
@@ -64,6 +64,10 @@ class Analysis:
     def __init__(self, cohort: Cohort, model: DelayedUplift, fitted: Crossfit) -> None:
         self.cohort, self.model, self.crossfit = cohort, model, fitted
         self.tails = model.predictor_.tails
+        self._reach, self._tables = (
+            Reach(cohort.clock, self.tails),
+            Tables(cohort.arms.labels, self.tails),
+        )
         self.ending = Ending.of(fitted.parts, fitted.scorer, self.tails)
         self._summaries = Summaries(cohort, fitted.parts, self.ending, model.n_jobs)
         checks = diagnostics.run(cohort, fitted, self.supported_horizon, model.doubts_)
@@ -73,7 +77,7 @@ class Analysis:
     @property
     def supported_horizon(self) -> float:
         """The last time through which every arm is followed well."""
-        return min(tail.horizon for tail in self.tails)
+        return self._reach.supported
 
     def verdict(self, arm: Any = None, *, reference: Any = None) -> str:
         """The worse verdict of an arm and the reference; with no `arm`, of all arms."""
@@ -110,15 +114,19 @@ class Analysis:
         def contrast(levels: Levels, arm: int) -> dict[str, Any]:
             return estimates.bounded(levels.difference(arm, base, level), -1.0, 1.0)
 
-        found = self._summaries.rates(self._horizons(horizon), by, overlap=population == "overlap")
-        return self._table(found, by, base, contrast)
+        found = self._summaries.rates(
+            self._reach.checked(horizon), by, overlap=population == "overlap"
+        )
+        return self._tables.estimates(found, by, base, contrast)
 
     def rates(
         self, horizon: Horizons = None, *, by: Hashable = None, level: float = 0.95
     ) -> pd.DataFrame:
         """The response rate by `horizon` if everyone had each arm."""
-        found = self._summaries.rates(self._horizons(horizon), by)
-        table = self._table(found, by, None, partial(Levels.rate, level=checked_level(level)))
+        found = self._summaries.rates(self._reach.checked(horizon), by)
+        table = self._tables.estimates(
+            found, by, None, partial(Levels.rate, level=checked_level(level))
+        )
         return table.drop(columns="p_value")
 
     def lift(
@@ -132,7 +140,9 @@ class Analysis:
         """The relative change in the response rate: 0.2 is a fifth more."""
         base = self._number(reference)
         contrast = partial(Levels.lift, reference=base, level=checked_level(level))
-        return self._table(self._summaries.rates(self._horizons(horizon), by), by, base, contrast)
+        return self._tables.estimates(
+            self._summaries.rates(self._reach.checked(horizon), by), by, base, contrast
+        )
 
     def time_gained(
         self,
@@ -148,11 +158,13 @@ class Analysis:
         horizon is the supported one by default.
         """
         base = self._number(reference)
-        horizons = self._horizons(self.supported_horizon if horizon is None else horizon)
+        horizons = self._reach.checked(self.supported_horizon if horizon is None else horizon)
         if np.isinf(horizons).any():
             raise InputError("Time gained needs a finite horizon.")
         contrast = partial(Levels.difference, reference=base, level=checked_level(level))
-        return self._table(self._summaries.time_responded(horizons, by), by, base, contrast)
+        return self._tables.estimates(
+            self._summaries.time_responded(horizons, by), by, base, contrast
+        )
 
     def delay_ate(
         self,
@@ -174,7 +186,7 @@ class Analysis:
         def contrast(mean: Any, arm: int) -> dict[str, Any]:
             return self._summaries.delay_levels(contrasts, mean, arm).difference(1, 0, level)
 
-        return self._table(
+        return self._tables.estimates(
             ((contrasts.limit, *f) for f in found), by, base, contrast, always_judged=True
         )
 
@@ -185,30 +197,15 @@ class Analysis:
 
         `band_lower` and `band_upper` hold for all of an arm's horizons at once.
         """
-        times = self.grid() if horizons is None else self._horizons(horizons)
+        times = self.grid() if horizons is None else self._reach.checked(horizons)
         if np.isinf(times).any():
             raise InputError("A curve needs finite horizons.")
-        base, labels, level = self._number(reference), self.cohort.arms.labels, checked_level(level)
-        each, joint = self._summaries.curve(times)
-        rows = []
-        for arm in estimates.others(len(labels), base):
-            slopes = np.kron(
-                np.eye(len(times)), np.eye(len(labels))[arm] - np.eye(len(labels))[base]
-            )
-            wider = estimates.band_multiplier(slopes @ joint @ slopes.T, level)
-            for time, levels in zip(times, each, strict=True):
-                row = levels.difference(arm, base, level)
-                reach = wider * (row["upper"] - row["estimate"])
-                band = {
-                    "band_lower": row["estimate"] - reach,
-                    "band_upper": row["estimate"] + reach,
-                }
-                rows.append({"arm": labels[arm], "horizon": time, **row, **band})
-        return pd.DataFrame(rows)
+        base, level = self._number(reference), checked_level(level)
+        return self._tables.curve(times, *self._summaries.curve(times), base, level)
 
     def grid(self, n_points: int = CURVE_POINTS) -> Array:
         """Evenly spaced horizons, on the recorded steps, up to the supported one."""
-        return self._on_steps(np.linspace(0, self.supported_horizon, n_points + 1)[1:])
+        return self._reach.at(np.arange(1, n_points + 1) / n_points)
 
     def response_curves(self, *, level: float = 0.95) -> pd.DataFrame:
         """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
@@ -224,8 +221,8 @@ class Analysis:
         By default the waits double up to the supported horizon, and end with "ever". Where the
         cohort has timestamps, each has its `date`.
         """
-        given = [*self._on_steps(self.supported_horizon / np.array([8, 4, 2, 1])), None]
-        waits = _numbers(given if after is None else after)
+        given = [*self._reach.at(1 / np.array([8, 4, 2, 1])), None]
+        waits = as_numbers(given if after is None else after)
         anchor, level = self.model.predictor_.anchor, checked_level(level)
         with threads(self.model.n_jobs):
             return forecast.to_come(self.cohort, self.crossfit, self.ending, anchor, waits, level)
@@ -276,7 +273,7 @@ class Analysis:
         self, horizon: float | None = None, *, payoff: Payoff | None = None
     ) -> Parts[Scores]:
         """Each chunk's doubly robust scores of E[payoff(D) 1(D <= horizon)], for every arm."""
-        (time,) = self._horizons(horizon)
+        (time,) = self._reach.checked(horizon)
         with threads(self.model.n_jobs):
             return self.crossfit.parts.map(partial(self.ending.scores, time, payoff))
 
@@ -294,7 +291,7 @@ class Analysis:
         return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
 
     def _delay_contrasts(self, base: int, horizon: float | None) -> DelayContrasts:
-        (limit,) = self._horizons(horizon)
+        (limit,) = self._reach.checked(horizon)
         if np.isinf(limit) and self._mean_is_infinite:
             limit = self.supported_horizon
         return DelayContrasts(self.ending, base, limit)
@@ -306,60 +303,5 @@ class Analysis:
             finite = all(np.isfinite(self.model.family_.mean(p[1:])).all() for p in parameters)
         return self.model.predictor_.restricted or not finite
 
-    def _on_steps(self, times: Array) -> Array:
-        step = self.cohort.resolution
-        stepped = np.round(times / step) * step if step else times
-        return np.unique(np.minimum(stepped, self.supported_horizon))
-
     def _number(self, arm: Any) -> int:
         return 0 if arm is None else self.cohort.arms.number(arm)
-
-    def _horizons(self, horizon: Horizons) -> Array:
-        """The horizons as numbers. Those near the end of follow-up warn; those past it refuse."""
-        times = _numbers(horizon)
-        latest, unit = times[np.isfinite(times)].max(initial=0), self.cohort.unit
-        ends = [tail.longest for tail in self.tails]
-        supported = f"The supported horizon is {self.supported_horizon:g} {unit}"
-        past = self.cohort.clock.end(latest) > self.cohort.clock.end(max(ends)) * (1 + 1e-9)
-        if past or latest > 1.05 * min(ends) + self.cohort.resolution / 2:
-            raise InputError(
-                f"Horizon {latest:g} is past the end of follow-up, {min(ends):g} {unit}. "
-                f"{supported}. Ask for that or less, or for the eventual effect."
-            )
-        if latest > self.supported_horizon * (1 + 1e-9):
-            edge = f"Few rows are followed as far as horizon {latest:g}. {supported}."
-            Doubt("horizon", edge, "Estimates beyond it are fragile.").warn()
-        return times
-
-    def _table(
-        self,
-        found: Iterator[tuple[float, dict[str, Any], Any]],
-        by: Hashable,
-        base: int | None,
-        contrast: Callable[[Any, int], dict[str, Any]],
-        always_judged: bool = False,
-    ) -> pd.DataFrame:
-        labels, rows = self.cohort.arms.labels, []
-        for order, (horizon, group, levels) in enumerate(found):
-            for arm in estimates.others(len(labels), base):
-                row = {"arm": labels[arm], "horizon": horizon, **contrast(levels, arm)}
-                if always_judged or np.isinf(horizon):
-                    row["verdict"] = follow_up.worst(
-                        self.tails[a] for a in (arm, arm if base is None else base)
-                    )
-                rows.append(((arm, order), row | group))
-        table = pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])])
-        if by is None:
-            return table
-        groups = table.pop("group")
-        table.insert(
-            1, "group" if by in ("arm", "horizon", "verdict", "rows", *COLUMNS) else by, groups
-        )
-        return table
-
-
-def _numbers(horizons: Horizons) -> Array:
-    given: Any = horizons if np.ndim(np.array(horizons, object)) else [horizons]
-    if not len(given):
-        raise InputError("The list of horizons is empty.")
-    return np.array([checked_horizon(time) for time in given])

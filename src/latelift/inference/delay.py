@@ -5,7 +5,7 @@ model quantity gets its doubly robust correction up to the supported horizon. Af
 model speaks, and the interval allows for a tail that is smaller or larger, and shorter or longer.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -43,20 +43,14 @@ class DelayContrasts:
                 return clock.scale * family.mean(theta)
             return clock.scale * family.restricted_mean(end / clock.scale, theta)
 
-        rate, delay, overrun = (
-            expit(parameters[:, 0]).T,
-            np.empty(later.shape),
-            np.empty(later.shape),
-        )
-        for arm, theta in enumerate(parameters[:, 1:]):
-            whole, early = mean_within(theta, limit), mean_within(theta, min(limit, ends[arm]))
-            overrun[:, arm] = ending.trust[arm] * rate[:, arm] * np.maximum(whole - early, 0)
-            delay[:, arm] = rate[:, arm] * early - (rate - predicted)[:, arm] * min(
-                limit, ends[arm]
-            )
-        late_time = later * np.minimum(ends, limit) + overrun
+        rate, cut = expit(parameters[:, 0]).T, np.minimum(ends, limit)
+        whole = np.column_stack([mean_within(theta, limit) for theta in parameters[:, 1:]])
+        early = np.column_stack(list(map(mean_within, parameters[:, 1:], cut)))
+        early_time = rate * early - (rate - predicted) * cut
+        overrun = ending.trust * rate * np.maximum(whole - early, 0)
+        late_time = later * cut + overrun
         rate = np.maximum(predicted + later, LEAST_RATE)
-        delay = (delay + late_time) / rate
+        delay = (early_time + late_time) / rate
         error = (timed + late_time - delay * (responded + later)) / rate
 
         blocks = []
@@ -83,17 +77,11 @@ class DelayContrasts:
             return Levels.seen(np.full(2, np.nan), np.full((2, 2), np.nan), 1.0, np.zeros(2))
         delays = np.array(totals) / either
         slopes = np.column_stack([-delays, np.eye(2)]) / either
-        seen = Levels.seen(
-            delays, slopes @ mean.covariance[at, at] @ slopes.T, mean.freedom, np.zeros(2)
-        )
+        covariance = slopes @ mean.covariance[at, at] @ slopes.T
         later, overrun = mean.value[WIDTH * arm + 3 : WIDTH * (arm + 1)].reshape(2, 2) / either
-        moves = np.array(
-            [self._moves(*one) for one in zip(pair, delays, later, overrun, strict=True)]
-        )
+        down, up, to_come = np.transpose(list(map(self._moves, pair, delays, later, overrun)))
         settled = np.array([self.ending.tails[a].verdict == "mature" for a in pair])
-        return replace(
-            seen, down=moves[:, 0], up=moves[:, 1], remainder=moves[:, 2], settled=settled
-        )
+        return Levels(delays, covariance, mean.freedom, np.zeros(2), down, up, to_come, settled)
 
     def _moves(
         self, arm: int, delay: float, later: float, overrun: float
@@ -115,12 +103,7 @@ class DelayContrasts:
 
         down, up = tail.slack(expected)
         # More responses to come than the model expects must also come later.
-        longer = (
-            STRETCH * max(excess, early) * max(1.0, (expected + up) / max(tail.seen, LEAST_RATE))
-        )
-        now = mean_if(expected, excess)
-        return (
-            now - mean_if(expected - down, excess / STRETCH),
-            mean_if(expected + up, longer) - now,
-            delay - early,
-        )
+        stretch = STRETCH * max(1.0, (expected + up) / max(tail.seen, LEAST_RATE))
+        least = mean_if(expected - down, excess / STRETCH)
+        most, now = mean_if(expected + up, stretch * max(excess, early)), mean_if(expected, excess)
+        return now - least, most - now, delay - early

@@ -91,7 +91,7 @@ def _size(cohort: Cohort) -> Iterator[Check]:
     if cohort.clustered:
         count = len(np.unique(cohort.sample.unit))
         message = f"There are {'at least ' * (len(cohort.sample) < len(cohort))}{count:,} clusters."
-        remedy = "Intervals from so few are rough, and an arm that is one cluster gives none. Gather more."
+        remedy = "Intervals from so few are rough, and an arm in one cluster has none."
         yield Check.of("clusters", count < FEWEST_CLUSTERS, count, message, remedy)
 
 

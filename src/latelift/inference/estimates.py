@@ -1,6 +1,5 @@
 """From the arms' mean scores to estimates with intervals: rates, differences and ratios."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +46,7 @@ class Levels:
     def lift(self, arm: int, reference: int, level: float) -> dict[str, Any]:
         """value[arm] / value[reference] - 1, with its interval taken on the log scale."""
         top, bottom = float(self.value[arm]), float(self.value[reference])
-        if min(top, bottom) < 0.5 * self.grain[[arm, reference]].min():
+        if top < self.grain[arm] / 2 or bottom < self.grain[reference] / 2:
             ratio = np.maximum(top, 0) / bottom if bottom >= self.grain[reference] / 2 else np.nan
             return dict(zip(COLUMNS, (ratio - 1, np.nan, -1.0, np.inf, np.nan), strict=True))
         slopes = self._unit(arm) / top - self._unit(reference) / bottom
@@ -82,8 +81,10 @@ class Levels:
             slack = np.where(sign * slopes > 0, self.up, self.down) * slopes
             back = max(-sign * to_come, 0.0)
             if not self.settled[used].all():
-                return max(np.hypot(sampling, np.linalg.norm(slack) / Z95), back / z + sampling)
-            return float(np.hypot(sampling, max(np.linalg.norm(slack), back) / Z95))
+                return float(
+                    np.maximum(np.hypot(sampling, np.linalg.norm(slack) / Z95), back / z + sampling)
+                )
+            return float(np.hypot(sampling, max(float(np.linalg.norm(slack)), back) / Z95))
 
         below, above = error(-1), error(1)
         toward_zero = (below if estimate > 0 else above) * np.sqrt(variance) / sampling
@@ -113,8 +114,3 @@ def band_multiplier(covariance: Array, level: float) -> float:
     root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
     draws = np.random.default_rng(0).standard_normal((10_000, len(root))) @ root
     return max(float(np.quantile(np.abs(draws).max(axis=1), level) / ndtri(0.5 + level / 2)), 1.0)
-
-
-def others(n_arms: int, reference: int | None) -> Sequence[int]:
-    """The arms to set against a reference."""
-    return [arm for arm in range(n_arms) if arm != reference]

@@ -69,7 +69,9 @@ class Summaries:
 
     def delay_levels(self, contrasts: DelayContrasts, mean: Mean, arm: int) -> Levels:
         pair = np.array([contrasts.reference, arm])
-        return self._as_observed(contrasts.levels(mean, arm), mean, pair)
+        levels = self._as_observed(contrasts.levels(mean, arm), mean, pair)
+        wider = np.sqrt(1 + self._shortfall(mean)[pair])
+        return replace(levels, covariance=levels.covariance * np.outer(wider, wider))
 
     def _rates(self, horizons: Array, by: Hashable, overlap: bool) -> list[tuple[Group, Mean]]:
         columns = partial(_rate_columns, self.ending, horizons, overlap)
@@ -118,12 +120,19 @@ class Summaries:
         covariance = levels.covariance * np.outer(varying, varying)
         return replace(levels, value=levels.value * present, covariance=covariance, freedom=freedom)
 
+    def _shortfall(self, mean: Mean) -> Array:
+        """By what share each arm's squared weights fall short of those expected.
+
+        A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
+        """
+        expected, seen = mean.value[-2 * len(self.cohort.arms) :].reshape(2, -1)
+        return np.maximum(expected / np.where(seen > 0, seen, np.inf) - 1, 0)
+
     def _rate_levels(self, mean: Mean, block: int, horizon: float) -> Levels:
         levels, ending, n_arms = self._levels(mean, block), self.ending, len(self.cohort.arms)
-        # A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
-        unseen = np.maximum(mean.value[-2 * n_arms : -n_arms] / mean.weight - levels.grain, 0)
         spread = np.clip(levels.value, 0, 1) * np.clip(1 - levels.value, 0, 1)
-        levels = replace(levels, covariance=levels.covariance + np.diag(unseen * spread))
+        unseen = self._shortfall(mean) * levels.grain * spread
+        levels = replace(levels, covariance=levels.covariance + np.diag(unseen))
         if np.isfinite(horizon):
             # Past the supported horizon, one more response would count for all who were lost.
             hazard = ending.scorer.censoring.before(self.cohort.clock.end(np.array([horizon])))[

@@ -17,7 +17,7 @@ from latelift.model.predictor import Predictor
 from latelift.policy import tree
 from latelift.policy.blind import blind_schedule, blind_scores
 from latelift.policy.evidence import Evidence, Scored, require_analysis
-from latelift.policy.histograms import GAINS, WEIGHT, Gains, Histograms
+from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Gains, Histograms
 from latelift.policy.modelled import Bids, ModelRule, Schedule, clearing_prices
 from latelift.policy.policy import Policy
 from latelift.policy.search import grow
@@ -120,11 +120,11 @@ def _by_tree(
 
 
 def _steadied(model: Predictor, schedule: Schedule, stakes: Stakes, gains: Gains) -> Gains:
-    """The noise stays that of the scores, so a split must still stand out against it."""
     net = ModelRule(model, schedule, stakes.worth, stakes.costs).net(gains.codes)
     predicted = Gains.of(gains.codes, gains.fold, gains.channels[WEIGHT], net).channels
     channels = gains.channels.copy()
     channels[GAINS] += MODEL_SAY * (predicted[GAINS] - channels[GAINS])
+    channels[VARIANCE] *= (1 - MODEL_SAY) ** 2
     return replace(gains, channels=channels)
 
 

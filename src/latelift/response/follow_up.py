@@ -18,7 +18,7 @@ from latelift.response.tail_fits import FAMILIES, Description, describe
 
 VERDICTS = ("mature", "maturing", "too early")
 MATURE_SHARE, EARLY_SHARE = 0.8, 0.5  # of the most that may respond in the end
-NEARLY_ALL = 0.9
+NEARLY_ALL, EVERYONE = 0.9, 0.98
 Z95 = 1.959964
 Z_PLATEAU = 2.8  # a plateau is a strong claim, so it needs 99.5%
 N_CELLS = 36
@@ -94,10 +94,13 @@ def _tail(table: LifeTable, supported: int, fit: Description | None, handicaps: 
     tail = Tail(horizon, longest, 1 - silent, 0.0, silent, plateau=False)
     if fit is None:
         return tail
-    utmost = tail.seen + silent * fit.later(Z_PLATEAU, 0 * handicaps)[1]
-    plateau = bool(utmost < 0.98 and tail.seen > EARLY_SHARE * utmost)
+    utmost = silent * fit.later(Z_PLATEAU, 0 * handicaps)[1]
+    everyone = tail.seen + utmost >= EVERYONE
+    plateau = bool(not everyone and tail.seen > EARLY_SHARE * (tail.seen + utmost))
     low, high = fit.later(Z95, handicaps * plateau)
     tail = replace(tail, low=silent * low, high=silent * high, plateau=plateau)
+    if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
+        tail = replace(tail, high=silent if everyone else utmost)
     if not fit.gross:
         return tail
     # No family describes these delays, so the pace of the latest responses has a say.
