@@ -25,7 +25,7 @@ def run(design, n, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50, help="at 2,000 rows")
-    parser.add_argument("--large-runs", type=int, default=5, help="at 20,000 rows")
+    parser.add_argument("--large-runs", type=int, default=2, help="at 20,000 rows")
     options = parser.parse_args()
     rows = []
     for design, draw in DESIGNS.items():
