@@ -1,5 +1,7 @@
 """The default method on plain outcomes: what it finds, what it calls it, and what it leaves."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,7 +165,7 @@ def test_row_order_chunks_threads_and_units_change_nothing(cluster, monkeypatch)
     frame = frame.assign(key=frame.index, store=frame.index % 200)
     roles = {"treatment": "arm", "outcome": "outcome", "features": ["x*"], "id": "key"}
     whole = ll.find_modifiers(ll.Cohort.from_frame(frame, cluster=cluster, **roles), n_jobs=1)
-    monkeypatch.setattr(parts, "CHUNK_ROWS", 400)
+    monkeypatch.setattr(parts, "slices", partial(parts.slices, size=400))
     changed = frame.sample(frac=1, random_state=0).assign(outcome=lambda f: 1000 * f.outcome + 5e4)
     cohort = ll.Cohort.from_frame(changed, cluster=cluster, **roles)
     assert len(cohort.parts.gather(len)) == 4
