@@ -82,7 +82,7 @@ def members() -> str:
 
 def against_peers() -> str:
     rows = []
-    for design in ("TOY", *ACCURACY):
+    for design in ACCURACY:
         auto = ours(design, "auto", 0)
         blind = [peer(design, method) for method in ("econml", "lightgbm")]
         timed = [error for t in HORIZONS for error in (auto[str(t)], peer(design, "grf", t))]

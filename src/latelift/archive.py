@@ -1,7 +1,8 @@
 """The file that models and policies are saved in: a zip of JSON and plain arrays, with no code.
 
 `manifest.json` has the format's version and the SHA-256 of `content.json`. That has the kind of
-object, its settings, and each array's type, shape and SHA-256. Arrays are raw little-endian bytes.
+object, its settings, and each array's type, shape and SHA-256. Arrays are raw little-endian bytes,
+named by their SHA-256, so one that is used twice is stored once.
 """
 
 import hashlib
@@ -22,8 +23,8 @@ T = TypeVar("T")
 
 FORMAT = 1
 MOST_BYTES = 2**30  # unpacked
-MANIFEST, CONTENT = "manifest.json", "content.json"
-_TYPES = {"|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8"}
+MANIFEST, CONTENT, ARRAYS = "manifest.json", "content.json", "arrays/"
+_TYPES = {code: np.dtype(code) for code in ("|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8")}
 
 
 class _Refusal(InputError):
@@ -33,10 +34,10 @@ class _Refusal(InputError):
 def write(path: str | PathLike[str], kind: str, settings: Any, arrays: Mapping[str, Array]) -> None:
     """Save atomically: `path` keeps its earlier content unless the whole file is written."""
     index, members = {}, {}
-    for number, (name, array) in enumerate(arrays.items()):
+    for name, array in arrays.items():
         stored = np.asarray(array, array.dtype.newbyteorder("<"))
-        members[f"arrays/{number}"] = data = stored.tobytes()
-        index[name] = [stored.dtype.str, stored.shape, _digest(data)]
+        digest = _digest(data := stored.tobytes())
+        members[ARRAYS + digest], index[name] = data, [stored.dtype.str, stored.shape, digest]
     content = {"kind": kind, "settings": settings, "arrays": index}
     members[CONTENT] = json.dumps(content, default=_plain, indent=1).encode()
     manifest = {"product": "latelift", "format": FORMAT, "written_by": __version__}
@@ -58,10 +59,12 @@ def read(path: str | PathLike[str], builders: Mapping[str, Callable[[Any, Any], 
             content = _content(archive, path)
             if content["kind"] not in builders:
                 raise _Refusal(f"{path} holds a {content['kind']}, not a {' or '.join(builders)}.")
-            arrays = {
-                name: _array(archive.read(f"arrays/{number}"), *entry)
-                for number, (name, entry) in enumerate(content["arrays"].items())
-            }
+            digests = {digest for _, _, digest in content["arrays"].values()}
+            blocks = {digest: _checked(archive, ARRAYS + digest, digest) for digest in digests}
+        arrays = {
+            name: np.frombuffer(blocks[digest], _TYPES[dtype]).reshape(shape)
+            for name, (dtype, shape, digest) in content["arrays"].items()
+        }
         return builders[content["kind"]](content["settings"], arrays)
     except _Refusal as refusal:
         raise InputError(str(refusal)) from None
@@ -99,20 +102,18 @@ def _content(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, A
             f"{path} has format {manifest['format']}, from a newer latelift. This release reads up "
             f"to format {FORMAT}: upgrade latelift."
         )
-    content = archive.read(CONTENT)
-    if _digest(content) != manifest["sha256"]:
-        raise ValueError("its content does not match its checksum")
-    return json.loads(content)
+    return json.loads(_checked(archive, CONTENT, manifest["sha256"]))
+
+
+def _checked(archive: zipfile.ZipFile, name: str, digest: str) -> bytes:
+    data = archive.read(name)
+    if _digest(data) != digest:
+        raise ValueError("a part does not match its checksum")
+    return data
 
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def _array(data: bytes, dtype: str, shape: list[int], digest: str) -> Array:
-    if dtype not in _TYPES or _digest(data) != digest:
-        raise ValueError("an array does not match its description")
-    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _plain(value: Any) -> Any:

@@ -39,7 +39,8 @@ def test_demo_shows_the_truth_and_the_blind_count(run, tmp_path):
 
 def test_analyze_then_predict(run, tmp_path):
     status, out, _ = run(
-        f"analyze campaign.csv {QUICK} --id customer --horizon 7 --by region --no-replay --out o --json"
+        f"analyze campaign.csv {QUICK} --id customer --horizon 7 --by region "
+        "--no-replay --out o --json"
     )
     results = json.loads(out)
     assert status == 0

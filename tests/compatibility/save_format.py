@@ -1,0 +1,72 @@
+"""Save one small file of every kind in today's format: python tests/compatibility/save_format.py
+
+Run it once for each new format. Files of a released format are never written again.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import latelift as ll
+from latelift.archive import FORMAT
+
+ROLES = {"features": ["x", "z", "plan"], "duration": "days", "event": "done"}
+
+
+def table(n):
+    rng = np.random.default_rng(0)
+    x, z, dose = rng.integers(-4, 5, n) / 2, rng.integers(-3, 4, n) / 2, rng.integers(0, 3, n)
+    plan = rng.choice(["basic", "plus", "größer"], n)
+    logit = 0.8 * x * z + dose * (x > 0) + 2.5 * (x * z * (plan == "plus") > 0) - 1
+    delay = np.where(
+        rng.random(n) < expit(logit), np.floor(rng.exponential(5 / (1 + dose))), np.inf
+    )
+    watched, arm = rng.integers(0, 40, n), np.array(["control", "low", "high"])[dose]
+    columns = {"x": np.where(rng.random(n) < 0.05, np.nan, x), "z": z, "plan": plan, "dose": dose}
+    return pd.DataFrame(columns).assign(
+        arm=arm, days=np.minimum(delay, watched), done=delay <= watched
+    )
+
+
+def answers(saved, rows):
+    """Everything that a saved object says about some rows, as columns."""
+    if isinstance(saved, ll.Policy):
+        return {"arm": saved.predict(rows).tolist(), "gain": saved.values["gain"].tolist()}
+    by_dose = saved.follow_up_["arm"].tolist() == ["all doses"]
+    arm, role = (1.5, {"dose": "dose"}) if by_dose else ("high", {"treatment": "arm"})
+    eventual, timed = (saved.predict_frame(rows, arm=arm, horizon=h) for h in (None, 7))
+    pending = saved.pending(ll.Cohort.from_frame(rows, **ROLES, **role))
+    return eventual.assign(by_day_7=timed["effect"], pending=pending).to_dict("list")
+
+
+def main():
+    folder, frame = Path(__file__).parent / f"format-{FORMAT}", table(6_000)
+    folder.mkdir()
+    cohort = ll.Cohort.from_frame(frame, treatment="arm", **ROLES)
+    small, trees = ll.Additive(n_terms=2), ll.Boosted(0.5, 8, max_rounds=3)
+    analysis = ll.analyze(cohort, learner=[small, trees], delay="exponential")
+    network = {"rate_layers": (4,), "delay_layers": (3,), "n_networks": 2, "max_steps": 300}
+    saved = {
+        "additive": ll.DelayedUplift(small, delay="weibull").fit(cohort),
+        "boosted": ll.DelayedUplift(trees, delay="lognormal").fit(cohort),
+        "stack": analysis.model,
+        "cfr-df": ll.DelayedUplift(ll.CFRDF(**network), delay=ll.Kernel(3)).fit(cohort),
+        "t-df": ll.DelayedUplift(ll.TDF(**network), delay="loglogistic").fit(cohort),
+        "doses": ll.DelayedUplift(small).fit(ll.Cohort.from_frame(frame, dose="dose", **ROLES)),
+        "tree-policy": ll.learn_policy(analysis, value=10, cost={"low": 0.5, "high": 1.5}),
+        "model-policy": ll.learn_policy(analysis, share=0.3, depth=None, discount=0.01),
+    }
+    rows = frame.iloc[:12]
+    rows.to_csv(folder / "rows.csv", index=False)
+    for name, thing in saved.items():
+        thing.save(folder / f"{name}.latelift")
+    expected = {name: answers(thing, rows) for name, thing in saved.items()}
+    lines = [f"{json.dumps(name)}: {json.dumps(columns)}" for name, columns in expected.items()]
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
