@@ -65,13 +65,15 @@ def large(rows: int, learner: str) -> dict:
             processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
             peak.append(max(process.memory_info().rss for process in processes))
 
-    def counted(parts, function, gather=DaskParts.gather):
-        passes.append(function)
-        return gather(parts, function)
+    def counting(name: str):
+        method = getattr(DaskParts, name)
+        return mock.patch.object(
+            DaskParts, name, lambda *call: passes.append(name) or method(*call)
+        )
 
     with tempfile.TemporaryDirectory() as folder:
         truth = write_files(Path(folder), rows)
-        with workers(), mock.patch.object(DaskParts, "gather", counted):
+        with workers(), counting("gather"), counting("sum"):
             watcher, began = threading.Thread(target=watch), time.perf_counter()
             watcher.start()
             try:

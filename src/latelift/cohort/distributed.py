@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, TypeVar
 
 import dask
 import dask.dataframe as dd
 from dask.delayed import Delayed
 
-from latelift.cohort.parts import Parts, one_thread, slices
+from latelift.cohort.parts import Parts, add, one_thread, slices
 from latelift.cohort.reading import parquet_files
 from latelift.errors import InputError
 
@@ -17,6 +18,7 @@ U = TypeVar("U")
 
 CHUNK_ROWS = 131_072  # more than in memory, as every task costs the scheduler about a millisecond
 CONNECT_SECONDS = 4
+FAN_IN = 16
 
 
 class DaskParts(Parts[T]):
@@ -52,6 +54,13 @@ class DaskParts(Parts[T]):
 
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return list(dask.compute(*self.map(function).pieces, optimize_graph=False))
+
+    def sum(self, function: Callable[[T], U]) -> U:
+        """Added up on the workers, so that this process receives one result however many pieces."""
+        terms = self.map(function).pieces
+        while len(terms) > 1:
+            terms = [dask.delayed(_total)(*terms[at]) for at in slices(len(terms), FAN_IN)]
+        return dask.compute(*terms, optimize_graph=False)[0]
 
     def frame(self, function: Callable[[T], Any]) -> Any:
         return dd.from_delayed(self.map(function).pieces, verify_meta=False)
@@ -105,6 +114,10 @@ def _constant(value: Any) -> Delayed:
 def _run(shipped: _Shipped, piece: Any) -> Any:
     with one_thread():
         return shipped.function(piece)
+
+
+def _total(*terms: Any) -> Any:
+    return reduce(add, terms)
 
 
 def _pair(first: T, second: U) -> tuple[T, U]:
