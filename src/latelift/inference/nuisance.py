@@ -48,7 +48,9 @@ def out_of_fold(
     return ordered
 
 
-def tuned_if_predictive(problem: Problem, least_evidence: float) -> tuple[Problem, Solution] | None:
+def tuned_if_predictive(
+    problem: Problem, least_evidence: float, pairs: bool = True
+) -> tuple[Problem, Solution] | None:
     """The problem with any pairs, and its solution on the sample; None if features add little.
 
     `least_evidence` is what they must add to the log marginal likelihood.
@@ -61,7 +63,8 @@ def tuned_if_predictive(problem: Problem, least_evidence: float) -> tuple[Proble
     start = np.zeros(problem.design.size)
     start[problem.design.layout[1] == 0] = null.coefficients
     tuned = solver.tune(sampled, start, _prior(problem.design))
-    problem, tuned = with_pairs(problem, tuned)
+    if pairs:
+        problem, tuned = with_pairs(problem, tuned)
     return (problem, tuned) if tuned.evidence > null.evidence + least_evidence else None
 
 

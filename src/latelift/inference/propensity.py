@@ -78,9 +78,11 @@ def fit_propensity(cohort: Cohort, seed: int, *, trees: bool = False) -> Propens
     task = replace(task, worth=task.worth * _assigned_share(task))
     problem = Problem.of(design, partial(_likelihood, model.contrasts), task)
     problem = replace(problem, information=partial(_information, model.contrasts))
-    if tuned := tuned_if_predictive(problem, LEAST_EVIDENCE):
+    trees = trees and len(task.sample) * task.worth >= FEWEST_ROWS_FOR_TREES
+    # Smooth pairs suit the response model. Trees alone here catch the sharp edges that it blurs.
+    if tuned := tuned_if_predictive(problem, LEAST_EVIDENCE, pairs=not trees):
         model = replace(model, additive=by_fold(*tuned))
-    if trees and len(task.sample) * task.worth >= FEWEST_ROWS_FOR_TREES:
+    if trees:
         model = replace(model, boosters=_boosters(model, task))
     return model
 
