@@ -58,11 +58,11 @@ def interface():
 
 
 def test_the_pinned_interface_still_stands():
-    assert not set(PINNED.read_text().splitlines()) - set(interface())
+    assert sorted(set(PINNED.read_text().splitlines()) - set(interface())) == []
 
 
 def test_additions_are_pinned():
-    assert not set(interface()) - set(PINNED.read_text().splitlines())
+    assert sorted(set(interface()) - set(PINNED.read_text().splitlines())) == []
 
 
 if __name__ == "__main__":

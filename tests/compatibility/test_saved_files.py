@@ -23,4 +23,5 @@ def test_a_saved_file_opens_answers_the_same_and_saves_again(file, tmp_path):
     for path in (file, tmp_path / "again"):
         found = answers(ll.load(path), pd.read_csv(file.parent / "rows.csv"))
         for column, values in expected.items():
-            assert found[column] == pytest.approx(values, rel=1e-4, abs=1e-6)
+            text = isinstance(values[0], str)
+            assert found[column] == (values if text else pytest.approx(values, rel=1e-4, abs=1e-6))

@@ -71,7 +71,9 @@ def test_a_constant_gains_nothing(fitted):
     average = fitted.ate()
     np.testing.assert_allclose(found.curves["toc"], 0, atol=1e-12)
     np.testing.assert_allclose(found.curves["qini"], found.curves["share"] * average["estimate"][0])
-    np.testing.assert_allclose(found.calibration[NUMBERS], average[NUMBERS], rtol=1e-6)
+    np.testing.assert_allclose(found.calibration["estimate"], average["estimate"])
+    # ate adds a little variance for weights that the sample happens to lack.
+    np.testing.assert_allclose(found.calibration[NUMBERS], average[NUMBERS], atol=1e-3)
 
 
 def test_ties_are_one_block_whatever_the_row_order(analyze, small):

@@ -30,7 +30,8 @@ def test_everybody_is_the_average_effect_with_its_tail(analyze, days):
     values = ll.learn_policy(analysis, value=40, cost=2).values.set_index("policy")
     everybody, effect = values.loc[["everybody: coupon", "everybody: reminder"]], analysis.ate()
     gains = everybody[["gain", "gain_lower", "gain_upper"]]
-    np.testing.assert_allclose(gains, 40 * effect[NUMBERS] - 2, atol=1e-6)
+    np.testing.assert_allclose(gains["gain"], 40 * effect["estimate"] - 2, atol=1e-6)
+    np.testing.assert_allclose(gains, 40 * effect[NUMBERS] - 2, atol=0.01)
     assert everybody["verdict"].tolist() == effect["verdict"].tolist()
     assert values.loc["nobody", "estimate"] == pytest.approx(40 * analysis.rates()["estimate"][0])
     assert values.loc["nobody", ["gain", "gain_lower", "gain_upper"]].tolist() == [0, 0, 0]

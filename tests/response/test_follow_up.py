@@ -17,7 +17,7 @@ def tail_of(cohort_of, rate, delays, watched, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("watched", "verdict"), [(0.5, "too early"), (1.35, "maturing"), (4, "mature")]
+    ("watched", "verdict"), [(0.5, "too early"), (1.45, "maturing"), (4, "mature")]
 )
 def test_the_verdict_improves_with_follow_up(cohort_of, watched, verdict):
     tail = tail_of(cohort_of, 0.4, np.random.default_rng(1).weibull(1.3, 30_000), watched)

@@ -49,6 +49,7 @@ def to_come(
     sizes, z = cohort.summary["rows"].to_numpy()[:, None], ndtri(0.5 + level / 2)
     down, up = (slack[:, None] * sizes * reached for slack in ending.slack(ending.remainder))
     silent = sizes - cohort.summary["responses"].to_numpy()[:, None]
+    up = np.where([[tail.unbounded] for tail in ending.tails], silent * reached, up)
     table = pd.DataFrame(
         {
             "arm": np.repeat(pd.Index(cohort.arms.labels), len(after)),

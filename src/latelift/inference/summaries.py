@@ -142,6 +142,9 @@ class Summaries:
             return replace(levels, grain=np.minimum(levels.grain * np.maximum(lost, 1), 0.3))
         remainder = mean.value[-3 * n_arms : -2 * n_arms]
         down, up = ending.slack(remainder)
+        up = np.where(
+            [tail.unbounded for tail in ending.tails], np.maximum(up, 1 - levels.value), up
+        )
         settled = np.array([tail.verdict == "mature" for tail in ending.tails])
         return replace(levels, down=down, up=up, remainder=remainder, settled=settled)
 

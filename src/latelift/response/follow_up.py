@@ -49,6 +49,11 @@ class Tail:
             return "too early"
         return "mature" if self.seen >= MATURE_SHARE * (self.seen + self.high) else "maturing"
 
+    @property
+    def unbounded(self) -> bool:
+        """Whether everyone may respond in the end."""
+        return self.seen + self.high > 1 - 1e-9
+
     def slack(self, expected: float) -> tuple[float, float]:
         """How far below and above a model's `expected` remainder the truth may lie.
 
