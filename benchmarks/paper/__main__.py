@@ -1,25 +1,23 @@
 """Run one experiment, and write its table or plot into docs/benchmarks-cfr-df.md."""
 
 import argparse
-import importlib
 import warnings
 from pathlib import Path
 
 from benchmarks.harness import publish
+from benchmarks.paper import defaults, figures, tables, twins
 from latelift import LateliftWarning
 
-# Each experiment's module. They load on demand, so that `speed` pays for JAX's import itself.
 EXPERIMENTS = {
-    "defaults": "defaults",
-    "speed": "defaults",
-    "table2": "tables",
-    "table3": "tables",
-    "table4": "tables",
-    "table7": "tables",
-    "soundness": "tables",
-    "figure2": "figures",
-    "figure4": "figures",
-    "twins": "twins",
+    "defaults": defaults.defaults,
+    "table2": tables.table2,
+    "table3": tables.table3,
+    "table4": tables.table4,
+    "table7": tables.table7,
+    "soundness": tables.soundness,
+    "figure2": figures.figure2,
+    "figure4": figures.figure4,
+    "twins": twins.twins,
 }
 NEED_DATA = ("table4", "twins")
 
@@ -34,11 +32,10 @@ def main() -> None:
     if name in NEED_DATA and options.data is None:
         parser.error(f"{name} needs --data")
 
-    experiment = getattr(importlib.import_module(f"benchmarks.paper.{EXPERIMENTS[name]}"), name)
     repetitions = options.repetitions or (10 if name == "defaults" else 3)
     folder = [options.data] if name in NEED_DATA else []
     with warnings.catch_warnings(action="ignore", category=LateliftWarning):
-        publish("benchmarks-cfr-df.md", name, experiment(repetitions, *folder))
+        publish("benchmarks-cfr-df.md", name, EXPERIMENTS[name](repetitions, *folder))
 
 
 if __name__ == "__main__":
