@@ -82,7 +82,7 @@ def test_saved_forms_read_as_the_clean_file(read, form, wanted):
 
 
 def test_gzip(read):
-    assert cells(read(gzip.compress(CLEAN.encode()), "t.csv.gz")) == EXPECTED
+    assert cells(read(gzip.compress(CLEAN.encode(), mtime=0), "t.csv.gz")) == EXPECTED
 
 
 def test_wanted_names_find_the_header_under_full_rows(read):
@@ -184,7 +184,7 @@ def test_another_encoding_is_an_option(read, encoding, padding):
         (CLEAN, {"sheet": "Data"}, "not a workbook"),
         (CLEAN, {"name": "t.xlsx"}, "as a workbook"),
         (CLEAN, {"name": "t.parquet"}, "Cannot read"),
-        (gzip.compress(CLEAN.encode())[:-12], {"name": "t.csv.gz"}, "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {"name": "t.csv.gz"}, "Cannot read"),
     ],
 )
 def test_faulty_files_are_refused_with_the_cause(read, content, options, message):
