@@ -76,3 +76,9 @@ class Ending:
         steady = 0.2 * np.array([tail.high for tail in self.tails]) + 1e-12
         ratio = np.maximum((remainder + steady) / (self.remainder + steady), 1.0)
         return np.minimum(down * ratio, remainder), up * ratio
+
+    def rate_slack(self, remainder: Array, rates: Array) -> tuple[Array, Array]:
+        """`slack` for eventual rates. An arm with no plateau may yet reach a rate of one."""
+        down, up = self.slack(remainder)
+        unbounded = [tail.unbounded for tail in self.tails]
+        return down, np.where(unbounded, np.maximum(up, 1 - rates), up)

@@ -141,10 +141,7 @@ class Summaries:
             lost = np.where(horizon > ending.horizons, np.exp(np.minimum(hazard, 10)) / 2, 1)
             return replace(levels, grain=np.minimum(levels.grain * np.maximum(lost, 1), 0.3))
         remainder = mean.value[-3 * n_arms : -2 * n_arms]
-        down, up = ending.slack(remainder)
-        up = np.where(
-            [tail.unbounded for tail in ending.tails], np.maximum(up, 1 - levels.value), up
-        )
+        down, up = ending.rate_slack(remainder, levels.value)
         settled = np.array([tail.verdict == "mature" for tail in ending.tails])
         return replace(levels, down=down, up=up, remainder=remainder, settled=settled)
 

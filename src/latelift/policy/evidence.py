@@ -81,7 +81,8 @@ class Evidence:
         ending = self.analysis.ending
         steady = STEADY * np.array([tail.high for tail in ending.tails]) + 1e-12
         worth = 1.0 if self.payoff is None else self.payoff(ending.horizons)
-        down, up = (np.append(0.0, room) for room in ending.slack(ending.remainder))
+        rates = self.analysis.rates()["estimate"].to_numpy() if self.eventual else self.mean
+        down, up = (np.append(0.0, room) for room in ending.rate_slack(ending.remainder, rates))
         settled = np.array([True, *(tail.verdict == "mature" for tail in ending.tails)])
         return steady * worth * self.eventual, ending.remainder + steady, down, up, settled
 

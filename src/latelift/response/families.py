@@ -23,6 +23,9 @@ class Backend(NamedTuple):
     xp: Any
     special: Any
 
+    def __repr__(self) -> str:
+        return f"Backend({self.xp.__name__})"
+
 
 NUMPY = Backend(np, special)
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
