@@ -151,7 +151,8 @@ def stakes(findings: Findings) -> list[str]:
     price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
     sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
     if not priced(options):
-        sentences = ["No costs were given, so treatment is taken to be free."]
+        aim = "a response to be good" if findings.about["desirable"] else "an event to be bad"
+        sentences = [f"No costs were given, so treatment is taken to be free, and {aim}."]
     if options["discount"]:
         step = span(1, findings.about["unit"])
         sentences.append(
