@@ -40,6 +40,19 @@ def test_trees_find_interactions_and_the_stack_follows_them():
     assert np.mean((lower < truth) & (truth < upper)) > 0.88
 
 
+def test_trees_start_flat_where_effects_jump(tmp_path):
+    train, test = ACCURACY["thresholds"].draw(7).split(3_000)
+    additive, boosted = (
+        ll.DelayedUplift(learner, delay="weibull").fit(train.cohort)
+        for learner in ("additive", "boosted")
+    )
+    truth, found = test.truth.effect(test.X), boosted.effect(test.X)
+    assert boosted.predictor_.fit.flat
+    assert rmse(found, truth) < 0.7 * rmse(additive.effect(test.X), truth)
+    boosted.save(tmp_path / "model.latelift")
+    np.testing.assert_array_equal(ll.load(tmp_path / "model.latelift").effect(test.X), found)
+
+
 @pytest.mark.parametrize(
     ("delay", "name"),
     [

@@ -18,13 +18,16 @@ from latelift.learners.task import Task
 from latelift.learners.trees import N_OUTPUTS, Growth, grow, shifted, tree_inputs
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
+FLAT_RATE, FLAT_LEAVES = 0.15, 4  # trees from a flat start have far to go, in simple steps
 
 
 @dataclass(frozen=True)
 class Boosted:
     """Trees for the logit, the effect and the delay's location, stopped early on held-out rows.
 
-    They start from the additive fit, with surfaces for any pairs of features that interact.
+    They start from the additive fit, with surfaces for any pairs of features that interact. If they
+    improve on it, and the table is small, trees from a flat start are tried too: splines ripple
+    around a jump, and corrections do not undo that. Held-out rows choose between the two.
     The learning rate and the leaves grow with the rows unless given.
     """
 
@@ -48,8 +51,18 @@ class Boosted:
         )
         if task.sample.event.sum() < FEWEST_RESPONSES or not validation.sample.event.any():
             growth = replace(growth, rounds=0)
-        forests, rounds = grow(task, growth, validation)
-        return BoostedFit(task.paired, forests, task.encoding, replace(growth, rounds=rounds))
+        corrected = _grown(task, growth, validation, flat=False)
+        if not corrected.forests or not task.complete or task.parts.distributed:
+            return corrected
+        rate, leaves = self.learning_rate or FLAT_RATE, self.n_leaves or FLAT_LEAVES
+        afresh = _grown(task, Growth(rate, leaves, growth.rounds), validation, flat=True)
+        return afresh if validation.lead(afresh, corrected) > 0 else corrected
+
+
+def _grown(task: Task, growth: Growth, validation: Task | None, flat: bool) -> "BoostedFit":
+    start = task.paired.flattened() if flat else task.paired
+    forests, rounds = grow(replace(task, paired=start), growth, validation)
+    return BoostedFit(start, forests, task.encoding, replace(growth, rounds=rounds), flat)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +73,7 @@ class BoostedFit:
     forests: Sequence[tuple[int, str]]
     encoding: Encoding
     growth: Growth | None = None
+    flat: bool = False
     kind: ClassVar[str] = "boosted"
 
     @cached_property
@@ -83,7 +97,7 @@ class BoostedFit:
 
     def refit(self, task: Task) -> "BoostedFit":
         assert self.growth is not None
-        return replace(self, anchor=task.paired, forests=grow(task, self.growth)[0])
+        return _grown(task, self.growth, None, self.flat)
 
     finish = refit
 

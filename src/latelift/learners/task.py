@@ -12,6 +12,7 @@ from latelift.cohort.encoding import Encoding
 from latelift.cohort.parts import Parts, gathered
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.response.families import Family, Weibull
+from latelift.response.likelihood import log_likelihood_gradient
 
 LARGE = 200_000  # rows from which three folds lose nothing against five
 
@@ -54,6 +55,15 @@ class Task:
         if self.complete and not self.parts.distributed:
             return self.sample
         return gathered(self.parts, Rows.join)
+
+    def lead(self, fit: Any, other: Any) -> float:
+        """How much higher one fit's mean log likelihood is than another's, on the sample."""
+        rows, seen = self.sample, self.clock.observed(self.sample)
+        first, second = (
+            log_likelihood_gradient(self.family, one.parameters(rows.codes, rows.arm), seen)[0]
+            for one in (fit, other)
+        )
+        return float(rows.weight @ (first - second) / (rows.weight.sum() or 1.0))
 
     def anchored_without(self, fold: int) -> "Task":
         """The rows outside one fold, with the additive fits refitted to them."""

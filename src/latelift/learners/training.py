@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.parts import in_threads
 from latelift.errors import Doubt, InputError
@@ -14,7 +13,6 @@ from latelift.learners.additive import Additive, AdditiveFit
 from latelift.learners.protocol import Fit
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.task import Task
-from latelift.response.likelihood import log_likelihood_gradient
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Traini
         return Training(task, anchor, smooth)  # too few rows or clusters to hold any out
     trial = chosen.fit(rest, held_out)
     # A fit's lead on its own rows, less its lead on others, counts the freedom that it used.
-    inside, outside = (_lead(trial, rest.paired, rows) for rows in (rest, held_out))
+    inside, outside = (rows.lead(trial, rest.paired) for rows in (rest, held_out))
     inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / smooth.freedom()
     return Training(task, trial.finish(task), smooth, trial, inflation, outside < 0)
 
@@ -98,13 +96,3 @@ def seed_from(random_state: Any) -> int:
     if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
         raise InputError(f"random_state must be a whole number from 0 up, not {random_state!r}.")
     return int(random_state)
-
-
-def _lead(fit: Fit, anchor: Fit, task: Task) -> float:
-    """How much higher the fit's mean log likelihood is than the anchor's."""
-    rows, seen = task.sample, task.clock.observed(task.sample)
-
-    def values(one: Fit) -> Array:
-        return log_likelihood_gradient(task.family, one.parameters(rows.codes, rows.arm), seen)[0]
-
-    return float(rows.weight @ (values(fit) - values(anchor)) / (rows.weight.sum() or 1.0))

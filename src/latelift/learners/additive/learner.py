@@ -114,6 +114,11 @@ class AdditiveFit:
         _, column, term = self.design.layout
         return self.coefficients[(column == 0) & (term == 0)]
 
+    def flattened(self) -> "AdditiveFit":
+        """This fit without its features: each arm's parameters for an average row."""
+        _, column, _ = self.design.layout
+        return replace(self, coefficients=np.where(column == 0, self.coefficients, 0.0))
+
     def parameters(self, codes: Array, arm: Array) -> Array:
         return self.design.outputs(self._lookup, self.design.indicators(codes, arm), arm)
 
