@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from latelift.archive import FORMAT
+from latelift.storage.archive import FORMAT
 
 ROLES = {"features": ["x", "z", "plan"], "duration": "days", "event": "done"}
 
@@ -31,15 +31,70 @@ def table(n):
     )
 
 
+def followed(frame, delay, watched):
+    """The table's people, with other delays and another length of follow-up."""
+    delay = np.floor(delay)
+    return frame.assign(days=np.minimum(delay, watched), done=delay <= watched)
+
+
+def unusual(frame):
+    """Models and a policy whose files hold what those of a plain, mature table do not."""
+    rng, n = np.random.default_rng(1), len(frame)
+    dose, z, plus = frame["dose"], frame["z"], frame["plan"] == "plus"
+
+    def some(chance, delay):
+        return np.where(rng.random(n) < chance, delay, np.inf)
+
+    def cohort(table, features=("plan",), **roles):
+        return ll.Cohort.from_frame(table, **ROLES | {"features": features}, **roles)
+
+    def fit(table, delay, learner="additive", features=("plan",)):
+        model = ll.DelayedUplift(learner, delay=delay)
+        return model.fit(cohort(table, features, treatment="arm"))
+
+    rush = np.minimum(some(0.4 + 0.05 * dose, rng.uniform(0, 10, n)), rng.exponential(1_000, n))
+    slow = some(0.6 + 0.1 * dose, rng.exponential(80, n))
+    heavy = some(0.5 + 0.1 * dose, 3 * np.exp(rng.logistic(0, 1.4, n)))
+    rng = np.random.default_rng(2)  # a draw on which held-out rows prefer trees from a flat start
+    jump = some(np.where((z > 0) == plus, 0.2 + 0.3 * dose, 0.2), rng.exponential(5, n))
+    relapses = ll.analyze(
+        cohort(frame, ["x"], treatment="dose", control=1, desirable=False),
+        learner="additive",
+        delay="weibull",
+    )
+    trees = ll.Boosted(0.5, 4, max_rounds=12)
+    paper = ll.CFRDF.paper(rate_penalty=0.01, delay_penalty=0.01, max_steps=50)
+    return {
+        "trickle": fit(followed(frame, rush, 40), "kernel", features=()),
+        "too-early": fit(followed(frame, slow, rng.integers(0, 20, n)), "exponential"),
+        "restricted": fit(followed(frame, heavy, 60), "loglogistic"),
+        "flat-start": fit(followed(frame, jump, 40), "exponential", trees, ("z", "plan")),
+        "paper-network": fit(frame.iloc[:1_000], "exponential", paper),
+        "undesirable": relapses.model,
+        "undesirable-policy": ll.learn_policy(relapses, value=10, cost={0: 0.9}, horizon=14),
+    }
+
+
 def answers(saved, rows):
     """Everything that a saved object says about some rows, as columns."""
     if isinstance(saved, ll.Policy):
         return {"arm": saved.predict(rows).tolist(), "gain": saved.values["gain"].tolist()}
-    by_dose = saved.follow_up_["arm"].tolist() == ["all doses"]
-    arm, role = (1.5, {"dose": "dose"}) if by_dose else ("high", {"treatment": "arm"})
+    arms = saved.follow_up_["arm"].tolist()
+    if arms == ["all doses"]:
+        arm, role = 1.5, {"dose": "dose"}
+    elif "high" in arms:
+        arm, role = "high", {"treatment": "arm"}
+    else:
+        arm, role = 2, {"treatment": "dose", "control": arms[0]}
     eventual, timed = (saved.predict_frame(rows, arm=arm, horizon=h) for h in (None, 7))
     pending = saved.pending(ll.Cohort.from_frame(rows, **ROLES, **role))
-    return eventual.assign(by_day_7=timed["effect"], pending=pending).to_dict("list")
+    return eventual.assign(by_day_7=timed["effect"], pending=pending).to_dict("list") | {
+        "arms": arms,
+        "verdicts": saved.follow_up_["verdict"].tolist(),
+        "supported_horizons": saved.follow_up_["supported_horizon"].tolist(),
+        "family": [saved.family_.name],
+        "n_doubts": [len(saved.doubts_)],
+    }
 
 
 def main():
@@ -58,6 +113,7 @@ def main():
         "doses": ll.DelayedUplift(small).fit(ll.Cohort.from_frame(frame, dose="dose", **ROLES)),
         "tree-policy": ll.learn_policy(analysis, value=10, cost={"low": 0.5, "high": 1.5}),
         "model-policy": ll.learn_policy(analysis, share=0.3, depth=None, discount=0.01),
+        **unusual(frame),
     }
     rows = frame.iloc[:12]
     rows.to_csv(folder / "rows.csv", index=False)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import latelift as ll
-from latelift.archive import FORMAT
+from latelift.storage.archive import FORMAT
 from tests.compatibility.save_format import answers
 
 HERE = Path(__file__).parent
@@ -14,6 +14,12 @@ FILES = sorted(HERE.glob("format-*/*.latelift"))
 
 def test_every_format_has_its_files():
     assert {file.parent.name for file in FILES} == {f"format-{k + 1}" for k in range(FORMAT)}
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda folder: folder.name)
+def test_no_saved_file_has_gone_missing(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    assert {file.stem for file in folder.glob("*.latelift")} == set(expected)
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
