@@ -18,8 +18,9 @@ from distributed import Client
 
 import latelift as ll
 from benchmarks.harness import cached, markdown_table, publish
-from latelift.cohort.distributed import DaskParts, read_parquet
+from latelift.parallel.distributed import DaskParts
 from latelift.simulate import observe
+from latelift.tables.reading import read_on_dask
 
 FILE_ROWS, FEATURES = 500_000, 20
 ROLES = {
@@ -77,7 +78,7 @@ def large(rows: int, learner: str) -> dict:
             watcher, began = threading.Thread(target=watch), time.perf_counter()
             watcher.start()
             try:
-                found = answers(read_parquet(folder), learner)
+                found = answers(read_on_dask(folder), learner)
             finally:
                 done.set()
                 watcher.join()
@@ -98,13 +99,13 @@ def sameness(rows: int) -> dict:
         here = np.array(answers(pd.read_parquet(folder), "additive"))
         with workers() as client:
             began = time.perf_counter()
-            there = answers(read_parquet(folder), "additive")
+            there = answers(read_on_dask(folder), "additive")
             victim = next(iter(client.run(os.getpid).values()))
             killer = threading.Timer(
                 (time.perf_counter() - began) / 2, os.kill, (victim, signal.SIGKILL)
             )
             killer.start()
-            survived = answers(read_parquet(folder), "additive")
+            survived = answers(read_on_dask(folder), "additive")
             killed = victim not in client.run(os.getpid).values()
             killer.cancel()
     return {"gaps": [np.abs(here - found).max() for found in (there, survived)], "killed": killed}

@@ -68,12 +68,13 @@ def one_study(name: str, seed: int, learner: str = "additive") -> dict:
 
 def known_width(analysis: ll.Analysis, eventually: np.ndarray) -> float:
     """The width of the doubly robust interval, had every eventual outcome been known."""
-    (scores,) = analysis.scores().gather(lambda chunk: chunk)
+    table = analysis.source.at(None)
+    (scores,) = table.pieces.gather(table.compute)
     rows, own = scores.rows, (np.arange(len(eventually)), scores.rows.arm)
     correction = (2 * rows.arm - 1) * (eventually - scores.predicted[own]) / scores.propensity[own]
     values = np.diff(scores.predicted)[:, 0] + correction
     residuals = rows.weight * (values - np.average(values, weights=rows.weight))
-    return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.unit).sum()) / len(rows)
+    return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.cluster).sum()) / len(rows)
 
 
 def measure(name: str, studies: int) -> pd.DataFrame:

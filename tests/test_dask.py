@@ -10,7 +10,7 @@ import pytest
 import latelift as ll
 from benchmarks.designs import Design
 from latelift.cohort import assembly
-from latelift.cohort.distributed import cluster
+from latelift.parallel.distributed import cluster
 
 ADDITIVE = {"learner": "additive", "delay": "weibull"}
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from latelift.errors import InputError
-from latelift.files import atomic, refuse_overwrite, write_table
+from latelift.storage.files import atomic, refuse_overwrite, write_table
 
 
 def test_atomic_creates_parents_and_an_ordinary_file(tmp_path):

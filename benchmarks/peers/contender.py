@@ -55,7 +55,7 @@ def econml(train, test, threads, horizon):
 
 
 METHODS = {
-    "latelift": (latelift, ["latelift.inference", "lightgbm"]),
+    "latelift": (latelift, ["latelift.analysis", "lightgbm"]),
     "lightgbm": (t_learner, ["lightgbm"]),
     "econml": (econml, ["econml.dml"]),
 }

@@ -3,6 +3,7 @@
 Public names load on first use, so importing the package costs almost nothing.
 """
 
+# ruff: noqa: F401 (the names below are for type checkers)
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,8 @@ from latelift.version import __version__
 
 if TYPE_CHECKING:
     from latelift import charts, simulate
+    from latelift.analysis import Analysis, analyze, replay
     from latelift.cohort import Cohort
-    from latelift.inference import Analysis, analyze, replay
     from latelift.learners.additive import Additive
     from latelift.learners.boosted import Boosted
     from latelift.learners.neural import CFRDF, TDF
@@ -26,10 +27,10 @@ if TYPE_CHECKING:
     from latelift.response.kernel import Kernel
 
 _HOMES = {
-    "Analysis": "inference",
+    "Analysis": "analysis",
     "Cohort": "cohort",
-    "analyze": "inference",
-    "replay": "inference",
+    "analyze": "analysis",
+    "replay": "analysis",
     "load": "loading",
     "Additive": "learners.additive",
     "Boosted": "learners.boosted",
@@ -52,37 +53,7 @@ _HOMES = {
     "write_report": "report.html",
 }
 
-__all__ = [
-    "CFRDF",
-    "TDF",
-    "Additive",
-    "Analysis",
-    "Boosted",
-    "Cohort",
-    "DelayedUplift",
-    "Evaluation",
-    "Exponential",
-    "Family",
-    "InputError",
-    "Kernel",
-    "LateliftWarning",
-    "LogLogistic",
-    "LogNormal",
-    "Policy",
-    "Stack",
-    "Weibull",
-    "__version__",
-    "analyze",
-    "charts",
-    "evaluate",
-    "find_modifiers",
-    "learn_policy",
-    "load",
-    "modifier_profiles",
-    "replay",
-    "simulate",
-    "write_report",
-]
+__all__ = ["InputError", "LateliftWarning", "__version__", "charts", "simulate", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,11 +10,10 @@ from typing import Any
 import pandas as pd
 
 from latelift import findings
+from latelift.analysis import Analysis, require_analysis
 from latelift.errors import InputError, checked_level
-from latelift.inference import Analysis
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
-from latelift.policy.evidence import require_analysis
 from latelift.report.charts import MOST_ARMS, Charts
 from latelift.report.svg import Chart
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latelift.analysis import Analysis
+from latelift.analysis.replays import replay as run_replay
 from latelift.errors import Doubt, InputError, LateliftWarning
-from latelift.inference import Analysis
-from latelift.inference.replays import replay as run_replay
 from latelift.learners.training import seed_from
 from latelift.model.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
-from latelift.response.follow_up import checked_horizon
+from latelift.response.horizons import checked_horizon
 from latelift.version import __version__
 
 MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times

@@ -3,9 +3,9 @@
 from os import PathLike
 from typing import Any
 
-from latelift import archive
 from latelift.model import DelayedUplift
 from latelift.policy import Policy
+from latelift.storage import archive
 
 
 def load(path: str | PathLike[str]) -> Any:

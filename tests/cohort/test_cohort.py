@@ -12,6 +12,7 @@ from latelift import Cohort, InputError, LateliftWarning
 from latelift.cohort.arms import MOST_ARMS
 from latelift.cohort.encoding import MOST_CODES, MOST_LEVELS
 from latelift.cohort.roles import MOST_FEATURES
+from latelift.learners.folds import Folds
 from latelift.simulate import campaign
 
 DURATIONS = {"treatment": "arm", "duration": "days", "event": "bought"}
@@ -40,7 +41,7 @@ def assert_same(first, second):
     assert (first.arms.labels, first.features) == (second.arms.labels, second.features)
     rows = [cohort.gathered() for cohort in (first, second)]
     first, second = (r.take(np.argsort(r.key)) for r in rows)
-    for name in ("codes", "arm", "time", "event", "weight", "key", "unit"):
+    for name in ("codes", "arm", "time", "event", "weight", "key", "cluster"):
         assert_array_equal(getattr(first, name), getattr(second, name), err_msg=name)
 
 
@@ -183,7 +184,8 @@ def test_weights_have_mean_one(scale):
 @pytest.mark.parametrize("dtype", [int, float, str, "category", "int32[pyarrow]"])
 def test_a_cluster_stays_in_one_fold(dtype):
     store = pd.Series(np.arange(400) % 40).astype(dtype)
-    folds = pd.Series(followed(table(400, store=store), cluster="store").gathered().fold(5, 0))
+    cohort = followed(table(400, store=store), cluster="store")
+    folds = pd.Series(Folds.of(cohort, 0)(cohort.gathered()))
     assert (folds.groupby(np.arange(400) % 40).nunique() == 1).all()
     assert folds.nunique() == 5
 

@@ -11,7 +11,7 @@ import pytest
 
 import latelift as ll
 from benchmarks.designs import Design
-from latelift import archive
+from latelift.storage import archive
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from scipy import stats
 
 import latelift as ll
 from benchmarks.modifiers import designs
-from latelift.cohort import parts
+from latelift.parallel import parts
 
 
 def found(table):
@@ -152,7 +152,9 @@ def test_one_flag_gets_the_textbook_test_of_an_interaction(rng):
     value += 0.1 * flag
     cohort = designs.plain(pd.DataFrame({"flag": flag}), rng.integers(0, 2, 4000), value)
     ones = np.ones(4000)
-    scores = cohort.parts.map(lambda rows: PseudoOutcome(rows, rows.time, ones, ones, 0 * ones))
+    scores = cohort.parts.map(
+        lambda rows: PseudoOutcome(rows, rows.outcome.value, ones, ones, 0 * ones)
+    )
     basis = Basis.of(cohort.encoding, 4000)
     evidence = dependence(scores, basis, [np.array([0])], conditional=True, n_clusters=None)
     welch = stats.ttest_ind(value[flag == 1], value[flag == 0], equal_var=False)

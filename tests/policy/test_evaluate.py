@@ -9,7 +9,7 @@ NUMBERS = ["estimate", "std_error", "lower", "upper", "p_value"]
 
 
 def effects(analysis, horizon=None):
-    return np.concatenate(analysis.scores(horizon).gather(lambda s: s.value[:, 1] - s.value[:, 0]))
+    return np.diff(analysis.scores(horizon))[:, 0]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,8 @@ def test_areas_and_curves_match_a_plain_sort(fitted, small):
     assert qini["estimate"] == pytest.approx(np.mean(toc * counts / n))
     assert area["estimate"] == pytest.approx(toc.mean(), abs=1e-3)
     terms = (0.5 - (counts - 0.5) / n) * (ordered - ordered.mean())
-    assert qini["std_error"] == pytest.approx(terms.std() / np.sqrt(n), rel=0.01)
+    # The estimator adds a little variance for weights that the sample happens to lack.
+    assert 1 <= qini["std_error"] / (terms.std() / np.sqrt(n)) < 1.03
     tops = np.round(found.curves["share"] * n).astype(int) - 1
     np.testing.assert_allclose(found.curves["toc"], toc[tops], atol=1e-9)
     np.testing.assert_allclose(found.curves["qini"], np.cumsum(ordered)[tops] / n, atol=1e-9)
@@ -72,8 +73,7 @@ def test_a_constant_gains_nothing(fitted):
     np.testing.assert_allclose(found.curves["toc"], 0, atol=1e-12)
     np.testing.assert_allclose(found.curves["qini"], found.curves["share"] * average["estimate"][0])
     np.testing.assert_allclose(found.calibration["estimate"], average["estimate"])
-    # ate adds a little variance for weights that the sample happens to lack.
-    np.testing.assert_allclose(found.calibration[NUMBERS], average[NUMBERS], atol=1e-3)
+    np.testing.assert_allclose(found.calibration[NUMBERS], average[NUMBERS], atol=1e-9)
 
 
 def test_ties_are_one_block_whatever_the_row_order(analyze, small):

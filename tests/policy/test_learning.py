@@ -4,8 +4,6 @@ import pytest
 
 import latelift as ll
 from benchmarks.policy import CAMPAIGN, EFFECTS, baseline, judged, two_arms
-from latelift.policy.blind import blind_schedule, blind_scores
-from latelift.policy.evidence import Evidence
 
 NUMBERS = ["estimate", "lower", "upper"]
 
@@ -54,12 +52,10 @@ def test_the_blind_policy_pays_to_hurry_people(analysis, depth):
 
 
 def test_blind_rates_are_the_shares_seen_so_far(analysis):
-    evidence, seen = Evidence(analysis, None), analysis.cohort.summary["share_responded"]
-    scores = np.concatenate(blind_scores(evidence).gather(lambda piece: piece))
-    model, parameters = analysis.model.predictor_, analysis.crossfit.sample.parameters
-    expected = blind_schedule(evidence).expected(model.family, model.clock, parameters)
-    for rates in (scores, expected):
-        np.testing.assert_allclose(rates.mean(axis=0), seen, atol=0.008)
+    blind = analysis.source.delay_blind(analysis.source.at(None))
+    (scores,), seen = blind.map(lambda s: s).gather(lambda s: s), analysis.cohort.summary
+    for rates in (scores.value, scores.predicted):
+        np.testing.assert_allclose(rates.mean(axis=0), seen["share_responded"], atol=0.008)
 
 
 @pytest.mark.parametrize("depth", [2, None])

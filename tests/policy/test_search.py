@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from latelift.cohort.encoding import Encoding, Feature
-from latelift.cohort.parts import LocalParts
+from latelift.parallel.parts import LocalParts
 from latelift.policy import splits
 from latelift.policy.histograms import Gains, Histograms
 from latelift.policy.search import grow

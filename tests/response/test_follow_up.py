@@ -3,8 +3,8 @@ import pytest
 from scipy import optimize
 
 import latelift as ll
-from latelift.model.life_tables import knots_of, plain_tables
 from latelift.response import follow_up
+from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.profile import Cells, best_fit, profile
 
 

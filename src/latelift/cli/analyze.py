@@ -15,8 +15,8 @@ from latelift.cli.tables import Columns, Source
 from latelift.errors import LateliftWarning, checked_level
 
 if TYPE_CHECKING:
+    from latelift.analysis import Analysis
     from latelift.findings import Findings
-    from latelift.inference import Analysis
 
 Out = Annotated[
     Path | None, Option(help="A folder for the report, the results, predictions and the model.")
@@ -41,7 +41,8 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Say how many more respond, how much sooner, and for whom."""
-    from latelift import findings, inference
+    import latelift as ll
+    from latelift import findings
     from latelift.cli.outputs import check_folder
 
     checked_level(level)
@@ -54,7 +55,7 @@ def analyze(
         with columns.cohort(source, names(by)) as cohort:
             policy = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
-            analysis = inference.analyze(cohort, **fitting.options)
+            analysis = ll.analyze(cohort, **fitting.options)
             found = findings.gather(
                 analysis,
                 horizons=horizon or (),

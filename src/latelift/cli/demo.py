@@ -28,7 +28,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Analyse a simulated campaign, and show the truth beside the answer."""
-    from latelift import findings, inference, simulate
+    from latelift import analyze, findings, simulate
     from latelift.cli.outputs import check_folder
     from latelift.learners.training import seed_from
 
@@ -38,7 +38,7 @@ def demo(
         warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step(f"Fitting {rows:,} simulated customers")
         study = simulate.campaign(rows, random_state=seed_from(fitting.random_state))
-        analysis = inference.analyze(study.cohort, **fitting.options)
+        analysis = analyze(study.cohort, **fitting.options)
         found = findings.gather(analysis, horizons=HORIZONS, policy=STAKES, progress=step)
         found = replace(found, truth=study.true_averages(HORIZONS))
         written = write(out, analysis, found, step)

@@ -19,8 +19,8 @@ def fit(
     json: Json = False,
 ) -> None:
     """Fit and save the model alone, for arms or for a dose."""
-    from latelift.files import refuse_overwrite
     from latelift.model import DelayedUplift
+    from latelift.storage.files import refuse_overwrite
 
     refuse_overwrite(out, source.paths)
     with console.progress() as step:

@@ -40,9 +40,9 @@ def modifiers(
     json: Json = False,
 ) -> None:
     """Find the features that the effect depends on."""
-    from latelift.files import refuse_overwrite, write_table
-    from latelift.inference import analyze
+    from latelift.analysis import analyze
     from latelift.modifiers import find_modifiers, modifier_profiles
+    from latelift.storage.files import refuse_overwrite, write_table
 
     if profiles is not None:
         refuse_overwrite(profiles, source.paths)

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from latelift.cohort.frames import is_dask
+from latelift.analysis import Analysis
 from latelift.errors import InputError
-from latelift.files import atomic, atomic_folder, refuse_overwrite, write_table
 from latelift.findings import Findings
-from latelift.inference import Analysis
 from latelift.report.as_json import dumps
 from latelift.report.html import render
+from latelift.storage.files import atomic, atomic_folder, refuse_overwrite, write_table
+from latelift.tables.frames import is_dask
 
 MOST_CSV_ROWS = 200_000
 PART = "predictions-{:0>5}.parquet"

@@ -29,9 +29,9 @@ def policy(
     json: Json = False,
 ) -> None:
     """Learn whom to treat, and say what that is worth."""
-    from latelift.files import refuse_overwrite
-    from latelift.inference import analyze
+    from latelift.analysis import analyze
     from latelift.policy import learn_policy
+    from latelift.storage.files import refuse_overwrite
 
     checked_level(level)
     if sql and deciding.depth.lower() == "none":

@@ -32,10 +32,10 @@ def predict(
 ) -> None:
     """Predict for new rows with a saved model or policy."""
     from latelift.cli.outputs import labelled, write_rows
-    from latelift.cohort.frames import pieces
-    from latelift.files import refuse_overwrite
     from latelift.loading import load
     from latelift.model import DelayedUplift
+    from latelift.storage.files import refuse_overwrite
+    from latelift.tables.frames import pieces
 
     if out is not None:
         refuse_overwrite(out, [model, *source.paths])

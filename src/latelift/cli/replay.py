@@ -22,14 +22,14 @@ def replay(
     json: Json = False,
 ) -> None:
     """Show what would have been said at earlier cut-offs, and what happened."""
-    from latelift import inference
+    import latelift as ll
     from latelift.report import text
 
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:
             step(f"Analysing {len(cohort):,} rows at each cut-off")
-            said = inference.replay(
+            said = ll.replay(
                 cohort, cutoffs=names(cutoffs) or None, horizon=horizon, **fitting.options
             )
     console.show(said, json, lambda: text.replay(said))

@@ -34,7 +34,7 @@ class Source:
     @property
     def paths(self) -> list[Path]:
         """What must never be overwritten."""
-        from latelift.cohort.reading import parquet_files
+        from latelift.tables.reading import parquet_files
 
         return [Path(self.file)] if Path(self.file).is_file() else [*parquet_files(self.file)]
 
@@ -42,16 +42,17 @@ class Source:
     def frame(self, wanted: Sequence[str]) -> Iterator[Any]:
         """The table: in memory, or with a scheduler as a Dask frame, while the cluster is open."""
         if self.scheduler is None:
-            from latelift.cohort.reading import read_table
+            from latelift.tables.reading import read_table
 
             options = {"encoding": self.encoding, "sheet": self.sheet, "decimal": self.decimal}
             yield read_table(self.file, wanted=wanted, **options)  # type: ignore[arg-type]
             return
         require_extra("dask", "distributed", "--scheduler")
-        from latelift.cohort.distributed import cluster, read_parquet
+        from latelift.parallel.distributed import cluster
+        from latelift.tables.reading import read_on_dask
 
         with cluster(self.scheduler):
-            yield read_parquet(self.file)
+            yield read_on_dask(self.file)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The steps that need the whole table: its arms, its sample, its encoding and its clock."""
+"""The steps that need the whole table: its arms, its sample and its encoding."""
 
 from collections import Counter
 from dataclasses import replace
@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.cohort import suspects, values
+from latelift.cohort import suspects
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.binding import Bound, bind, propensities
-from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding, Feature
-from latelift.cohort.faults import Fault, merged
-from latelift.cohort.parts import Parts, in_threads
+from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.errors import Doubt, InputError, listing
+from latelift.parallel.parts import Parts, in_threads
+from latelift.tables import values
+from latelift.tables.faults import Fault, merged
 
 SAMPLE_ROWS = 60_000
 SAMPLE_SEED = 2**40  # not one that a user will pick for folds
@@ -31,15 +32,14 @@ class Assembled(NamedTuple):
     sample: Rows
     encoding: Encoding
     arms: Arms
-    clock: Clock
     faults: list[Fault]
     doubts: list[Doubt]
 
 
-def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
+def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> Assembled:
     lengths = frames.gather(len)
     starts = frames.beside(np.cumsum([0, *lengths[:-1]]).tolist())
-    bound = frames.zip(starts).map(lambda piece: bind(*piece, roles))
+    bound = frames.zip(starts).map(lambda piece: bind(*piece, roles, kind))
     tallies = bound.gather(partial(_tally, roles=roles))
     faults = merged(chain.from_iterable(tally.faults for tally in tallies))
     if faults and roles.invalid == "raise":
@@ -56,10 +56,10 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
         _refuse_repeated_ids(whole, roles)
         for name in roles.features:
             if name not in roles.categorical:  # so that a refusal counts every row, in order
-                values.is_numeric(whole.table[name])
+                values.is_numeric(whole.table[name], roles.formats.decimals.get(name))
     bound = bound.chunked([tally.strata.total() for tally in tallies], Bound.take)
 
-    sample = _joined(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
+    sample = Bound.join(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
     _refuse_repeated_ids(sample, roles)
     if roles.dose is not None:
         arms = Arms.of_doses(sample.treatment.to_numpy(), roles.control)
@@ -68,12 +68,11 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles) -> Assembled:
         _rows, roles=roles, arms=arms, encoding=encoding, scale=strata.total() / total_weight
     )
     rows = to_rows(sample)
-    clock = Clock(roles.unit, 1.0, 0.0, 1.0)
-    if roles.outcome is None:
-        clock = Clock.read(rows.time, rows.event, roles.unit, roles.resolution)
     doubts += suspects.leaks(rows, encoding) + suspects.slips(arms, encoding)
+    if roles.weight is not None:
+        doubts += suspects.heavy_weights(bound.map(lambda piece: piece.weight), roles.weight)
     tables = bound.map(lambda piece: piece.table)
-    return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, clock, faults, doubts)
+    return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, faults, doubts)
 
 
 class _Tally(NamedTuple):
@@ -83,12 +82,13 @@ class _Tally(NamedTuple):
 
 
 def _strata(bound: Bound, roles: Roles) -> tuple[Array, list[tuple[Any, bool]]]:
-    """Each row's position in a list of (arm, event) pairs. All doses count as one arm."""
+    """Each row's position in a list of (arm, responded) pairs. All doses count as one arm."""
+    responded = bound.outcome.so_far != 0
     if roles.dose is not None:
-        return bound.event.astype(int), [(None, False), (None, True)]
+        return responded.astype(int), [(None, False), (None, True)]
     arms = bound.treatment.cat
     pairs = [(arm, event) for arm in arms.categories.tolist() for event in (False, True)]
-    return 2 * arms.codes.to_numpy(int) + bound.event, pairs
+    return 2 * arms.codes.to_numpy(int) + responded, pairs
 
 
 def _tally(bound: Bound, roles: Roles) -> _Tally:
@@ -114,18 +114,6 @@ def _draw(bound: Bound, rates: dict[Any, float], roles: Roles) -> Bound:
     return replace(bound, weight=bound.weight / rate).take(drawn)
 
 
-def _joined(pieces: list[Bound]) -> Bound:
-    """One piece in the order of its keys, which no partitioning changes."""
-    pieces = [piece for piece in pieces if len(piece.time)]
-    treatment = pd.concat([piece.treatment for piece in pieces])
-    if isinstance(pieces[0].treatment.dtype, pd.CategoricalDtype):
-        treatment = treatment.astype("category")
-    names = ("time", "event", "weight", "key", "unit", "chances")
-    arrays = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names}
-    table = pd.concat([piece.table for piece in pieces])
-    return Bound(table, treatment, **arrays, faults=[]).take(np.argsort(arrays["key"]))
-
-
 def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
     if roles.id is not None and (repeated := pd.Series(bound.key).duplicated().to_numpy()).any():
         raise InputError(
@@ -141,10 +129,10 @@ def _encoding(
     """Numbers are binned on the sample. Levels are counted on every row, so none is missed."""
 
     def describe(name: Any) -> tuple[Feature | None, bool]:
-        column = sample.table[name]
-        if name not in roles.categorical and values.is_numeric(column):
-            numbers = values.numbers(column)
-            feature = Feature.of_numbers(name, numbers, sample.weight)
+        column, decimal = sample.table[name], roles.formats.decimals.get(name)
+        if name not in roles.categorical and values.is_numeric(column, decimal):
+            numbers = values.numbers(column, decimal)
+            feature = replace(Feature.of_numbers(name, numbers, sample.weight), decimal=decimal)
             return feature, suspects.is_identifier(name, numbers, n_rows)
         if suspects.is_identifier(name, values.labels(column), n_rows):
             return Feature.of_levels(name, pd.Series(dtype=float), 1.0), True
@@ -177,4 +165,4 @@ def _rows(bound: Bound, roles: Roles, arms: Arms, encoding: Encoding, scale: flo
     weight = bound.weight if scale == 1 else bound.weight * scale
     codes = encoding.encode(bound.table, quiet=True)
     known = propensities(bound, roles, arms, arm)
-    return Rows(codes, arm, bound.time, bound.event, weight, bound.key, bound.unit, known)
+    return Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)

@@ -9,8 +9,8 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort.cohort import Cohort
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.frames import as_pandas, is_dask, pieces
-from latelift.cohort.parts import in_threads, slices
+from latelift.parallel.parts import in_threads, slices
+from latelift.tables.frames import as_pandas, is_dask, pieces
 
 
 def per_row(X: Any, encoding: Encoding, answer: Callable[[Array], Mapping[Any, Any]]) -> Any:

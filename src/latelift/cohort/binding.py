@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.cohort import times, values
 from latelift.cohort.arms import Arms
-from latelift.cohort.faults import Fault, Inspection
+from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
-from latelift.cohort.rows import hash_labels, scramble
+from latelift.cohort.rows import hash_labels, joined, scramble
 from latelift.errors import InputError, listing
+from latelift.tables import values
+from latelift.tables.faults import Fault, Inspection
+
+_BY_ROW = ("outcome", "weight", "key", "cluster", "chances")
 
 
 @dataclass(frozen=True)
@@ -22,47 +25,49 @@ class Bound:
 
     table: pd.DataFrame
     treatment: pd.Series  # categorical labels, or doses
-    time: Array
-    event: Array
+    outcome: Outcome
     weight: Array
     key: Array
-    unit: Array
+    cluster: Array
     chances: Array  # (n, len(roles.propensity)), in the order given
     faults: list[Fault] = field(default_factory=list)
 
     def take(self, rows: Array | slice) -> "Bound":
-        names = ("time", "event", "weight", "key", "unit", "chances")
-        arrays = {name: getattr(self, name)[rows] for name in names}
+        arrays = {name: getattr(self, name)[rows] for name in _BY_ROW}
         return Bound(self.table.iloc[rows], self.treatment.iloc[rows], **arrays)
 
+    @staticmethod
+    def join(pieces: list["Bound"]) -> "Bound":
+        """One piece in the order of its keys, which no partitioning changes."""
+        pieces = [piece for piece in pieces if len(piece.key)]
+        treatment = pd.concat([piece.treatment for piece in pieces])
+        if isinstance(pieces[0].treatment.dtype, pd.CategoricalDtype):
+            treatment = treatment.astype("category")
+        arrays = {name: joined([getattr(piece, name) for piece in pieces]) for name in _BY_ROW}
+        table = pd.concat([piece.table for piece in pieces])
+        return Bound(table, treatment, **arrays).take(np.argsort(arrays["key"]))
 
-def bind(frame: pd.DataFrame, first_row: int, roles: Roles) -> Bound:
+
+def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome]) -> Bound:
     """`first_row` is the piece's position in the whole table."""
     check, n = Inspection(frame.index), len(frame)
-    treatment = _treatment(frame, roles, check)
-    if roles.outcome is not None:
-        time, event = values.numbers(frame[roles.outcome]), np.ones(n, bool)
-        check.flag(~np.isfinite(time), f"Column {roles.outcome!r} is empty or infinite", "Fill it.")
-    else:
-        read = times.from_durations if roles.start is None else times.from_timestamps
-        time, event = read(frame, roles, check)
-
+    treatment, outcome = _treatment(frame, roles, check), kind.read(frame, roles, check)
     weight = np.broadcast_to(1.0, n)
     if roles.weight is not None:
-        weight = values.numbers(frame[roles.weight])
+        weight = roles.formats.numbers(frame[roles.weight])
         problem = f"Column {roles.weight!r} is empty, negative or infinite"
         check.flag(~(weight >= 0) | np.isinf(weight), problem, "Give each row a weight.")
     for name in roles.features:
         if name not in roles.categorical:
-            infinite = values.infinite(frame[name])
+            infinite = values.infinite(frame[name], roles.formats.decimals.get(name))
             check.flag(infinite, f"Feature {name!r} is infinite", "Leave such values empty.")
 
     key = scramble(np.arange(first_row, first_row + n))
     if roles.id is not None:
         key = _hashed(frame[roles.id], check)
-    unit = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
+    cluster = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
     chances = _chances(frame, roles, check)
-    bound = Bound(frame, treatment, np.array(time), event, weight, key, unit, chances)
+    bound = Bound(frame, treatment, outcome, weight, key, cluster, chances)
     return replace(bound.take(~check.bad), faults=check.faults) if check.faults else bound
 
 
@@ -88,7 +93,7 @@ def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
 
 def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Series:
     if roles.dose is not None:
-        doses = values.numbers(frame[roles.dose])
+        doses = roles.formats.numbers(frame[roles.dose])
         check.flag(~np.isfinite(doses), f"Column {roles.dose!r} is empty", "Give each its dose.")
         return pd.Series(doses)
     labels = values.labels(frame[roles.treatment])
@@ -111,7 +116,7 @@ def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
     chances = np.empty((len(frame), len(given)))
     for j, (arm, chance) in enumerate(given.items()):
         if isinstance(chance, str):
-            chances[:, j] = column = values.numbers(frame[chance])
+            chances[:, j] = column = roles.formats.numbers(frame[chance])
             outside = ~((column >= 0) & (column <= 1))
             check.flag(
                 outside, f"Column {chance!r} is not from 0 to 1", "Give chances, not percent."

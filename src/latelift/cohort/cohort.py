@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import times
+from latelift.cohort import first_response
 from latelift.cohort.assembly import assemble
-from latelift.cohort.frames import as_pandas, is_dask, pieces
-from latelift.cohort.parts import Parts, gathered
-from latelift.cohort.reading import read_table
+from latelift.cohort.clock import Clock
+from latelift.cohort.known import Known
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, InputError, listing
+from latelift.parallel.parts import Parts, gathered
+from latelift.tables.formats import Formats
+from latelift.tables.frames import as_pandas, is_dask, pieces
+from latelift.tables.reading import read_table
 
 
 class Cohort:
@@ -31,10 +34,11 @@ class Cohort:
     """
 
     def __init__(self, source: Parts[pd.DataFrame], roles: Roles, doubts: Sequence[Doubt]) -> None:
-        built = assemble(source, roles)
+        self.kind = first_response.FirstResponse if roles.outcome is None else Known
+        built = assemble(source, roles, self.kind)
         self.roles, self._source = roles, source
         self.parts, self.tables, self.sample = built.parts, built.tables, built.sample
-        self.encoding, self.arms, self.clock = built.encoding, built.arms, built.clock
+        self.encoding, self.arms = built.encoding, built.arms
         self.dropped = pd.DataFrame(
             [(fault.problem, fault.count, list(fault.rows)) for fault in built.faults],
             columns=["problem", "count", "first_rows"],
@@ -82,7 +86,7 @@ class Cohort:
             unit: The unit of all times, from "seconds" to "years".
             duration, event: In place of timestamps, the time followed, and whether it ended in
                 a response.
-            outcome: In place of either, a number known at once. Only `find_modifiers` takes it.
+            outcome: In place of either, an outcome known at once: 0/1, or any number.
             weight: Sampling weights. Their scale does not matter.
             cluster: Rows that are not independent share a value here.
             propensity: Known chances of assignment, as {arm: a number or a column}.
@@ -94,12 +98,18 @@ class Cohort:
             invalid: "raise", or "drop" to leave impossible rows out and report them.
             categorical: Features to read as categories although they look like numbers.
             dayfirst: Whether 03/04/2026 is in April. Needed only where the dates leave it open.
+
+        Example:
+            >>> Cohort.from_frame(frame, treatment="arm", features=["age", "days_*"],
+            ...                   start="sent_at", response="bought_at", cutoff="2026-03-01")
         """
         options = {name: value for name, value in locals().items() if name not in ("cls", "frame")}
         table = frame if is_dask(frame) else as_pandas(frame)
         header = list(table.columns)
         roles, doubts = Roles(**options).resolved(header)
-        cohort = cls(pieces(table, roles.used(header)), roles, doubts)
+        source = pieces(table, roles.used(header))
+        formats = Formats.of(source, (start, response, cutoff), dayfirst)
+        cohort = cls(source, replace(roles, formats=formats), doubts)
         for doubt in cohort.doubts:
             doubt.warn()
         return cohort
@@ -134,17 +144,22 @@ class Cohort:
 
     @property
     def unit(self) -> str:
-        return self.clock.unit
+        return self.roles.unit
+
+    @cached_property
+    def clock(self) -> Clock:
+        rows = self.sample
+        return Clock.read(rows.time, rows.event, self.unit, self.roles.resolution)
 
     @property
     def resolution(self) -> float:
         """The step in which times are recorded, or 0 if they are exact."""
-        return self.clock.resolution
+        return 0.0 if self.plain else self.clock.resolution
 
     @property
     def plain(self) -> bool:
         """Whether the outcome is a number known at once, not a response that may come late."""
-        return self.roles.outcome is not None
+        return self.kind is Known
 
     @property
     def clustered(self) -> bool:
@@ -156,30 +171,26 @@ class Cohort:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row per arm: `rows`, `responses`, total `weight`, and weighted `share_responded`."""
-        rows, responses, weight, responded = self._tally
-        return pd.DataFrame(
-            {
-                "arm": self.arms.labels,
-                "rows": rows.astype(int),
-                "responses": responses.astype(int),
-                "weight": weight,
-                "share_responded": responded / np.where(weight > 0, weight, np.nan),
-            }
-        )
+        """A row per arm: `rows`, total `weight`, and `responses` with their weighted
+        `share_responded`; or for an outcome known at once, its weighted `mean`."""
+        rows, responses, weight, total = self._tally
+        counts = {"rows": rows.astype(int), "responses": responses.astype(int), "weight": weight}
+        average = {self.kind.average: total / np.where(weight > 0, weight, np.nan)}
+        table = pd.DataFrame({"arm": self.arms.labels, **counts, **average})
+        return table.drop(columns="responses") if self.plain else table
 
     def delay_blind(self) -> pd.DataFrame:
-        """What a plain count says: each arm's share that has responded, less the control's."""
-        table = self.summary[["arm", "share_responded"]]
-        shares = table["share_responded"]
-        return table.assign(estimate=shares - shares.iloc[0]).iloc[1:].reset_index(drop=True)
+        """What a plain count says: each arm's average in `summary`, less the control's."""
+        table = self.summary[["arm", self.kind.average]]
+        seen = table[self.kind.average]
+        return table.assign(estimate=seen - seen.iloc[0]).iloc[1:].reset_index(drop=True)
 
     @cached_property
     def calendar(self) -> tuple[pd.Timestamp, pd.Timestamp] | None:
         """The first start and the last cut-off, where the cohort has timestamps."""
         if self.roles.start is None:
             return None
-        spans = pd.DataFrame(self.tables.gather(partial(times.span, roles=self.roles)))
+        spans = pd.DataFrame(self.tables.gather(partial(first_response.span, roles=self.roles)))
         return spans[0].min(), spans[1].max()
 
     def gathered(self) -> Rows:
@@ -188,20 +199,29 @@ class Cohort:
 
     def as_of(self, cutoff: Any) -> "Cohort":
         """What was known at an earlier time; with durations only, after that much follow-up."""
+        self.require_times("as_of")
         roles = replace(self.roles, until=cutoff)
         if roles.start is None:
             return Cohort(self._source, roles, ())
-        return Cohort(self._source.map(partial(times.begun, roles=roles)), roles, ())
+        return Cohort(self._source.map(partial(first_response.begun, roles=roles)), roles, ())
 
-    def require_fit(self, purpose: str) -> None:
-        """Refuse a cohort from which no effect on a delayed response can be learned."""
+    def require_times(self, purpose: str) -> None:
         if self.plain:
             raise InputError(
-                f"{purpose} needs the time of each response: give start, response and cutoff, or "
-                "duration and event. A plain outcome is for find_modifiers."
+                f"{purpose} needs the time of each response, and {self.roles.outcome!r} is an "
+                "outcome known at once. Give start, response and cutoff, or duration and event."
             )
+
+    def require_fit(self, purpose: str) -> None:
+        """Refuse a cohort from which no effect can be learned."""
         self.require_comparison(purpose)
-        if not self._tally[3].any():
+        seen = self.sample.outcome.so_far
+        if self.plain and seen.min() == seen.max():
+            raise InputError(
+                f"Column {self.roles.outcome!r} is {seen[0]:g} in every row, so there is no effect "
+                "to find. Check that it is the outcome."
+            )
+        if not self.plain and not self._tally[3].any():
             raise InputError(
                 f"There are no responses in column {self.roles.event or self.roles.response!r} "
                 f"among the {len(self):,} rows, so there is nothing to learn yet. Check the column "
@@ -221,5 +241,6 @@ class Cohort:
 
 
 def _tally(rows: Rows, n_arms: int) -> Any:
-    weights = (None, rows.event, rows.weight, rows.weight * rows.event)
+    seen = rows.outcome.so_far
+    weights = (None, seen != 0, rows.weight, rows.weight * seen)
     return np.array([np.bincount(rows.arm, weight, n_arms) for weight in weights], float)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.cohort import values as read
 from latelift.cohort.arms import label_text
 from latelift.cohort.splines import spread_points, tamed
 from latelift.errors import InputError, listing, warn
+from latelift.tables import values as read
 
 MOST_CODES = 255
 MOST_LEVELS = 20_000
@@ -24,7 +24,7 @@ class Feature:
 
     A number with code c lies in (edges[c - 2], edges[c - 1]], and `values[c]` stands for it.
     A category's code c is `levels[c - 1]`; the rarest levels, `pooled`, share the last code.
-    A category with no levels is ignored.
+    A category with no levels is ignored. Numbers given as text are read with `decimal`.
     """
 
     name: Hashable
@@ -34,6 +34,7 @@ class Feature:
     edges: Array
     levels: tuple[str, ...] = ()
     pooled: tuple[str, ...] = ()
+    decimal: str | None = None
 
     @staticmethod
     def of_numbers(name: Hashable, numbers: Array, weight: Array) -> "Feature":
@@ -77,7 +78,7 @@ class Feature:
         if self.size == 1:
             return np.zeros(len(column), np.uint8), []
         if not self.categorical:
-            numbers = read.numbers(column)
+            numbers = read.numbers(column, self.decimal)
             codes, missing = np.searchsorted(self.edges, numbers) + 1, np.isnan(numbers)
             codes[missing] = 0 if self.shares[0] else self.median_code
             return codes.astype(np.uint8), ["missing"] * bool(missing.any() and not self.shares[0])

@@ -1,13 +1,14 @@
 """Which column plays which part, and the checks that need no rows."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
 from latelift.errors import Doubt, InputError, listing
+from latelift.tables.formats import Formats
 
 MOST_FEATURES = 1_000
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
@@ -21,7 +22,7 @@ class Roles:
     """The options of `Cohort.from_frame`, which describes them.
 
     `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
-    the longest follow-up.
+    the longest follow-up. `formats` is filled in from the table's rows.
     """
 
     treatment: Hashable = None
@@ -46,6 +47,7 @@ class Roles:
     categorical: Sequence[Hashable] = ()
     dayfirst: bool | None = None
     until: Any = None
+    formats: Formats = field(default_factory=Formats)
 
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical"):

@@ -1,7 +1,8 @@
-"""Validated rows as arrays, and the hashes that put them in folds and samples."""
+"""Validated rows as arrays, and the hashes that identify and sample them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,26 +16,38 @@ class Rows:
 
     codes: Array  # (n, n_features) uint8: each feature's bin or level; see `Encoding`
     arm: Array  # the arm's number, 0 for the control; for doses, the nearest level's
-    time: Array  # time followed, in the cohort's unit; a plain outcome's value stands here too
-    event: Array  # whether that time ended in a response
+    outcome: Any  # the cohort's kind of `Outcome`
     weight: Array  # sampling weights, of mean 1 over the cohort
     key: Array  # uint64 hash of the row's id, or of its position
-    unit: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
+    cluster: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
     propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
 
     def __len__(self) -> int:
         return len(self.arm)
+
+    @property
+    def time(self) -> Array:
+        return self.outcome.time
+
+    @property
+    def event(self) -> Array:
+        return self.outcome.event
 
     def take(self, rows: Array | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @staticmethod
     def join(chunks: Sequence["Rows"]) -> "Rows":
-        return Rows(*(np.concatenate([getattr(c, f.name) for c in chunks]) for f in fields(Rows)))
+        return Rows(*(joined([getattr(c, f.name) for c in chunks]) for f in fields(Rows)))
 
-    def fold(self, n_folds: int, seed: int) -> Array:
-        """Each row's fold. A cluster's rows share one, wherever they stand in the table."""
-        return (scramble(self.unit, seed) % np.uint64(n_folds)).astype(np.int8)
+    def in_own_arm(self, per_arm: Array) -> Array:
+        """From (n, n_arms, ...), each row's entry for the arm that it received."""
+        return per_arm[np.arange(len(self)), self.arm]
+
+
+def joined(chunks: Sequence[Any]) -> Any:
+    """Arrays, or outcomes, end to end."""
+    return np.concatenate(chunks) if isinstance(chunks[0], np.ndarray) else chunks[0].join(chunks)
 
 
 def scramble(keys: Array, seed: int = 0) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.cohort import spelling
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, listing
+from latelift.parallel.parts import Parts
+from latelift.tables import spelling
 
 FEWEST_ROWS = 30  # with fewer, these patterns arise by chance
 CHECKED_ROWS = 3_000
@@ -60,16 +61,30 @@ def slips(arms: Arms, encoding: Encoding) -> list[Doubt]:
     ]
 
 
+def heavy_weights(weights: Parts[Array], column: Hashable) -> list[Doubt]:
+    """A doubt if the weights leave under a tenth of the rows' worth (Kish's effective size)."""
+    count, total, squares, largest = weights.sum(
+        lambda w: (len(w), w.sum(), w @ w, [w.max(initial=0)])
+    )
+    if 10 * total**2 >= count * squares:
+        return []
+    message = (
+        f"The weights in {column!r} make {count:,} rows count as {total**2 / squares:,.3g}. The "
+        f"largest, {max(largest):g}, is {max(largest) / total:.0%} of their sum."
+    )
+    return [Doubt("weights", message, "Check that weight for a slip. Intervals are wide for it.")]
+
+
 def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
     """A doubt for each feature that repeats the response or its time."""
     rows = sample.take(slice(CHECKED_ROWS))
     doubts = []
     for feature, codes in zip(encoding.features, rows.codes.T, strict=True):
-        timed = not feature.categorical and (
-            _in_step(codes, rows.time) or _in_step(codes[rows.event], rows.time[rows.event])
-        )
         flagged = (codes == 0, codes == 1, codes == feature.size - 1)
-        if timed or any(_in_step(flag, rows.event) for flag in flagged):
+        pairs = [(flag, rows.outcome.so_far) for flag in flagged]
+        if not feature.categorical:
+            pairs += [(codes[at], values[at]) for values, at in rows.outcome.traces()]
+        if any(_in_step(*pair) for pair in pairs):
             doubts.append(
                 Doubt(
                     "features",

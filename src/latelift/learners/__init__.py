@@ -1,0 +1,1 @@
+"""Ways to fit a likelihood: additive, boosted, neural, and their stack."""

@@ -10,12 +10,12 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.parts import thread_count
 from latelift.errors import InputError
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
-from latelift.learners.trees import N_OUTPUTS, Growth, grow, shifted, tree_inputs
+from latelift.learners.trees import Growth, grow, n_outputs, shifted, tree_inputs
+from latelift.parallel.parts import thread_count
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
 FLAT_RATE, FLAT_LEAVES = 0.15, 4  # trees from a flat start have far to go, in simple steps
@@ -23,7 +23,7 @@ FLAT_RATE, FLAT_LEAVES = 0.15, 4  # trees from a flat start have far to go, in s
 
 @dataclass(frozen=True)
 class Boosted:
-    """Trees for the logit, the effect and the delay's location, stopped early on held-out rows.
+    """Trees for the level, the effect and the delay's location, stopped early on held-out rows.
 
     They start from the additive fit, with surfaces for any pairs of features that interact. If they
     improve on it, and the table is small, trees from a flat start are tried too: splines ripple
@@ -49,17 +49,20 @@ class Boosted:
             n_leaves=self.n_leaves or round(np.interp(magnitude, [3, 4, 6], [6, 12, 31])),
             rounds=self.max_rounds,
         )
-        if task.sample.event.sum() < FEWEST_RESPONSES or not validation.sample.event.any():
+        responses, held_out = (
+            np.count_nonzero(t.sample.outcome.so_far) for t in (task, validation)
+        )
+        if responses < FEWEST_RESPONSES or not held_out:
             growth = replace(growth, rounds=0)
-        corrected = _grown(task, growth, validation, flat=False)
+        corrected = grown(task, growth, validation, flat=False)
         if not corrected.forests or not task.complete or task.parts.distributed:
             return corrected
         rate, leaves = self.learning_rate or FLAT_RATE, self.n_leaves or FLAT_LEAVES
-        afresh = _grown(task, Growth(rate, leaves, growth.rounds), validation, flat=True)
+        afresh = grown(task, Growth(rate, leaves, growth.rounds), validation, flat=True)
         return afresh if validation.lead(afresh, corrected) > 0 else corrected
 
 
-def _grown(task: Task, growth: Growth, validation: Task | None, flat: bool) -> "BoostedFit":
+def grown(task: Task, growth: Growth, validation: Task | None, flat: bool) -> "BoostedFit":
     start = task.paired.flattened() if flat else task.paired
     forests, rounds = grow(replace(task, paired=start), growth, validation)
     return BoostedFit(start, forests, task.encoding, replace(growth, rounds=rounds), flat)
@@ -88,16 +91,17 @@ class BoostedFit:
         parameters = self.anchor.parameters(codes, arm)
         if not self.forests or not len(arm):
             return parameters
-        inputs, moves = tree_inputs(self.encoding, codes, arm), np.zeros((N_OUTPUTS, len(arm)))
+        design, moves = self.anchor.design, np.zeros((n_outputs(self.anchor), len(arm)))
+        inputs = tree_inputs(self.encoding, codes, design.groups(arm))
         for output, booster in self._boosters:
             own = booster.predict(inputs, raw_score=True, num_threads=thread_count())
             own = own.reshape(len(arm), -1).T
             moves[output : output + len(own)] += own
-        return shifted(parameters, moves, arm)
+        return shifted(parameters, moves, arm, design.n_wide)
 
     def refit(self, task: Task) -> "BoostedFit":
         assert self.growth is not None
-        return _grown(task, self.growth, None, self.flat)
+        return grown(task, self.growth, None, self.flat)
 
     finish = refit
 

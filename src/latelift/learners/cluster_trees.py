@@ -15,11 +15,11 @@ import numpy as np
 from distributed import default_client
 
 from latelift.arrays import Array
-from latelift.cohort.distributed import DaskParts
-from latelift.cohort.parts import Parts
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.task import Task
+from latelift.parallel.distributed import DaskParts
+from latelift.parallel.parts import Parts
 
 State = tuple[Rows, Array]
 """A piece's rows, and their parameters after the stages so far."""
@@ -56,17 +56,17 @@ class Stages:
         return 0.0 if self.held_out is None else self.held_out.sum(lambda state: judge(*state)[0])
 
     def advance(
-        self, options: dict[str, Any], categories: list[int], rounds: int
+        self, options: dict[str, Any], categories: list[int], rounds: int, n_outputs: int
     ) -> list[tuple[int, str]]:
         """Grow `rounds` trees for each output, and return them as text."""
         judge, inputs = self.judge, self.inputs
         steps = self.training.map(lambda state: np.column_stack([*np.vstack(judge(*state)[1:])]))
-        targets = self._array(steps, 6).persist()
+        targets = self._array(steps, 2 * n_outputs).persist()
         features = self._array(
             self.training.map(lambda s: inputs(s[0].codes, s[0].arm)), self.width
         )
         forests = []
-        for output in range(3):
+        for output in range(n_outputs):
             model = lightgbm.DaskLGBMRegressor(
                 client=self.client,
                 n_estimators=rounds,
@@ -79,7 +79,7 @@ class Stages:
                 model.fit(
                     features,
                     targets[:, output],
-                    targets[:, 3 + output],
+                    targets[:, n_outputs + output],
                     categorical_feature=categories,
                 )
             forests.append((output, model.booster_.model_to_string()))

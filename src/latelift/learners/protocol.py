@@ -13,7 +13,7 @@ class Fit(Protocol):
     """A learner's result. It holds no rows, and is never changed."""
 
     def parameters(self, codes: Array, arm: Array) -> Array:
-        """(2 + n_shapes, n_rows): logit, location and shapes of each row under its `arm`."""
+        """(n_parameters, n_rows): the likelihood's parameters for each row under its `arm`."""
 
     def refit(self, task: Task) -> "Fit":
         """A fit to other rows with the same tuning, which owes nothing else to this one's rows."""

@@ -3,7 +3,6 @@
 from dataclasses import fields
 from typing import Any
 
-from latelift.archive import under, within
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.errors import InputError, listing
@@ -14,6 +13,7 @@ from latelift.learners.protocol import Fit, Learner, Saved
 from latelift.learners.stack import Stack, StackFit
 from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
 from latelift.response.kernel import Kernel
+from latelift.storage.archive import under, within
 
 LEARNERS: dict[str, Any] = {kind.name: kind for kind in (Additive, Boosted, CFRDF, TDF)}
 FITS: dict[str, Any] = {fit.kind: fit for fit in (AdditiveFit, BoostedFit, NeuralFit)}

@@ -1,4 +1,7 @@
-"""The stack: several learners' parameters, averaged with weights that held-out rows choose."""
+"""The stack: several learners' parameters, averaged with weights that held-out rows choose.
+
+This is stacking (Breiman, 1996), on the scale of the likelihood's parameters.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +14,6 @@ from latelift.arrays import Array
 from latelift.errors import InputError
 from latelift.learners.protocol import Fit, Learner
 from latelift.learners.task import Task
-from latelift.response.likelihood import log_likelihood_gradient
 
 NEGLIGIBLE = 0.02
 
@@ -61,12 +63,12 @@ def _weights(fits: Sequence[Fit], validation: Task) -> Array:
     members = np.stack([fit.parameters(rows.codes, rows.arm) for fit in fits])
     if np.allclose(members, members[0]):
         return first
-    seen, share = validation.clock.observed(rows), rows.weight / np.sqrt(rows.weight.sum())
+    share = rows.weight / np.sqrt(rows.weight.sum() or 1.0)
 
     def loss(weights: Array) -> tuple[float, Array]:
         mixed = np.tensordot(weights, members, 1)
-        value, slopes = log_likelihood_gradient(validation.family, mixed, seen)
-        return -float(share @ value), -np.tensordot(members, slopes * share, 2)
+        value, gradient = validation.likelihood.gradient(rows, mixed)
+        return -float(share @ value), -np.tensordot(members, gradient * share, 2)
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     even, bounds = np.full(len(fits), 1 / len(fits)), [(0, 1)] * len(fits)

@@ -9,20 +9,18 @@ from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
 from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.parts import Parts, gathered
 from latelift.cohort.rows import Rows, scramble, uniform
-from latelift.response.families import Family, Weibull
-from latelift.response.likelihood import log_likelihood_gradient
-
-LARGE = 200_000  # rows from which three folds lose nothing against five
+from latelift.learners.folds import Folds
+from latelift.parallel.parts import LocalParts, Parts, gathered
+from latelift.response.families import Family
 
 
 @dataclass(frozen=True)
 class Task:
-    """Some of a cohort's rows, and how to read them.
+    """Some of a cohort's rows, and the `likelihood` to maximise on them.
 
     `size` is about the number of rows. `sample` is all of them if `complete`, and otherwise a
-    sample whose weights stand for them. A row is `worth` less than 1 where weights vary.
+    sample whose weights stand for them. `effective_share` is Kish's effective size over `size`.
     `anchor` is the additive fit to these rows, and `paired` the same with interacting pairs added.
     Other learners may start from either.
     """
@@ -31,24 +29,39 @@ class Task:
     sample: Rows
     complete: bool
     size: float
-    worth: float
+    effective_share: float
     clustered: bool
     encoding: Encoding
     arms: Arms
-    clock: Clock
-    seed: int
-    n_folds: int
-    family: Family = Weibull()  # noqa: RUF009 (frozen)
+    folds: Folds
+    likelihood: Any
     anchor: Any = None
     paired: Any = None
 
     @staticmethod
-    def of(cohort: Cohort, seed: int) -> "Task":
+    def of(cohort: Cohort, seed: int, likelihood: Any = None) -> "Task":
         n = len(cohort)
         squares = cohort.parts.sum(lambda rows: float(rows.weight @ rows.weight))
         counted = (len(cohort.sample) == n, n, n / squares, cohort.clustered)
-        read = (cohort.encoding, cohort.arms, cohort.clock)
-        return Task(cohort.parts, cohort.sample, *counted, *read, seed, 5 if n < LARGE else 3)
+        read = (cohort.encoding, cohort.arms, Folds.of(cohort, seed), likelihood)
+        return Task(cohort.parts, cohort.sample, *counted, *read)
+
+    @property
+    def seed(self) -> int:
+        return self.folds.seed
+
+    @property
+    def family(self) -> Family:
+        return self.likelihood.family
+
+    @property
+    def clock(self) -> Clock:
+        return self.likelihood.clock
+
+    def sampled(self) -> "Task":
+        """The sample as a task of its own, in this process."""
+        rows = replace(self.sample, weight=self.sample.weight / self.sample.weight.mean())
+        return replace(self, parts=LocalParts([rows]), sample=rows, complete=True, size=len(rows))
 
     def gathered(self) -> Rows:
         """Every row. A small cohort's come in an order that does not depend on the table's."""
@@ -58,9 +71,9 @@ class Task:
 
     def lead(self, fit: Any, other: Any) -> float:
         """How much higher one fit's mean log likelihood is than another's, on the sample."""
-        rows, seen = self.sample, self.clock.observed(self.sample)
+        rows = self.sample
         first, second = (
-            log_likelihood_gradient(self.family, one.parameters(rows.codes, rows.arm), seen)[0]
+            self.likelihood.gradient(rows, one.parameters(rows.codes, rows.arm))[0]
             for one in (fit, other)
         )
         return float(rows.weight @ (first - second) / (rows.weight.sum() or 1.0))
@@ -74,12 +87,12 @@ class Task:
 
     def without(self, fold: int) -> "Task":
         """The rows outside one fold. The additive fits are dropped, as they have seen it."""
-        n_folds, seed = self.n_folds, self.seed
-        return self._where(lambda rows: rows.fold(n_folds, seed) != fold, 1 - 1 / n_folds)
+        folds = self.folds
+        return self._where(lambda rows: folds(rows) != fold, 1 - 1 / folds.count)
 
     def only(self, fold: int) -> "Task":
-        n_folds, seed = self.n_folds, self.seed
-        return self._where(lambda rows: rows.fold(n_folds, seed) == fold, 1 / n_folds)
+        folds = self.folds
+        return self._where(lambda rows: folds(rows) == fold, 1 / folds.count)
 
     def thinned(self, most: int) -> "Task":
         """About `most` of the rows, picked by their hash, or all if there are no more."""

@@ -1,15 +1,17 @@
 """From a cohort and two options to a final fit, and to fits that have not seen each fold."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from latelift.cohort import Cohort
-from latelift.cohort.parts import in_threads
 from latelift.errors import Doubt, InputError
-from latelift.learners.additive import Additive, AdditiveFit
+from latelift.learners.additive import Additive
+from latelift.learners.folds import CrossFit
+from latelift.learners.likelihoods import Bernoulli, Cure, Gaussian, Likelihood
 from latelift.learners.protocol import Fit
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.task import Task
@@ -19,31 +21,32 @@ from latelift.learners.task import Task
 class Training:
     """`trial` is the learner's fit without fold 0, on which it was tuned; none for "additive".
 
-    Intervals start from `smooth`, the additive fit with its pairs. `inflation` is how many times
-    its variance the final fit has, and `behind` whether that fit does worse than it.
+    Intervals start from `task.paired`, the additive fit with its pairs. `inflation` is how many
+    times its variance the final fit has, and `behind` whether that fit does worse than it.
     """
 
     task: Task
-    final: Fit
-    smooth: AdditiveFit
     trial: Fit | None = None
     inflation: float = 1.0
     behind: bool = True
 
-    def fold_fits(self) -> list[Fit]:
-        """For each fold, a fit to the other folds."""
+    @cached_property
+    def final(self) -> Fit:
+        return self.trial.finish(self.task) if self.trial else self.task.anchor
+
+    def cross_fit(self) -> CrossFit[Fit]:
+        task, trial = self.task, self.trial
 
         def fit(fold: int) -> Fit:
-            if self.trial is not None and fold == 0:
-                return self.trial
-            return (self.trial or self.final).refit(self.task.anchored_without(fold))
+            if trial is None:
+                return task.anchor.refit(task.without(fold))
+            return trial.refit(task.anchored_without(fold)) if fold else trial
 
-        folds = range(self.task.n_folds)
-        return in_threads(fit, folds) if self.task.complete else list(map(fit, folds))
+        return CrossFit.of(task.folds, fit, task.complete)
 
     @property
     def doubts(self) -> list[Doubt]:
-        solution, pairs, found = self.task.anchor.solution, self.smooth.design.pairs, []
+        solution, pairs, found = self.task.anchor.solution, self.task.paired.design.pairs, []
         if not solution.converged:
             message = f"The additive fit had not converged after {solution.steps} steps."
             remedy = "Raise Additive(max_steps=...), name a simpler delay, or use fewer features."
@@ -56,30 +59,43 @@ class Training:
         return found
 
 
-def train(cohort: Cohort, learner: Any, delay: Any, random_state: Any) -> Training:
-    """Every learner starts with the additive fit, which chooses the family and gives intervals."""
+def train(
+    cohort: Cohort, learner: Any, delay: Any, random_state: Any, sampled: bool = False
+) -> Training:
+    """Every learner starts with the additive fit, which chooses the family and gives intervals.
+
+    With `sampled`, only the cohort's sample is fitted.
+    """
     require_cohort(cohort)
     cohort.require_fit("Fitting")
     chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed_from(random_state))
-    delays = task.clock.scaled(task.sample.time[task.sample.event])
-    families = [family.adapted(delays) for family in families_from(delay)]
     members = getattr(chosen, "learners", [chosen])
     additive = next((member for member in members if isinstance(member, Additive)), Additive())
-    family, anchor = additive.anchor(task, families)
-    task = replace(task, family=family, anchor=anchor, paired=anchor)
-    smooth = anchor.paired(task)
+    task = additive.anchor(task.sampled() if sampled else task, _likelihoods(cohort, delay))
+    task = replace(task, paired=task.anchor.paired(task))
     if isinstance(chosen, Additive):
-        return Training(task, anchor, smooth)
-
-    task = replace(task, paired=smooth)
+        return Training(task)
     rest, held_out = task.anchored_without(0), task.only(0)
-    if not len(rest.sample) or not len(held_out.sample):
-        return Training(task, anchor, smooth)  # too few rows or clusters to hold any out
     trial = chosen.fit(rest, held_out)
-    # A fit's lead on its own rows, less its lead on others, counts the freedom that it used.
+    # A fit's lead on its own rows, less its lead on others, counts its degrees of freedom.
     inside, outside = (rows.lead(trial, rest.paired) for rows in (rest, held_out))
-    inflation = 1 + max(inside - outside, 0) * rest.size * task.worth / smooth.freedom()
-    return Training(task, trial.finish(task), smooth, trial, inflation, outside < 0)
+    optimism = max(inside - outside, 0) * rest.size * task.effective_share
+    return Training(task, trial, 1 + optimism / task.paired.solution.dof, outside < 0)
+
+
+def _likelihoods(cohort: Cohort, delay: Any) -> list[Likelihood]:
+    """Those to choose among."""
+    rows = cohort.sample
+    if not cohort.plain:
+        delays = cohort.clock.scaled(rows.time[rows.event])
+        return [Cure(family.adapted(delays), cohort.clock) for family in families_from(delay)]
+    if not (isinstance(delay, str) and delay == "auto"):
+        cohort.require_times("A delay family")
+    if not cohort.parts.sum(lambda some: np.isin(some.outcome.value, (0, 1), invert=True).sum()):
+        return [Bernoulli()]
+    centre = np.average(rows.outcome.value, weights=rows.weight)
+    scale = np.sqrt(np.average((rows.outcome.value - centre) ** 2, weights=rows.weight))
+    return [Gaussian(float(centre), float(scale) or 1.0, np.ones(len(cohort.arms)))]
 
 
 def require_cohort(cohort: object) -> None:

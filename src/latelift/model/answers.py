@@ -10,6 +10,7 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.arms import nearest
+from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
@@ -92,7 +93,9 @@ def pending(model: Predictor, cohort: Cohort) -> Any:
     def chances(piece: tuple[Rows, pd.DataFrame]) -> pd.DataFrame:
         rows, table = piece
         parameters = model.fit.parameters(model.encoding.encode(table), numbers[rows.arm])
-        seen = model.clock.observed(replace(rows, time=rows.time * factor))
+        seen = model.clock.observed(
+            replace(rows, outcome=FirstResponse(rows.time * factor, rows.event))
+        )
         chance = likelihood.pending(model.family, parameters, seen)
         return pd.DataFrame({"pending": chance}, index=table.index)
 

@@ -10,20 +10,21 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from latelift import archive
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.batches import per_row
-from latelift.cohort.parts import threads
 from latelift.errors import Doubt, InputError, checked_level, warn
 from latelift.learners import registry
 from latelift.learners.stack import StackFit
-from latelift.learners.training import Training, train
+from latelift.learners.training import Training, require_cohort, train
 from latelift.model import answers, saving
-from latelift.model.life_tables import knots_of, plain_tables
 from latelift.model.predictor import Predictor
+from latelift.parallel.parts import threads
 from latelift.response import follow_up
-from latelift.response.follow_up import Tail, checked_horizon
+from latelift.response.cohort_tables import knots_of, plain_tables
+from latelift.response.follow_up import Tail
+from latelift.response.horizons import checked_horizon
+from latelift.storage import archive
 
 
 class DelayedUplift(BaseEstimator):
@@ -62,6 +63,8 @@ class DelayedUplift(BaseEstimator):
 
     def fit(self, cohort: Cohort, y: None = None) -> "DelayedUplift":
         with threads(self.n_jobs):
+            require_cohort(cohort)
+            cohort.require_times("Fitting")
             training = train(cohort, self.learner, self.delay, self.random_state)
             tables = plain_tables(cohort, knots_of(cohort))
             self.adopt(cohort, training, follow_up.assess(tables, [t.supported() for t in tables]))
@@ -184,7 +187,7 @@ class DelayedUplift(BaseEstimator):
         settings, arrays = saving.pack(self._fitted())
         options = {name: registry.describe(getattr(self, name)) for name in ("learner", "delay")}
         options |= {"random_state": self.random_state, "n_jobs": self.n_jobs}
-        doubts = [vars(doubt) for doubt in self.doubts_]
+        doubts = list(map(archive.doubt_keys, self.doubts_))
         archive.write(path, "model", {**settings, "options": options, "doubts": doubts}, arrays)
 
     @classmethod
@@ -193,7 +196,7 @@ class DelayedUplift(BaseEstimator):
         options = dict(settings["options"])
         options |= {name: registry.restore(options[name]) for name in ("learner", "delay")}
         model = cls(**options)
-        model._become(saving.unpack(settings, arrays), [Doubt(**d) for d in settings["doubts"]])
+        model._become(saving.unpack(settings, arrays), archive.doubts(settings))
         return model
 
     def _fitted(self) -> Predictor:

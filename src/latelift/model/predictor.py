@@ -15,11 +15,12 @@ from latelift.cohort.encoding import Encoding
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Fit
 from latelift.learners.training import Training
+from latelift.model.schedule import Schedule
 from latelift.response.families import Family
 from latelift.response.follow_up import Z95, Tail, worst
 from latelift.response.likelihood import response_rate
 
-AHEAD = 0.5  # the share of its gap to the additive fit by which a better fit may still be off
+GAP_SHARE = 0.5  # of its gap to the additive fit: a fit that beats it is still off by about half
 INTERVAL_ROWS = 4_096
 
 
@@ -48,7 +49,7 @@ class Predictor:
     @staticmethod
     def of(cohort: Cohort, training: Training, tails: Sequence[Tail]) -> "Predictor":
         task, rows = training.task, cohort.sample
-        fitted = (task.family, training.final, training.smooth, tails, cohort.desirable)
+        fitted = (task.family, training.final, task.paired, tails, cohort.desirable)
         draft = Predictor(
             task.encoding, task.arms, task.clock, *fitted, training.inflation, training.behind
         )
@@ -81,6 +82,15 @@ class Predictor:
     def rate(self, parameters: Array, horizon: float) -> Array:
         return response_rate(self.family, parameters, float(self.clock.scaled(horizon)))
 
+    def schedule(self, horizon: float, discount: float) -> Schedule:
+        end = float(self.clock.end(horizon))
+        return Schedule.discounted(discount, len(self.arms), end, self.clock.scale)
+
+    def expected(self, codes: Array, schedule: Schedule) -> Array:
+        """(n, n_arms): each arm's responses, counted by the schedule."""
+        parameters = np.array([self.parameters(codes, arm) for arm in self.arms.labels])
+        return schedule.expected(self.family, self.clock, parameters)
+
     def remainder(self, parameters: Array, horizon: float) -> Array:
         """The chance of responding, but only after `horizon`."""
         return expit(parameters[0]) - self.rate(parameters, horizon)
@@ -107,7 +117,7 @@ class Predictor:
         effect, smooth = (
             self.rate(q, horizon) - self.rate(p, horizon) for p, q in (fitted, additive)
         )
-        gap = (effect - smooth) * (1.0 if self.behind else AHEAD)
+        gap = (effect - smooth) * (1.0 if self.behind else GAP_SHARE)
         variance = self.inflation * self._variance(codes, pair, additive, horizon) + gap**2
         (control_down, control_up), (down, up) = (
             self._slack(a, parameters, horizon) for a, parameters in zip(pair, fitted, strict=True)
@@ -126,31 +136,31 @@ class Predictor:
         later = self.remainder(parameters, tail.horizon)
         reached = 1 - self.remainder(parameters, horizon) / np.maximum(later, 1e-12)
         down, up = tail.slack(average)
-        ratio = (later + 0.2 * tail.high + 1e-12) / (average + 0.2 * tail.high + 1e-12)
-        return down * ratio * reached, up * ratio * reached
+        share, rate = tail.exposure(later, 1.0, average) * reached, self.rate(parameters, horizon)
+        return down * share, up * share if not tail.unbounded else (1 - rate) * reached
 
     def _variance(
         self, codes: Array, pair: tuple[Any, Any], parameters: list[Array], horizon: float
     ) -> Array:
         """The additive fit's posterior variance of the effect, by the delta method."""
         design, variance = self.anchor.design, np.empty(len(codes))
-        slopes = [self.rate_slopes(p, horizon) for p in parameters]
+        gradients = [self.rate_gradient(p, horizon) for p in parameters]
         for start in range(0, len(codes), INTERVAL_ROWS):
             at = slice(start, start + INTERVAL_ROWS)
             gradient: Any = sum(
-                design.row_gradients(sign * w * slope[:, at], codes[at], np.array([k]))
-                for sign, arm, slope in zip((1, -1), pair, slopes, strict=True)
+                design.row_gradients(sign * w * own[:, at], codes[at], np.array([k]))
+                for sign, arm, own in zip((1, -1), pair, gradients, strict=True)
                 for k, w in self.arms.mixture(arm)
             )
             variance[at] = np.square(gradient @ self.anchor.root).sum(axis=1)
         return variance
 
-    def rate_slopes(self, parameters: Array, horizon: float) -> Array:
+    def rate_gradient(self, parameters: Array, horizon: float) -> Array:
         """The derivatives of `rate` by each parameter."""
-        rate, slopes = expit(parameters[0]), np.zeros(parameters.shape)
-        slopes[0] = (1 - rate) * self.rate(parameters, horizon)
+        rate, gradients = expit(parameters[0]), np.zeros(parameters.shape)
+        gradients[0] = (1 - rate) * self.rate(parameters, horizon)
         if np.isfinite(horizon):
             end = self.clock.scaled(np.array([horizon]))
             log_sf, gradient = self.family.log_sf_gradient(end, parameters[1:])
-            slopes[1:] = -rate * np.exp(log_sf) * gradient
-        return slopes
+            gradients[1:] = -rate * np.exp(log_sf) * gradient
+        return gradients

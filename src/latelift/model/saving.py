@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from latelift.archive import under, within
 from latelift.arrays import Array
 from latelift.cohort import saving as cohort_saving
 from latelift.cohort.clock import Clock
@@ -15,13 +14,19 @@ from latelift.learners.protocol import Saved
 from latelift.model import answers
 from latelift.model.predictor import Predictor
 from latelift.response.follow_up import Tail
+from latelift.storage.archive import keyed, named, under, within
 
-_PLAIN = ("desirable", "inflation", "behind", "remainders", "restricted")
+# Each key in the file, and the attribute that it holds. Keys never change; attributes may.
+_MODEL = {"desirable": "desirable", "inflation": "inflation", "behind": "behind"}
+_CURE = {"remainders": "remainders", "restricted": "restricted"}
+_CLOCK = {"unit": "unit", "scale": "scale", "resolution": "resolution", "earliest": "earliest"}
+_TAIL = {"horizon": "horizon", "longest": "longest", "seen": "seen", "low": "low", "high": "high"}
+_TAIL |= {"plateau": "plateau", "trickle": "trickle"}
 
 
 def pack(model: Predictor) -> Saved:
-    settings: dict[str, Any] = {name: getattr(model, name) for name in _PLAIN}
-    settings["clock"], settings["tails"] = vars(model.clock), [vars(tail) for tail in model.tails]
+    settings = keyed(model, _MODEL | _CURE) | {"clock": keyed(model.clock, _CLOCK)}
+    settings["tails"] = [keyed(tail, _TAIL) for tail in model.tails]
     settings["family"] = registry.describe(model.family)
     arrays: dict[str, Array] = {}
     for name, (about, own) in {
@@ -40,12 +45,12 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predicto
     model = Predictor(
         encoding,
         arms,
-        Clock(**settings["clock"]),
+        Clock(**named(settings["clock"], _CLOCK)),
         registry.restore(settings["family"]),
         registry.load_fit((settings["fit"], within(arrays, "fit")), encoding, arms),
         AdditiveFit.load((settings["anchor"], within(arrays, "anchor")), encoding, arms),
-        [Tail(**tail) for tail in settings["tails"]],
-        **{name: settings[name] for name in _PLAIN},
+        [Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
+        **named(settings, _MODEL | _CURE),
     )
     codes = np.array([[feature.size - 1 for feature in encoding.features]], np.uint8)
     tried = answers.everything(model, arms.labels[-1:], np.inf, 0.95, codes)

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 
+from latelift.analysis import Analysis, analyze
 from latelift.cohort import Cohort
 from latelift.errors import InputError
-from latelift.inference import Analysis, analyze
+from latelift.learners.training import train
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.delayed_aspects import delayed_aspects
 from latelift.modifiers.plain_aspects import plain_aspects
 from latelift.modifiers.pseudo_outcomes import Aspect
+from latelift.scores.known import KnownSource
+from latelift.scores.source import ScoreSource
 
 _FEWEST_PER_ARM = 10
 
@@ -35,7 +38,7 @@ def cohort_of(source: Analysis | Cohort) -> Cohort:
             "Build one with Cohort.from_frame."
         )
     cohort.arms.require_discrete("Finding modifiers")
-    cohort.require_comparison("Finding modifiers")
+    cohort.require_fit("Finding modifiers")
     if not cohort.features:
         raise InputError("Finding modifiers needs features, and this cohort has none. Name some.")
     if cohort.plain:
@@ -51,7 +54,7 @@ def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, see
     if cohort.plain:
         if horizon is not None:
             raise InputError("A plain outcome is known at once and has no horizon. Leave it out.")
-        return Effects(basis, plain_aspects(cohort, basis, scale, seed))
+        return Effects(basis, plain_aspects(known_source(source, seed), basis, scale))
 
     if not (horizon is None or (isinstance(horizon, Real) and math.isfinite(horizon))):
         raise InputError(
@@ -60,7 +63,14 @@ def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, see
     analysis = analyze(source, random_state=seed) if isinstance(source, Cohort) else source
     horizon = analysis.supported_horizon if horizon is None else horizon
     verdicts = dict(enumerate(map(analysis.verdict, cohort.arms.labels[1:]), start=1))
-    return Effects(basis, delayed_aspects(analysis, horizon, scale), horizon, verdicts)
+    return Effects(basis, delayed_aspects(analysis.source, horizon, scale), horizon, verdicts)
+
+
+def known_source(source: Analysis | Cohort, seed: int) -> ScoreSource:
+    """An analysis's scores of an outcome known at once; for a cohort, from fits to its sample."""
+    if isinstance(source, Analysis):
+        return source.source
+    return KnownSource(source, train(source, "auto", "auto", seed, sampled=True))
 
 
 def _require_plain_contrast(cohort: Cohort) -> None:
@@ -70,9 +80,4 @@ def _require_plain_contrast(cohort: Cohort) -> None:
         raise InputError(
             f"Arm {smallest['arm']!r} has {smallest['rows']} rows, and finding modifiers needs "
             f"{_FEWEST_PER_ARM} in every arm. Leave the arm out, or merge it with another."
-        )
-    if cohort.sample.time.min() == cohort.sample.time.max():
-        raise InputError(
-            f"Column {cohort.roles.outcome!r} is {cohort.sample.time[0]:g} in every row, so there "
-            "is no effect to modify. Check that it is the outcome."
         )

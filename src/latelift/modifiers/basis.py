@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding
 
-# A column's order. Those of a numeric feature go on counting past BEND as they get rougher.
-TREND, MISSING, BEND = 0, 1, 2
+# A column's order. Those of a numeric feature go on counting past CURVE as they get rougher.
+TREND, MISSING, CURVE = 0, 1, 2
 
 _FEWEST_ROWS = 5
 _MOST_LEVELS = 40
@@ -44,7 +44,7 @@ class Basis:
                 smooth = _curves(np.asarray(feature.values, float), shares, curves)
                 rank = np.arange(smooth.shape[1])
                 table = np.hstack([smooth, table])
-                order = np.concatenate([np.where(rank == 0, TREND, BEND + rank - 1), order])
+                order = np.concatenate([np.where(rank == 0, TREND, CURVE + rank - 1), order])
             tables.append(table)
             orders.append(order)
         return Basis(tables, orders)

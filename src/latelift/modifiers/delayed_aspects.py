@@ -1,13 +1,19 @@
 """Whether and when people respond, from the doubly robust scores of an analysis."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
-from latelift.inference import Analysis
-from latelift.inference.scores import Scores
-from latelift.modifiers.pseudo_outcomes import ArmScores, Aspect, Measure, aspects_of, log_odds
+from latelift.modifiers.pseudo_outcomes import (
+    ArmScores,
+    Aspect,
+    Measure,
+    aspects_of,
+    log_odds,
+    transformed,
+)
+from latelift.scores.source import Scores, ScoreSource
 
 _MEASURES = {
     "difference": (
@@ -21,28 +27,21 @@ _MEASURES = {
 }
 
 
-def delayed_aspects(analysis: Analysis, horizon: float, scale: str) -> list[Aspect]:
+def delayed_aspects(source: ScoreSource, horizon: float, scale: str) -> list[Aspect]:
     """Response by `horizon`, and the mean delay among those who respond by then."""
-    pairs = analysis.scores(horizon).zip(analysis.scores(horizon, payoff=_delay))
-    scores = pairs.map(partial(_scores, horizon=horizon, relative=scale == "odds"))
-    return aspects_of(_MEASURES[scale], scores, len(analysis.cohort.arms))
+    rate, time = (
+        source.scorer(source.estimands(horizon, payoff)) for payoff in (None, np.positive)
+    )
+    score = partial(_scores, horizon=horizon, relative=scale == "odds")
+    scores = source.nuisances.map(lambda chunk: score(rate(chunk), time(chunk)))
+    return aspects_of(source, horizon, _MEASURES[scale], scores)
 
 
-def _delay(times: Array) -> Array:
-    return times
-
-
-def _scores(pair: tuple[Scores, Scores], horizon: float, relative: bool) -> list[ArmScores]:
+def _scores(rate: Scores, time: Scores, horizon: float, relative: bool) -> list[ArmScores]:
     """The mean delay is a ratio of two means, E[D 1(D <= t)] / P(D <= t), linearised here."""
-    rate, time = pair
-    rows, propensity = rate.rows, rate.propensity
     chance = np.maximum(rate.predicted, 1e-6)
     mean = np.maximum(time.predicted / chance, 1e-6 * horizon + 1e-300)
-    surprise = (time.value - mean * rate.value) / chance
-    when = np.log(mean) + surprise / mean if relative else mean + surprise
-    whether = (
-        log_odds(rows, rate.value, rate.predicted, propensity)
-        if relative
-        else ArmScores(rows, rate.value, propensity)
-    )
-    return [whether, ArmScores(rows, when, propensity * chance, relevance=chance)]
+    when = replace(rate, value=mean + (time.value - mean * rate.value) / chance, predicted=mean)
+    when = transformed(when, np.log(mean), 1 / mean) if relative else when
+    whether = log_odds(rate) if relative else ArmScores(rate, rate.propensity)
+    return [whether, ArmScores(when, rate.propensity * chance, relevance=chance)]

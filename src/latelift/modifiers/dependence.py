@@ -2,7 +2,8 @@
 
 The pseudo-outcome and a feature's columns are both regressed on the other features' columns. The
 score is the weighted covariance of the two residuals, and it is centred if either regression is
-right. Its variance is a sandwich of the residuals under the null hypothesis.
+right. Its variance is a sandwich of the residuals under the null hypothesis. This is the
+generalised covariance measure (Shah and Peters, 2020).
 """
 
 from collections.abc import Sequence
@@ -11,13 +12,13 @@ from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import chdtrc
+from scipy.special import fdtrc
 
 from latelift.arrays import Array
-from latelift.cohort.parts import Parts
-from latelift.modifiers.basis import BEND, MISSING, TREND, Basis
+from latelift.modifiers.basis import CURVE, MISSING, TREND, Basis
 from latelift.modifiers.multiplicity import cauchy_combination
 from latelift.modifiers.pseudo_outcomes import PseudoOutcome
+from latelift.parallel.parts import Parts
 
 # How a feature's evidence is split: its trend, its cubic, all its curves, its products with others.
 _SHARES = np.array([0.65, 0.2, 0.1, 0.05])
@@ -27,7 +28,7 @@ _BUCKETS = 1024
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Dependence:
     """Per group of features: a p-value, and the partial correlation with the pseudo-outcome."""
 
     p_value: Array
@@ -54,10 +55,11 @@ def dependence(
     *,
     conditional: bool,
     n_clusters: int | None,
-) -> Evidence:
+) -> Dependence:
     """Test each group of features, given the others or, if not `conditional`, alone."""
     gram, squared_weight = parts.sum(partial(_gram, basis=basis, conditional=conditional))
     size = gram[0, 0] ** 2 / squared_weight
+    sampling = parts.sum(lambda part: (part.rows.weight.sum(), part.rows.weight @ part.rows.weight))
     clustered = n_clusters is not None
     # Features of whole clusters use up clusters, not rows, so clusters count for only a few rows.
     room = size if n_clusters is None else min(size, 5 * n_clusters)
@@ -78,8 +80,8 @@ def dependence(
     scores = np.einsum("ij,ji->i", cross, fits.nulls[:, fits.group])
     information = cross @ fits.features / gram[0, 0]
     order = basis.order[fits.column]
-    subsets = order == TREND, (order >= 0) & (order <= BEND + 1), order >= 0, order < 0
-    statistics, freedom = np.zeros((2, len(subsets), len(groups)))
+    subsets = order == TREND, (order >= 0) & (order <= CURVE + 1), order >= 0, order < 0
+    statistics, dof = np.zeros((2, len(subsets), len(groups)))
     for test, subset in enumerate(subsets):
         # Groups with as many columns as each other are worked on together.
         sizes = np.bincount(fits.group[subset], minlength=len(groups)) * (noise[:-1] > 0)
@@ -87,14 +89,17 @@ def dependence(
             alike = np.flatnonzero(sizes == width)
             own = np.flatnonzero(subset & (sizes == width)[fits.group]).reshape(-1, width)
             blocks = own[:, :, None], own[:, None]
-            statistics[test, alike], freedom[test, alike] = _chi_square(
+            statistics[test, alike], dof[test, alike] = _chi_square(
                 scores[own], variance[blocks], information[blocks], noise[alike]
             )
-    p_values = np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics), np.nan)
+    # F, not chi-square: the variance is itself estimated, from as many rows as the weights leave.
+    terms, left = np.maximum(dof, 1), sampling[0] ** 2 / sampling[1] - 1
+    bounded = np.minimum(statistics, left)  # no regression explains more than all of the variance
+    p_values = np.where(dof > 0, fdtrc(terms, max(left, 1e-3), bounded / terms), np.nan)
     p_values[-1] *= _partners(basis, groups)
     p_values[-1, p_values[-1] > 0.5] = np.nan
-    excess = np.maximum(statistics - freedom, 0).max(axis=0)
-    return Evidence(cauchy_combination(p_values, _SHARES), np.sqrt(excess / size))
+    excess = np.maximum(statistics - dof, 0).max(axis=0)
+    return Dependence(cauchy_combination(p_values, _SHARES), np.sqrt(excess / size))
 
 
 def _design(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, Array]:
@@ -167,7 +172,7 @@ def _sums(part: PseudoOutcome, basis: Basis, fits: _Regressions, how: tuple[bool
     scores = fits.features[:-1].T.astype(np.float32) @ design.T[:-1].astype(np.float32)
     scores = scores * residuals[fits.group]
     if clustered:
-        bucket = (part.rows.unit % np.uint64(_BUCKETS)).astype(int)
+        bucket = (part.rows.cluster % np.uint64(_BUCKETS)).astype(int)
         places = bucket, np.arange(len(bucket))
         summing = sparse.csr_array((np.ones(len(bucket)), places), (_BUCKETS, len(bucket)))
         adjusted = design[:, fits.adjusted] * weight[:, None]
@@ -194,7 +199,7 @@ def _squares(scores: Array, fits: _Regressions) -> tuple:
 def _chi_square(
     score: Array, variance: Array, information: Array, noise: Array
 ) -> tuple[Array, Array]:
-    """Statistics and their degrees of freedom, over the directions that the others leave free.
+    """Statistics and their degrees of dof, over the directions that the others leave free.
 
     A sandwich is too small where a few rare outcomes happen not to have occurred. So no direction
     gets much less variance than it would have if all rows were equally noisy.

@@ -6,6 +6,7 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import warn
+from latelift.estimates.estimator import whole_means
 from latelift.modifiers.aspects import Effects
 from latelift.modifiers.dependence import dependence
 from latelift.modifiers.duplicates import duplicate_groups
@@ -24,7 +25,7 @@ def doubly_robust_tests(cohort: Cohort, effects: Effects, conditional: bool) -> 
             f"{len(cohort):,} rows can say little about one of {len(names):,} features given all "
             "the others. Name fewer features, or test each alone with conditional=False."
         )
-    n_clusters = len(np.unique(cohort.sample.unit)) if cohort.clustered else None
+    n_clusters = len(np.unique(cohort.sample.cluster)) if cohort.clustered else None
     if n_clusters is not None and n_clusters < _FEW_CLUSTERS:
         warn(
             f"With {n_clusters} clusters, even a strong modifier can hardly be told from chance. "
@@ -34,6 +35,9 @@ def doubly_robust_tests(cohort: Cohort, effects: Effects, conditional: bool) -> 
         dependence(a.parts, effects.basis, groups, conditional=conditional, n_clusters=n_clusters)
         for a in aspects
     ]
+    for aspect, found in zip(aspects, evidence, strict=True):
+        if np.isnan(whole_means(aspect.table).covariance).any():  # the effect has no interval
+            found.p_value[:] = np.nan
     checks = {
         (a.measure.kind, a.arm): e.p_value
         for a, e in zip(aspects, evidence, strict=True)

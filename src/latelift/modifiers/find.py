@@ -5,20 +5,21 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from latelift.analysis import Analysis
 from latelift.cohort import Cohort
-from latelift.cohort.parts import threads
 from latelift.errors import InputError, listing, require_extra
-from latelift.inference import Analysis
+from latelift.learners.task import Task
 from latelift.learners.training import seed_from
 from latelift.modifiers import samplers
-from latelift.modifiers.aspects import cohort_of, effects_of
-from latelift.modifiers.assignment import fit_assignment
+from latelift.modifiers.aspects import cohort_of, effects_of, known_source
 from latelift.modifiers.basis import MISSING, TREND, Basis
 from latelift.modifiers.doubly_robust import doubly_robust_tests
 from latelift.modifiers.mmd import mmd_tests
 from latelift.modifiers.multiplicity import result_table
-from latelift.modifiers.outcome_model import fit_outcome
 from latelift.modifiers.selective import selective_tests
+from latelift.parallel.parts import threads
+from latelift.scores.propensity import fit_propensity
+from latelift.scores.source import ScoreSource
 
 METHODS = ("dr", "mmd", "si-em", "naive")
 
@@ -38,8 +39,7 @@ def find_modifiers(
     """Test each feature for whether the treatment's effect depends on it.
 
     Args:
-        analysis_or_cohort: A cohort with a plain outcome, or one with delayed responses. For the
-            latter, pass its analysis to reuse that cross-fit.
+        analysis_or_cohort: A cohort, or its analysis, whose cross-fit is then reused.
         method: "dr" tests doubly robust scores, and takes any cohort with discrete arms. "mmd" is
             the test of Chikahara, Yamada and Kashima (2022); "naive" and "si-em" are its baselines.
         fdr: The false discovery rate that `selected` holds to, by Benjamini-Hochberg.
@@ -73,7 +73,7 @@ def find_modifiers(
         else:
             _require_simple(cohort, method, conditional, scale, horizon)
             if method == "si-em":
-                table = _selective(cohort, seed)
+                table = _selective(known_source(analysis_or_cohort, seed), seed)
             else:
                 draw = _sampler(sampler) if method == "mmd" and conditional else samplers.marginal
                 table = _randomisation(cohort, draw, fdr, seed)
@@ -87,22 +87,25 @@ def _randomisation(
 ) -> pd.DataFrame:
     rows = cohort.gathered()
     rows = rows.take(np.argsort(rows.key))
-    propensity = fit_assignment(cohort, seed)(rows)
+    propensity = fit_propensity(cohort, Task.of(cohort, seed), trees=True).predict(rows)
     p_values, importance = mmd_tests(rows, cohort.encoding, propensity, sampler, fdr, seed)
     return result_table(p_values, "distribution", importance)
 
 
-def _selective(cohort: Cohort, seed: int) -> pd.DataFrame:
-    rows, encoding = cohort.gathered(), cohort.encoding
-    treated = fit_assignment(cohort, seed)(rows)[:, 1]
-    model = fit_outcome(cohort, Basis.of(encoding, len(cohort)), False, seed)
-    columns, linear = model.basis.columns(rows.codes), np.isin(model.basis.order, (TREND, MISSING))
-    means = model(rows, columns)
+def _selective(source: ScoreSource, seed: int) -> pd.DataFrame:
+    cohort = source.cohort
+    rows, basis = cohort.gathered(), Basis.of(cohort.encoding, len(cohort))
+    chunks = source.nuisances.gather(source.scorer(source.estimands()))
+    means, treated = (
+        np.vstack([c.predicted for c in chunks]),
+        np.vstack([c.propensity for c in chunks])[:, 1],
+    )
+    columns, linear = basis.columns(rows.codes), np.isin(basis.order, (TREND, MISSING))
     expected = (1 - treated) * means[:, 0] + treated * means[:, 1]
     kept, kept_p, coefficients = selective_tests(
         columns[:, linear],
-        model.basis.owners[linear, 0],
-        rows.time - expected,
+        basis.owners[linear, 0],
+        rows.outcome.value - expected,
         rows.arm - treated,
         np.random.default_rng(seed),
     )

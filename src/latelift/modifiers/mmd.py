@@ -18,9 +18,9 @@ from scipy.spatial.distance import pdist
 
 from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding, Feature
-from latelift.cohort.parts import in_threads
 from latelift.cohort.rows import Rows
 from latelift.modifiers.samplers import Binned, Sampler
+from latelift.parallel.parts import in_threads
 
 N_FOURIER = 1000
 _BINS = 64
@@ -37,7 +37,9 @@ def mmd_tests(
     n_features = len(encoding.features)
     rng, *streams = np.random.default_rng(seed).spawn(n_features + 1)
     weight = inverse_weights(rows.arm, propensity)
-    terms = np.column_stack([embedding(rows.time, rng), np.ones(len(rows))]) * weight[:, None]
+    terms = (
+        np.column_stack([embedding(rows.outcome.value, rng), np.ones(len(rows))]) * weight[:, None]
+    )
     estimate = partial(importances, terms=terms.astype(np.float32), arm=rows.arm)
     dense, owners = encoding.dense(rows.codes), encoding.owners
     most = int(np.clip(2 * n_features / fdr, 1000, 100_000))  # so a lone modifier can be found

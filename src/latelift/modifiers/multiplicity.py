@@ -20,12 +20,11 @@ def cauchy_combination(p_values: Array, shares: Array) -> Array:
 
 def result_table(p_values: Array, kind: str | Array, importance: Array) -> pd.DataFrame:
     """Results with their Benjamini-Hochberg q-values. A feature not tested (NaN) gets 1."""
+    from scipy.stats import false_discovery_control
+
     tested = ~np.isnan(p_values)
-    order = np.flatnonzero(tested)[np.argsort(-p_values[tested])]
     q_values = np.ones(len(p_values))
-    q_values[order] = np.minimum.accumulate(
-        p_values[order] * len(order) / np.arange(len(order), 0, -1)
-    )
+    q_values[tested] = false_discovery_control(p_values[tested]) if tested.any() else []
     return pd.DataFrame(
         {
             "p_value": np.where(tested, p_values, 1),

@@ -2,23 +2,25 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from latelift.analysis import Analysis
+from latelift.analysis.averages import tidy
+from latelift.analysis.groups import Groups
 from latelift.arrays import Array
 from latelift.cohort import Cohort
-from latelift.cohort.parts import threads
-from latelift.errors import InputError, listing
-from latelift.inference import Analysis
-from latelift.inference.averages import Terms, means
-from latelift.inference.estimates import COLUMNS, Levels
-from latelift.inference.groups import Groups
+from latelift.cohort.rows import Rows
+from latelift.errors import InputError, checked_level, listing
+from latelift.estimates.estimator import Strata, group_means
+from latelift.estimates.intervals import COLUMNS
 from latelift.learners.training import seed_from
 from latelift.modifiers.aspects import Effects, cohort_of, effects_of
 from latelift.modifiers.doubly_robust import doubly_robust_tests
-from latelift.modifiers.pseudo_outcomes import PseudoOutcome
+from latelift.parallel.parts import Parts, threads
+from latelift.response.follow_up import worst
 
 _LABELS = ["feature", "kind", "measure", "arm", "group", "value", "rows"]
 
@@ -53,9 +55,7 @@ def modifier_profiles(
             f"{listing(unknown)} is not among the cohort's features, "
             f"which are {listing(cohort.features, 30)}."
         )
-    if not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    seed = seed_from(random_state)
+    level, seed = checked_level(level), seed_from(random_state)
     with threads(n_jobs):
         effects = effects_of(analysis_or_cohort, scale, horizon, seed)
         if wanted is None:
@@ -63,7 +63,7 @@ def modifier_profiles(
             wanted = [cohort.features[j] for j in tests.index[tests["q_value"] <= 0.05]]
         rows = [row for name in wanted for row in _profile(cohort, effects, name, level)]
     timing = [] if effects.horizon is None else ["horizon", "verdict"]
-    return pd.DataFrame(rows, columns=[*_LABELS, *COLUMNS, *timing])
+    return tidy(rows) if rows else pd.DataFrame(columns=[*_LABELS, *COLUMNS, *timing])
 
 
 def _profile(
@@ -71,38 +71,27 @@ def _profile(
 ) -> Iterator[dict[str, Any]]:
     place = cohort.features.index(name)
     feature, groups = cohort.encoding.features[place], Groups.of(cohort, name)
-    numbers = cohort.tables.map(groups.numbers)
-    terms = partial(
-        _terms,
-        place=place,
-        values=np.full(feature.size, np.nan) if feature.categorical else feature.values,
-    )
+    strata = Strata(cohort.tables.map(groups.numbers).kept(), len(groups.labels))
+    values = np.full(feature.size, np.nan) if feature.categorical else feature.values
+    pieces = cohort.parts.zip(cast(Parts[Array], strata.numbers))
+    total, weight = pieces.sum(partial(_value_sums, values, place, strata.count))
+    centres = total / np.where(weight > 0, weight, np.nan)
     for aspect in effects.aspects:
-        found = means(aspect.parts.zip(numbers), terms, cohort.clustered, len(groups.labels))
-        for label, mean in zip(groups.labels, found, strict=True):
-            if mean is None:
+        found = group_means(aspect.table, strata, aspect.parts.map(lambda part: part.relevance))
+        for label, centre, means in zip(groups.labels, centres, found, strict=True):
+            if means is None:
                 continue
-            grain = aspect.measure.step * len(cohort.arms) / mean.rows
-            seen = Levels.seen(
-                mean.value[:1], mean.covariance[:1, :1], mean.freedom, np.array([grain])
-            )
-            yield {
-                "feature": name,
-                "kind": aspect.measure.kind,
-                "measure": aspect.measure.name,
-                "arm": cohort.arms.labels[aspect.arm],
-                "group": str(label),
-                "value": mean.value[1] if mean.value[2] else np.nan,
-                "rows": mean.rows,
-                **seen.combination(np.ones(1), level),
-                "horizon": effects.horizon,
-                "verdict": effects.verdicts.get(aspect.arm),
-            }
+            about = (name, aspect.measure.kind, aspect.measure.name, cohort.arms.labels[aspect.arm])
+            row = dict(zip(_LABELS, (*about, str(label), centre, means.rows), strict=True))
+            row |= means.difference(1, 0, level)
+            if effects.horizon is not None:
+                verdict = worst(support.tail for support in means.support)
+                row |= {"horizon": effects.horizon, "verdict": verdict}
+            yield row
 
 
-def _terms(piece: tuple[PseudoOutcome, Array], place: int, values: Array) -> Terms:
-    """The pseudo-outcome, the feature's value, and whether it has one."""
-    part, group = piece
-    value = values[part.rows.codes[:, place]]
-    columns = np.column_stack([part.value, np.nan_to_num(value), ~np.isnan(value)])
-    return Terms(columns, part.rows.weight * part.relevance, part.rows.unit, group)
+def _value_sums(values: Array, place: int, count: int, piece: tuple[Rows, Array]) -> Array:
+    """By group, the sum of a feature's values and the weight of the rows that have one."""
+    (rows, group), value = piece, values[piece[0].codes[:, place]]
+    terms = (np.nan_to_num(value), ~np.isnan(value))
+    return np.array([np.bincount(group, rows.weight * term, count) for term in terms])

@@ -1,13 +1,14 @@
 """Aspects of an effect, each as one number per row whose mean given the features is that aspect."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from latelift.arrays import Array
-from latelift.cohort.parts import Parts
 from latelift.cohort.rows import Rows
+from latelift.parallel.parts import Parts
+from latelift.scores.source import Estimand, Scores, ScoreSource, ScoreTable
 
 
 @dataclass(frozen=True)
@@ -35,25 +36,17 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Aspect:
-    measure: Measure
-    arm: int
-    parts: Parts[PseudoOutcome]
-
-
-@dataclass(frozen=True)
 class ArmScores:
     """One measure's doubly robust scores on one chunk. Arrays are (n, n_arms)."""
 
-    rows: Rows
-    value: Array
+    scores: Scores
     information: Array  # the inverse of each score's variance, up to a factor
     focus: Array | None = None  # where each arm's measure changes; rows there count for more
     relevance: Array | None = None  # a row counts as much as in the arm where it counts least
     least_variance: float = 0.0  # of a score whose information is 1
 
     def against_control(self, arm: int) -> PseudoOutcome:
-        pair = [0, arm]
+        pair, rows = [0, arm], self.scores.rows
         variance = np.sum(1 / self.information[:, pair], axis=1)
         precision = 1 / variance
         if self.focus is not None:
@@ -61,26 +54,45 @@ class ArmScores:
         relevance = np.ones(len(precision))
         if self.relevance is not None:
             relevance = self.relevance[:, pair].min(axis=1)
-        value = self.value[:, arm] - self.value[:, 0]
-        return PseudoOutcome(self.rows, value, precision, relevance, self.least_variance * variance)
+        value = self.scores.value[:, arm] - self.scores.value[:, 0]
+        return PseudoOutcome(rows, value, precision, relevance, self.least_variance * variance)
+
+
+@dataclass(frozen=True)
+class Aspect:
+    """One measure of one arm's effect: as scores for the estimator, and as a pseudo-outcome."""
+
+    measure: Measure
+    arm: int
+    table: ScoreTable
+    parts: Parts[PseudoOutcome]
 
 
 def aspects_of(
-    measures: Sequence[Measure], scores: Parts[list[ArmScores]], n_arms: int
+    source: ScoreSource, horizon: float, measures: Sequence[Measure], scores: Parts[list[ArmScores]]
 ) -> list[Aspect]:
     """Every measure for every treated arm, from chunks that hold the measures' scores in order."""
-    held = scores.kept()
+    held, arms = scores.kept(), np.arange(len(source.cohort.arms))
 
     def aspect(place: int, arm: int) -> Aspect:
-        return Aspect(measures[place], arm, held.map(lambda s: s[place].against_control(arm)))
+        estimand = Estimand(horizon, step=measures[place].step)
+        table = ScoreTable(source, [estimand], arms, held, lambda chunk: chunk[place].scores)
+        parts = held.map(lambda chunk: chunk[place].against_control(arm))
+        return Aspect(measures[place], arm, table.against_control(arm), parts)
 
-    return [aspect(place, arm) for place in range(len(measures)) for arm in range(1, n_arms)]
+    return [aspect(place, arm) for place in range(len(measures)) for arm in range(1, len(arms))]
 
 
-def log_odds(rows: Rows, value: Array, predicted: Array, propensity: Array) -> ArmScores:
-    """Scores of a probability, carried to its log odds by linearising at the prediction."""
-    chance = np.clip(predicted, 1e-3, 1 - 1e-3)
-    slope = chance * (1 - chance)
-    return ArmScores(
-        rows, np.log(chance / (1 - chance)) + (value - chance) / slope, propensity * slope
+def transformed(scores: Scores, predicted: Array, gradient: Array) -> Scores:
+    """Scores of a function of their mean, from its value and derivative at the prediction."""
+    value = predicted + gradient * (scores.value - scores.predicted)
+    return replace(scores, value=value, predicted=predicted)
+
+
+def log_odds(scores: Scores) -> ArmScores:
+    chance = np.clip(scores.predicted, 1e-3, 1 - 1e-3)
+    variance = chance * (1 - chance)
+    odds = transformed(
+        replace(scores, predicted=chance), np.log(chance / (1 - chance)), 1 / variance
     )
+    return ArmScores(odds, scores.propensity * variance)

@@ -1,9 +1,8 @@
-"""Sparse regressions on a basis: of a mean, of a probability, and of a scale."""
+"""Sparse regressions on a basis: for the scale and the shape of an outcome's residuals."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from latelift.arrays import Array
 from latelift.modifiers.basis import TREND
@@ -60,23 +59,6 @@ def select(columns: Array, target: Array, weight: Array, costs: Array) -> Array:
 def fit_mean(columns: Array, target: Array, weight: Array, costs: Array) -> Index:
     chosen = select(columns, target, weight, costs)
     return Index(chosen, _least_squares(columns[:, chosen], target, weight))
-
-
-def fit_logit(columns: Array, target: Array, weight: Array, costs: Array) -> Index:
-    """A logistic fit. Half a row's worth of doubt in the target keeps it finite."""
-    target = (target * len(target) + 0.5) / (len(target) + 1)
-    rate = np.average(target, weights=weight)
-    index = Index(np.array([0]), np.array([np.log(rate / (1 - rate))]))
-    chosen = index.chosen
-    for step in range(8):
-        logit = index(columns)
-        chance = expit(logit)
-        curvature = np.maximum(chance * (1 - chance), min(rate, 1 - rate) / 20)
-        working = logit + (target - chance) / curvature
-        if step in (0, 3):
-            chosen = select(columns, working, weight * curvature, costs)
-        index = Index(chosen, _least_squares(columns[:, chosen], working, weight * curvature))
-    return index
 
 
 @dataclass(frozen=True)

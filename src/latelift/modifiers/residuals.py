@@ -1,16 +1,18 @@
 """Cross-fitted models of a plain outcome's scale and shape, once its mean is taken out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
-from latelift.modifiers.outcome_model import CrossFit, OutcomeModel, in_own_arm
+from latelift.learners.folds import CrossFit
+from latelift.modifiers.basis import Basis
 from latelift.modifiers.regression import entry_costs, fit_mean, fit_scale
+from latelift.scores.source import ScoreSource
 
 _LUMPY = 0.15  # an arm's share of rows at one value past which residuals have no shape of their own
 
@@ -38,14 +40,24 @@ class Residuals:
     shapes: Sequence[CrossFit] = ()
 
     @staticmethod
-    def fit(cohort: Cohort, outcome: OutcomeModel, seed: int) -> "Residuals":
-        rows = cohort.sample
-        columns = outcome.basis.columns(rows.codes)
-        costs = entry_costs(outcome.basis.order)
-        mean = outcome(rows, columns)
-        residual = rows.time - in_own_arm(mean, rows)
+    def fit(source: ScoreSource, mean: Array, basis: Basis) -> "Residuals":
+        """`mean` (n, n_arms) is the outcome model's, on the cohort's sample."""
+        cohort, folds, rows = source.cohort, source.fits.folds, source.cohort.sample
+        columns, costs = basis.columns(rows.codes), entry_costs(basis.order)
+        residual = rows.outcome.value - rows.in_own_arm(mean)
+        fold, n_arms = folds(rows), len(cohort.arms)
+
+        def cross_fit(fit: Callable[..., Any], target: Array) -> CrossFit[Any]:
+            def model(left_out: int, arm: int) -> Any:
+                used = members = (rows.arm == arm) & (rows.weight > 0)
+                if np.sum(members & (fold != left_out)) >= 3:  # or the arm is all in this fold
+                    used = members & (fold != left_out)
+                return fit(columns[used], target[used], rows.weight[used], costs)
+
+            return CrossFit.of(folds, lambda k: [model(k, arm) for arm in range(n_arms)])
+
         usual = np.quantile(mean.mean(axis=1), [0.015, 0.985])
-        usual += 0.1 * rows.time.std() * np.array([-1, 1])
+        usual += 0.1 * rows.outcome.value.std() * np.array([-1, 1])
 
         def per_arm(values: Array) -> Array:
             arms = [rows.arm == arm for arm in range(rows.arm.max() + 1)]
@@ -53,16 +65,19 @@ class Residuals:
 
         tilt = per_arm(np.sign(residual))
         typical = per_arm(np.abs(residual))
-        lumpy = any(_largest_tie(rows.time[rows.arm == a]) > _LUMPY for a in range(len(tilt)))
+        lumpy = any(
+            _largest_tie(rows.outcome.value[rows.arm == a]) > _LUMPY for a in range(len(tilt))
+        )
         # Tied outcomes leave residuals that are only the fitted mean's error; the floor hides them.
         floor = np.maximum(
-            (0.3 if lumpy else 0.02) * typical, max(1e-3 * typical.max(), 1e-6 * rows.time.std())
+            (0.3 if lumpy else 0.02) * typical,
+            max(1e-3 * typical.max(), 1e-6 * rows.outcome.value.std()),
         )
         size = _size(residual, tilt[rows.arm], floor[rows.arm])
         cap = 32.0 if lumpy else 4.0
         while True:
-            scale = CrossFit.of(partial(fit_scale, costs=costs, cap=cap), rows, columns, size, seed)
-            fitted = np.exp(in_own_arm(scale(rows, columns), rows)[:, 0])
+            scale = cross_fit(partial(fit_scale, cap=cap), size)
+            fitted = np.exp(rows.in_own_arm(by_arm(scale, rows, columns))[:, 0])
             ratio = size / fitted
             pull = per_arm(np.where(ratio < cap, ratio, 0))
             # Where the scale lies in a few large outcomes, as with spending, the cap must rise.
@@ -99,9 +114,7 @@ class Residuals:
         if lumpy:
             return unshaped
         statistics = unshaped.statistics(rows, residual, fitted)[:, 1:]
-        learn = partial(fit_mean, costs=costs)
-        shapes = [CrossFit.of(learn, rows, columns, values, seed) for values in statistics.T]
-        return replace(unshaped, shapes=shapes)
+        return replace(unshaped, shapes=[cross_fit(fit_mean, values) for values in statistics.T])
 
     def statistics(self, rows: Rows, residual: Array, scale: Array) -> Array:
         """(n, 3): the score of the log scale, and the two shape statistics."""
@@ -111,6 +124,11 @@ class Residuals:
         nuisances = np.column_stack([np.clip(standard, -2 * self.cap, 2 * self.cap), spread])
         leaning = np.einsum("ijk,ik->ij", self.leaning[rows.arm], nuisances)
         return np.column_stack([spread, _shape_statistics(standard)[0] - leaning])
+
+
+def by_arm(fits: CrossFit[Any], rows: Rows, columns: Array) -> Array:
+    """(n, n_arms, ...): out of fold, from models that are lists with one function per arm."""
+    return fits.predict(rows, lambda models, at: np.stack([f(columns[at]).T for f in models], -2)).T
 
 
 def _predicts(fitted: Array, size: Array) -> bool:

@@ -10,8 +10,8 @@ import optax
 from scipy.special import ndtri
 
 from latelift.arrays import Array
-from latelift.cohort.parts import slices
 from latelift.modifiers.samplers import Binned
+from latelift.parallel.parts import slices
 
 _HIDDEN, _LATENT = 32, 2
 _BATCH, _STEPS, _ROUNDS, _PATIENCE = 128, 20, 100, 3

@@ -1,20 +1,23 @@
 """How well a ranking finds the people who benefit: curves, their areas, and calibration."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latelift.analysis import Analysis, require_analysis
+from latelift.analysis.averages import tidy
 from latelift.arrays import Array
-from latelift.cohort.parts import threads
 from latelift.errors import InputError, checked_level
-from latelift.inference import Analysis
-from latelift.policy.contrasts import weighted_effects
-from latelift.policy.evidence import Evidence, require_analysis
+from latelift.estimates.estimator import Strata, weighted_means, whole_means
+from latelift.estimates.intervals import Means, Row
+from latelift.parallel.parts import threads
 from latelift.policy.heterogeneity import combined, feature_p_values
 from latelift.policy.ranking import Ranking
+from latelift.scores.source import ScoreTable
 
 METRICS = ("qini", "toc")
 SHARES = np.arange(1, 21) / 20
@@ -24,7 +27,8 @@ N_GROUPS = 5
 SHARED_FOLDS = 2.0
 # The folds also share their tuning, which flatters the ranking. So the test leans on the features,
 # and keeps the ranking for strong interactions that no single feature shows.
-RANKING_SAY = 0.2
+RANKING_SHARE = 0.2
+SIDES = np.array([-1.0, 1.0])  # the arm's mean less the control's
 Table = list[dict[str, Any]]
 
 
@@ -84,6 +88,9 @@ def evaluate(
         horizon: Count responses up to this time; None for eventually.
         arm: One treated arm; by default each of them.
         against: A second ranking, given like `scores`, to compare with.
+
+    Returns:
+        An `Evaluation`: the Qini and TOC curves and areas, calibration, and a test.
     """
     require_analysis(analysis, "evaluate")
     arms, level = analysis.cohort.arms, checked_level(level)
@@ -92,69 +99,78 @@ def evaluate(
         raise InputError(f"{arm!r} is the control. Give a treated arm, or leave arm out.")
     tables: dict[str, Table] = {}
     with threads(analysis.model.n_jobs):
-        evidence = Evidence(analysis, horizon)
+        table = analysis.source.at(horizon).kept()
         given, other = (
-            None if ranking is None else Ranking.of_scores(evidence, ranking, option)
+            None if ranking is None else Ranking.of_scores(table, ranking, option)
             for option, ranking in (("scores", scores), ("against", against))
         )
         for number in numbers:
-            about = {"arm": arms.labels[number], "horizon": evidence.horizon}
-            for name, rows in _judged(evidence, number, given, other, level).items():
-                verdict = evidence.verdict([number])
-                tables.setdefault(name, []).extend(about | row | verdict for row in rows)
-    return Evaluation(**{name: pd.DataFrame(rows) for name, rows in tables.items()})
+            about = {"arm": arms.labels[number], "horizon": table.estimands[0].horizon}
+            for name, rows in _judged(table, number, given, other, level).items():
+                tables.setdefault(name, []).extend(about | row for row in rows)
+    return Evaluation(**{name: tidy(rows) for name, rows in tables.items()})
 
 
 def _judged(
-    evidence: Evidence, arm: int, given: Ranking | None, other: Ranking | None, level: float
+    table: ScoreTable, arm: int, given: Ranking | None, other: Ranking | None, level: float
 ) -> dict[str, Table]:
-    ranking = given or Ranking.of_model(evidence, arm)
-    sign, inflation = (1.0 if evidence.cohort.desirable else -1.0), 1.0 if given else SHARED_FOLDS
-    pieces = evidence.parts.zip(ranking.blocks)
+    """Rank-weighted average effects (Yadlowsky et al., 2025).
 
-    def effects(table: Array, mass: Array | float, inflation: float = 1.0) -> Table:
-        lookup, masses = partial(table.take, axis=0), np.broadcast_to(mass, table.shape[1])
-        return weighted_effects(evidence, arm, pieces, lookup, masses, level, inflation)
-
-    areas, top = effects(sign * ranking.areas(), 0.0, inflation), ranking.top(SHARES)
-    toc = effects(sign * (top / SHARES - 1), 0.0, inflation)
-    qini = effects(sign * top, sign * SHARES)
-    curves = [
-        {"share": share, **_limits("toc", t), **_limits("qini", q)}
-        for share, t, q in zip(SHARES, toc, qini, strict=True)
-    ]
-
+    The share of people in each part of a ranking is known, so scores are centred before they are
+    weighted, and a large average effect adds no noise.
+    """
+    ranking, pair = given or Ranking.of_model(table, arm), table.against_control(arm)
+    sign, inflation = 1.0 if table.source.cohort.desirable else -1.0, 1.0 if given else SHARED_FOLDS
+    whole = whole_means(pair)
+    centred = replace(pair, offset=-np.nan_to_num(whole.value))
     group = np.minimum(ranking.middle * N_GROUPS, N_GROUPS - 1).astype(int)
     member = group[:, None] == np.unique(group[ranking.share > 0])
-    shares = ranking.share @ member
+    shares, top = ranking.share @ member, ranking.top(SHARES)
+    weights = np.hstack([ranking.areas(), top / SHARES - 1, top, sign * member / shares]) * sign
+    masses = np.concatenate([np.zeros(2 + len(SHARES)), sign * SHARES, np.ones(len(shares))])
+    fifths = Strata(ranking.blocks.map(member.argmax(axis=1).take).kept(), len(shares))
+
+    def effect(means: Means, mass: float) -> Row:
+        extra = (inflation - 1) * means.variance(SIDES) * (mass == 0)
+        return means.shifted(mass * whole.value).combination(SIDES, level, extra)
+
+    found = weighted_means(centred, ranking.blocks, partial(_by_block, weights.T), fifths)
+    rows, n = list(map(effect, found, masses)), len(SHARES)
+    areas, toc, qini, groups = rows[:2], rows[2 : 2 + n], rows[2 + n : 2 + 2 * n], rows[2 + 2 * n :]
+    said: Row = {key: areas[0][key] for key in ("verdict", "note") if key in areas[0]}
+    curves = [
+        {"share": share, **_limits("toc", t), **_limits("qini", q), **said}
+        for share, t, q in zip(SHARES, toc, qini, strict=True)
+    ]
     predicted = (1.0 if given else sign) * (ranking.share * ranking.score) @ member / shares
     calibration = [
         {"group": k + 1, "share": shares[k], "predicted": predicted[k], **row}
-        for k, row in enumerate(effects(member / shares, 1.0))
+        for k, row in enumerate(groups)
     ]
-
     tables = {
         "summary": _by_metric(areas),
         "curves": curves,
         "calibration": calibration,
-        "heterogeneity": [{"p_value": _heterogeneity(evidence, arm, areas, given is None)}],
+        "heterogeneity": [{"p_value": _heterogeneity(centred, areas, given is None), **said}],
     }
     if other:
-        both = evidence.parts.zip(ranking.blocks.zip(other.blocks))
+        both = ranking.blocks.zip(other.blocks).map(np.column_stack)
         gap = partial(_gap, sign * ranking.areas(), sign * other.areas())
-        gaps = weighted_effects(evidence, arm, both, gap, np.zeros(2), level, inflation)
-        tables["comparison"] = _by_metric(gaps)
+        gaps = weighted_means(centred, both, gap, fifths)
+        tables["comparison"] = _by_metric([effect(means, 0.0) for means in gaps])
     return tables
 
 
-def _heterogeneity(evidence: Evidence, arm: int, areas: Table, own: bool) -> float:
+def _heterogeneity(centred: ScoreTable, areas: Table, own: bool) -> float:
     """Given scores are tested along themselves. The model's are joined by each feature's test."""
     ranked = [row for row in areas if row["std_error"] != 0]
     if not own:
         return combined((1.0, [row["p_value"] for row in ranked]))
     # A fitted ranking that points the wrong way is noise, not evidence.
-    forward = [row["p_value"] if row["estimate"] > 0 else 0.5 for row in ranked]
-    return combined((RANKING_SAY, forward), (1 - RANKING_SAY, feature_p_values(evidence, arm)))
+    forward = [
+        row["p_value"] if row["estimate"] > 0 else 0.5 + 0 * row["p_value"] for row in ranked
+    ]
+    return combined((RANKING_SHARE, forward), (1 - RANKING_SHARE, feature_p_values(centred)))
 
 
 def _by_metric(rows: Table) -> Table:
@@ -165,5 +181,9 @@ def _limits(name: str, row: dict[str, Any]) -> dict[str, float]:
     return {name: row["estimate"], f"{name}_lower": row["lower"], f"{name}_upper": row["upper"]}
 
 
-def _gap(first: Array, second: Array, blocks: tuple[Array, Array]) -> Array:
-    return first[blocks[0]] - second[blocks[1]]
+def _by_block(weights: Array, blocks: Array) -> Iterator[Array]:
+    return (np.where(abs(row) < 1e-12, 0.0, row).take(blocks) for row in weights)
+
+
+def _gap(first: Array, second: Array, blocks: Array) -> Array:
+    return (first[blocks[:, 0]] - second[blocks[:, 1]]).T

@@ -1,43 +1,41 @@
 """The test of whether an arm's effect differs between people at all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from latelift.arrays import Array
-from latelift.cohort.encoding import Feature, looked_up
+from latelift.cohort.encoding import Feature
+from latelift.estimates.estimator import weighted_means
 from latelift.modifiers.multiplicity import cauchy_combination
-from latelift.policy.contrasts import weighted_effects
-from latelift.policy.evidence import Evidence
+from latelift.scores.source import ScoreTable
 
-FEATURES_PER_PASS = 16
 MOST_LEVELS = 12
 FEWEST_ROWS = 30  # of the smallest arm, expected in a level that is tested by itself
 
 
-def feature_p_values(evidence: Evidence, arm: int) -> Array:
-    """For a trend and a bend in each number, and for each common level: does the effect follow it?
+def feature_p_values(centred: ScoreTable) -> Array:
+    """For a trend and a curve in each number, and each common level: does the effect follow it?
 
     No model chose these directions, so unlike a fitted ranking's their tests have a known level.
     """
-    least = FEWEST_ROWS / evidence.cohort.summary["rows"].iloc[[0, arm]].min()
-    tables = [_directions(feature, least) for feature in evidence.cohort.encoding.features]
-    pieces, found = evidence.parts.map(lambda chunk: (chunk, chunk.rows.codes)), []
-    for start in range(0, len(tables), FEATURES_PER_PASS):
-        at = slice(start, start + FEATURES_PER_PASS)
-        if width := sum(table.shape[1] for table in tables[at]):
-            columns = partial(_columns, tables[at], at)
-            found += weighted_effects(evidence, arm, pieces, columns, np.zeros(width), 0.95)
-    return np.array([row["p_value"] for row in found])
+    cohort = centred.source.cohort
+    least = FEWEST_ROWS / cohort.summary["rows"].iloc[centred.arms].min()
+    tables = [_directions(feature, least) for feature in cohort.encoding.features]
+    if not any(table.shape[1] for table in tables):
+        return np.zeros(0)
+    codes = cohort.parts.map(lambda rows: rows.codes)
+    found = weighted_means(centred, codes, partial(_columns, tables))
+    return np.array([means.difference(1, 0, 0.95)["p_value"] for means in found])
 
 
 def combined(*families: tuple[float, Sequence[float] | Array]) -> float:
-    """One p-value from families of dependent tests, each given with its say; 1 without any."""
-    given = [(say, tests) for say, tests in families if len(tests)]
+    """One p-value from families of dependent tests, each given with its share; 1 without any."""
+    given = [(share, tests) for share, tests in families if len(tests)]
     if not given:
         return 1.0
-    shares = np.concatenate([np.full(len(tests), say / len(tests)) for say, tests in given])
+    shares = np.concatenate([np.full(len(tests), share / len(tests)) for share, tests in given])
     p_values = np.concatenate([tests for _, tests in given])
     return float(cauchy_combination(p_values, shares / shares.sum()))
 
@@ -54,5 +52,6 @@ def _directions(feature: Feature, least: float) -> Array:
     return np.column_stack([table, np.pad(curves, ((1, 0), (0, 0)))])
 
 
-def _columns(tables: Sequence[Array], at: slice, codes: Array) -> Array:
-    return looked_up(tables, codes[:, at])
+def _columns(tables: Sequence[Array], codes: Array) -> Iterator[Array]:
+    for table, column in zip(tables, codes.T, strict=True):
+        yield from table.T.take(column, axis=1)

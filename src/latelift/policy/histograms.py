@@ -11,7 +11,7 @@ import numpy as np
 
 from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding, Feature
-from latelift.cohort.parts import Parts
+from latelift.parallel.parts import Parts
 from latelift.policy.tree import Path
 
 N_BINS = 40
@@ -29,8 +29,12 @@ class Gains:
 
     @staticmethod
     def of(codes: Array, fold: Array, weight: Array, net: Array) -> "Gains":
-        gains = (net[:, 1:] - net[:, :1]).T * weight
-        return Gains(codes, fold, np.vstack([weight, np.mean(gains**2, axis=0), gains]))
+        """An arm whose cost is infinite loses a little for everyone, and adds no noise."""
+        gains = (net[:, 1:] - net[:, :1]).T
+        barred = np.isinf(gains)
+        gains = np.where(barred, -1e-9, gains) * weight
+        noise = np.sum(gains**2, axis=0) / np.maximum(np.sum(~barred, axis=0), 1)
+        return Gains(codes, fold, np.vstack([weight, noise, gains]))
 
 
 class Histograms:

@@ -1,32 +1,34 @@
 """Learn whom to treat: once on every row, and once without each fold to value it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from latelift.analysis import Analysis, require_analysis
 from latelift.arrays import Array
-from latelift.cohort.parts import Parts, threads
-from latelift.errors import Doubt, InputError, checked_level
-from latelift.inference import Analysis
-from latelift.learners.protocol import Fit
-from latelift.learners.task import LARGE
-from latelift.model.predictor import Predictor
+from latelift.errors import Doubt, InputError, checked_level, listing
+from latelift.estimates.estimator import whole_means
+from latelift.learners.folds import LARGE, CrossFit, Folds
+from latelift.parallel.parts import Parts, threads
 from latelift.policy import tree
-from latelift.policy.blind import blind_schedule, blind_scores
-from latelift.policy.evidence import Evidence, Scored, require_analysis
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Gains, Histograms
-from latelift.policy.modelled import Bids, ModelRule, Schedule, clearing_prices
+from latelift.policy.modelled import Bids, ModelRule, clearing_prices
 from latelift.policy.policy import Policy
 from latelift.policy.search import grow
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import Node, TreeRule
-from latelift.policy.values import Choices, value_tables
+from latelift.policy.values import value_tables
+from latelift.scores.source import Scores, ScoreTable
 
 DEEPEST = 4
-MODEL_SAY = 0.65  # in the gains that a tree is fitted to; the scores have the rest
+# The model's share in the gains that a tree is fitted to. Scores alone place splits poorly, and
+# the model alone repeats its own errors; this share cuts the scores' variance to an eighth.
+MODEL_SHARE = 0.65
+LEAST_DOF = 5  # ten effective rows, or four clusters: with fewer, an arm has no evidence
 
 
 def learn_policy(
@@ -52,33 +54,42 @@ def learn_policy(
             the model's predictions instead of a tree.
         horizon: Count responses up to this time; None for eventually.
         discount: A rate per unit of time: a response after t is worth value * exp(-discount * t).
+
+    Returns:
+        A `Policy`, with the rule and what it is worth.
+
+    Example:
+        >>> policy = learn_policy(analysis, value=40, cost={"coupon": 3})
+        >>> policy.rules(), policy.values, policy.predict(customers)
     """
     require_analysis(analysis, "learn_policy")
     stakes = Stakes.of(analysis.cohort, value, cost, budget, share, discount)
     depth, level = None if depth is None else checked_depth(depth), checked_level(level)
-    rule: TreeRule | ModelRule
+    source = analysis.source
     with threads(analysis.model.n_jobs):
-        evidence = Evidence(analysis, horizon, stakes.payoff)
-        schedule = Schedule.discounted(stakes, analysis.cohort.clock, evidence.horizon)
-        if depth is None:
-            rule, learned = _by_model(evidence, stakes, schedule)
-            _, blind = _by_model(evidence, stakes, blind_schedule(evidence))
-        else:
-            scores = evidence.parts.map(lambda chunk: chunk.value)
-            rule, learned = _by_tree(evidence, stakes, scores, depth, schedule)
-            _, blind = _by_tree(evidence, stakes, blind_scores(evidence), depth)
-        values, comparison = value_tables(evidence, stakes, (learned, blind), level, depth is None)
+        scores = source.at(horizon, stakes.payoff).kept()
+        by, (stakes_used, doubts) = scores.estimands[0].horizon, _with_evidence(scores, stakes)
+        model = analysis.model.predictor_
+        modelled = ModelRule(
+            model, model.schedule(by, stakes.discount), stakes.value, stakes_used.costs
+        )
+        learn = partial(_by_model if depth is None else partial(_by_tree, depth), stakes_used)
+        rule, learned = learn(scores, modelled)
+        rules = {"learned": learned}
+        if blind := source.delay_blind(scores):
+            rules["delay-blind"] = learn(blind, None)[1]
+        values, comparison = value_tables(scores, stakes, rules, level, depth is None)
     options = {
         "value": float(value),
         "cost": list(zip(analysis.cohort.arms.labels, stakes.costs.tolist(), strict=True)),
         "budget": None if budget is None else float(budget),
         "share": None if share is None else float(share),
         "depth": depth,
-        "horizon": None if evidence.eventual else evidence.horizon,
+        "horizon": by if np.isfinite(by) else None,
         "discount": stakes.discount,
         "level": level,
     }
-    policy = Policy(rule, values, comparison, options, _doubts(evidence))
+    policy = Policy(rule, values, comparison, options, doubts + _too_early(analysis, values))
     for doubt in policy.doubts:
         doubt.warn()
     return policy
@@ -93,77 +104,85 @@ def checked_depth(depth: object) -> int:
     )
 
 
+def _with_evidence(scores: ScoreTable, stakes: Stakes) -> tuple[Stakes, list[Doubt]]:
+    """The stakes, with an infinite cost for each arm whose effect the data cannot tell."""
+    means, labels = whole_means(scores), np.array(scores.source.cohort.arms.labels, object)
+    untold = np.isnan(means.value + np.diag(means.covariance)) | (means.dof < LEAST_DOF)
+    barred = np.append(False, untold[1:] | untold[0])
+    if not barred.any():
+        return stakes, []
+    message = (
+        f"Arm {listing(labels[untold])} has too few rows, clusters or days of follow-up to show an "
+        f"effect, so the rule gives nobody arm {listing(labels[barred])}."
+    )
+    return replace(stakes, costs=np.where(barred, np.inf, stakes.costs)), [
+        Doubt("policy", message, "Gather more, or merge arms.")
+    ]
+
+
 def _by_tree(
-    evidence: Evidence,
-    stakes: Stakes,
-    scores: Parts[Array],
-    depth: int,
-    schedule: Schedule | None = None,
-) -> tuple[TreeRule, Parts[Choices]]:
-    """With a `schedule`, a model's predictions steady the scores, which alone place splits poorly.
+    depth: int, stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
+) -> tuple[Any, Parts[Array]]:
+    """The rule, and each row's arm under the rule learned without its fold and under that one.
 
-    Each fold's tree takes the model that has not seen that fold. A large cohort needs no such help.
+    Each fold's tree is steadied by the model that has not seen that fold. A large cohort needs no
+    such help.
     """
-    cohort, gains = evidence.cohort, evidence.parts.zip(scores).map(partial(_gains, stakes))
-    model, fits = evidence.analysis.model.predictor_, evidence.analysis.crossfit.fits
-    shared = Histograms(gains, cohort.encoding, evidence.n_folds)
+    cohort, fits = scores.source.cohort, scores.source.fits
+    gains = scores.map(partial(_gains, stakes, fits.folds))
+    shared = Histograms(gains, cohort.encoding, fits.folds.count)
 
-    def grown(without: int | None, fit: Fit) -> Node:
-        if schedule is None or len(cohort) >= LARGE:
-            return grow(shared, stakes, depth, without)
-        steadied = gains.map(partial(_steadied, replace(model, fit=fit), schedule, stakes)).kept()
-        return grow(Histograms(steadied, cohort.encoding, evidence.n_folds), stakes, depth, without)
+    def grown(fold: int | None) -> Node:
+        if modelled is None or len(cohort) >= LARGE:
+            return grow(shared, stakes, depth, fold)
+        model = modelled.model if fold is None else replace(modelled.model, fit=fits.models[fold])
+        steadied = gains.map(partial(_steadied, replace(modelled, model=model)))
+        return grow(Histograms(steadied, cohort.encoding, fits.folds.count), stakes, depth, fold)
 
-    final, by_fold = grown(None, model.fit), [grown(fold, fit) for fold, fit in enumerate(fits)]
-    choices = evidence.parts.map(partial(_choices, by_fold, final))
+    final, by_fold = grown(None), CrossFit.of(fits.folds, grown, threaded=False)
+    choices = scores.map(partial(_choices, by_fold, final)).kept()
     return TreeRule.of(final, cohort.encoding, cohort.arms), choices
 
 
-def _steadied(model: Predictor, schedule: Schedule, stakes: Stakes, gains: Gains) -> Gains:
-    net = ModelRule(model, schedule, stakes.worth, stakes.costs).net(gains.codes)
+def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
+    net = modelled.net(gains.codes)
     predicted = Gains.of(gains.codes, gains.fold, gains.channels[WEIGHT], net).channels
     channels = gains.channels.copy()
-    channels[GAINS] += MODEL_SAY * (predicted[GAINS] - channels[GAINS])
-    channels[VARIANCE] *= (1 - MODEL_SAY) ** 2
+    channels[GAINS] += MODEL_SHARE * (predicted[GAINS] - channels[GAINS])
+    channels[VARIANCE] *= (1 - MODEL_SHARE) ** 2
     return replace(gains, channels=channels)
 
 
-def _gains(stakes: Stakes, piece: tuple[Scored, Array]) -> Gains:
-    chunk, scores = piece
-    return Gains.of(chunk.rows.codes, chunk.fold, chunk.rows.weight, stakes.net(scores))
+def _gains(stakes: Stakes, folds: Folds, chunk: Scores) -> Gains:
+    rows = chunk.rows
+    return Gains.of(rows.codes, folds(rows), rows.weight, stakes.net(chunk.value))
 
 
-def _choices(by_fold: Sequence[Node], final: Node, chunk: Scored) -> Choices:
-    codes, held_out = chunk.rows.codes, np.empty(len(chunk.fold), np.int8)
-    for fold, root in enumerate(by_fold):
-        at = np.flatnonzero(chunk.fold == fold)
-        held_out[at] = tree.assign(root, codes.take(at, axis=0))
-    return held_out, tree.assign(final, codes)
+def _choices(by_fold: CrossFit[Node], final: Node, chunk: Scores) -> Array:
+    codes = chunk.rows.codes
+    held_out = by_fold.predict(chunk.rows, lambda root, at: tree.assign(root, codes[at]))
+    return np.column_stack([held_out, tree.assign(final, codes)])
 
 
 def _by_model(
-    evidence: Evidence, stakes: Stakes, schedule: Schedule
-) -> tuple[ModelRule, Parts[Choices]]:
-    model = evidence.analysis.model.predictor_
-    rule = ModelRule(model, schedule, stakes.worth, stakes.costs)
-    expected = partial(schedule.expected, model.family, model.clock)
-    pieces = evidence.parts.zip(evidence.analysis.crossfit.parts)
-    held_out = pieces.map(
-        lambda p: Bids(stakes.net(expected(p[1].parameters)), p[0].rows.weight, p[0].fold)
-    ).kept()
-    final = evidence.parts.map(lambda c: Bids(rule.net(c.rows.codes), c.rows.weight, 0 * c.fold))
-    final = final.kept()
-    prices = clearing_prices(held_out, stakes, evidence.n_folds)
-    price = clearing_prices(final, stakes, 1)
-    choices = held_out.zip(final).map(
-        lambda bids: (bids[0].choose(stakes.load, prices), bids[1].choose(stakes.load, price))
-    )
-    return replace(rule, charges=stakes.costs + price * stakes.load), choices
+    stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
+) -> tuple[Any, Parts[Array]]:
+    """The same for the rule that follows the model. Without one, the folds' rules stand for it."""
+    folds = scores.source.fits.folds
+    bids = scores.map(lambda c: Bids(stakes.net(c.predicted), c.rows.weight, folds(c.rows))).kept()
+    prices = clearing_prices(bids, stakes, folds.count)
+    held_out = final = bids.map(lambda own: own.choose(stakes.load, prices))
+    if (rule := modelled) is not None:
+        net = rule.net
+        bids = scores.map(lambda c: Bids(net(c.rows.codes), c.rows.weight, 0 * c.rows.arm)).kept()
+        price = clearing_prices(bids, stakes, 1)
+        final = bids.map(lambda own: own.choose(stakes.load, price))
+        rule = replace(rule, charges=stakes.costs + price * stakes.load)
+    return rule, held_out.zip(final).map(np.column_stack).kept()
 
 
-def _doubts(evidence: Evidence) -> list[Doubt]:
-    analysis = evidence.analysis
-    if not evidence.eventual or analysis.verdict() != "too early":
+def _too_early(analysis: Analysis, values: Any) -> list[Doubt]:
+    if "verdict" not in values or "too early" not in values["verdict"].tolist():
         return []
     message = (
         "Follow-up is 'too early', so this policy rests on a guess at responses still to come."

@@ -7,49 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from latelift.archive import under, within
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms
-from latelift.cohort.clock import INSTANT, Clock
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.parts import Parts
 from latelift.learners.protocol import Saved
 from latelift.model import saving
 from latelift.model.predictor import Predictor
+from latelift.model.schedule import Schedule
+from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
-from latelift.response.families import Family
-from latelift.response.likelihood import response_rate
+from latelift.storage.archive import under, within
 
-N_CELLS = 32
 BISECTIONS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Schedule:
-    """A response in the cell of time that ends at `ends[k]` counts `counts[arm, k]` times."""
-
-    ends: Array
-    counts: Array
-
-    @staticmethod
-    def discounted(stakes: Stakes, clock: Clock, horizon: float) -> "Schedule":
-        n_arms, end = len(stakes.costs), float(clock.end(horizon))
-        if not stakes.discount:
-            return Schedule(np.array([end]), np.ones((n_arms, 1)))
-        # Cells in which the discount falls by equal amounts, so that none errs by much.
-        falls = np.linspace(0, -np.expm1(-stakes.discount * end), N_CELLS + 1)[1:-1]
-        early = np.minimum(clock.scale * np.geomspace(0.05, 20, N_CELLS // 2), end)
-        ends = np.unique([*(-np.log1p(-falls) / stakes.discount), *early, end])
-        worth = np.exp(-stakes.discount * np.append(0.0, ends))
-        return Schedule(ends, np.tile((worth[1:] + worth[:-1]) / 2, (n_arms, 1)))
-
-    def expected(self, family: Family, clock: Clock, parameters: Array) -> Array:
-        """(n, n_arms), from parameters (n_arms, 2 + n_shapes, n)."""
-        times, columns = np.maximum(self.ends / clock.scale, INSTANT), []
-        for own, counts in zip(parameters.astype(float), self.counts, strict=True):
-            drops = zip(times, -np.diff(counts, append=0.0), strict=True)
-            columns.append(sum(drop * response_rate(family, own, float(t)) for t, drop in drops))
-        return np.column_stack(columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +27,7 @@ class ModelRule:
 
     model: Predictor
     schedule: Schedule
-    worth: float
+    value: float
     charges: Array
 
     @property
@@ -70,18 +39,15 @@ class ModelRule:
         return self.model.arms
 
     def net(self, codes: Array) -> Array:
-        model = self.model
-        parameters = np.array([model.parameters(codes, arm) for arm in model.arms.labels])
-        rates = self.schedule.expected(model.family, model.clock, parameters)
-        return self.worth * rates - self.charges
+        return self.value * self.model.expected(codes, self.schedule) - self.charges
 
     def assign(self, codes: Array) -> Array:
         return self.net(codes).argmax(axis=1)
 
     def pack(self) -> Saved:
         model, arrays = saving.pack(self.model)
-        own = {"charges": self.charges, **vars(self.schedule)}
-        return {"model": model, "worth": self.worth}, own | under("model", arrays)
+        own = {"charges": self.charges, "ends": self.schedule.ends, "counts": self.schedule.counts}
+        return {"model": model, "worth": self.value}, own | under("model", arrays)
 
     @staticmethod
     def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "ModelRule":
@@ -109,8 +75,9 @@ def clearing_prices(bids: Parts[Bids], stakes: Stakes, n_pools: int) -> Array:
     low = np.zeros(n_pools)
     if not stakes.limited:
         return low
-    # No arm can gain more than one response, so at this price none that loads is chosen.
-    high = low + abs(stakes.worth) / stakes.load[stakes.load > 0].min()
+    # At this price no arm that loads is chosen.
+    most = max(bids.gather(lambda b: float((b.net - b.net[:, :1]).max(initial=0))))
+    high = low + 1.01 * most / stakes.load[stakes.load > 0].min()
     high[bids.sum(partial(_excess, stakes.load, low)) <= 0] = 0.0
     for _ in range(BISECTIONS):
         middle = (low + high) / 2

@@ -5,17 +5,18 @@ from html import escape
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from latelift import archive
 from latelift.arrays import Array
 from latelift.cohort.batches import per_row
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.parts import threads
 from latelift.errors import Doubt, InputError
+from latelift.parallel.parts import threads
 from latelift.policy import wording
 from latelift.policy.modelled import ModelRule
 from latelift.policy.tree import TreeRule
+from latelift.storage import archive
 
 _TABLES = ("values", "comparison")
 
@@ -64,7 +65,9 @@ class Policy:
         if isinstance(self.rule, TreeRule):
             return wording.rules(self.rule)
         charges = zip(self.rule.arms.labels[1:], self.rule.charges[1:], strict=True)
-        hurdles = ", ".join(f"{charge:.4g} for {arm}" for arm, charge in charges)
+        hurdles = ", ".join(f"{charge:.4g} for {arm}" for arm, charge in charges if charge < np.inf)
+        if not hurdles:
+            return f"everyone: {self.rule.arms.control}"
         return (
             f"Give the arm whose predicted gain most exceeds its hurdle ({hurdles}); "
             f"if none does, {self.rule.arms.control}."
@@ -84,7 +87,11 @@ class Policy:
         rule, arrays = self.rule.pack()
         tables = {name: getattr(self, name).to_dict("list") for name in _TABLES}
         options = self.options | {"cost": list(self.options["cost"].items())}
-        about = {"rule": rule, "options": options, "doubts": [vars(d) for d in self.doubts]}
+        about = {
+            "rule": rule,
+            "options": options,
+            "doubts": list(map(archive.doubt_keys, self.doubts)),
+        }
         archive.write(path, "policy", about | tables, arrays)
 
     @classmethod
@@ -92,9 +99,8 @@ class Policy:
         """The policy that `save` wrote. `latelift.load` calls this."""
         kind = TreeRule if "tree" in settings["rule"] else ModelRule
         values, comparison = (pd.DataFrame(settings[name]) for name in _TABLES)
-        doubts = [Doubt(**doubt) for doubt in settings["doubts"]]
         rule = kind.unpack(settings["rule"], arrays)
-        return cls(rule, values, comparison, settings["options"], doubts)
+        return cls(rule, values, comparison, settings["options"], archive.doubts(settings))
 
     def __str__(self) -> str:
         return self.rules()

@@ -10,10 +10,12 @@ import pandas as pd
 from scipy.special import xlogy
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort, values
-from latelift.cohort.parts import Parts
+from latelift.cohort import Cohort
 from latelift.errors import InputError, listing
-from latelift.policy.evidence import Evidence, Scored
+from latelift.learners.folds import Folds
+from latelift.parallel.parts import Parts
+from latelift.scores.source import Scores, ScoreTable
+from latelift.tables import values
 
 MOST_CUTS = 2_000
 ROWS_FOR_CUTS = 200_000
@@ -33,20 +35,20 @@ class Ranking:
     score: Array
 
     @staticmethod
-    def of_model(evidence: Evidence, arm: int) -> "Ranking":
+    def of_model(table: ScoreTable, arm: int) -> "Ranking":
         """Ranks within each fold.
 
         A fold that drew a high effect leaves the others to predict a low one for it. Ranked
         together, folds would be sorted by that noise, and in the wrong order.
         """
-        sign = 1.0 if evidence.cohort.desirable else -1.0
-        benefit = evidence.parts.map(lambda c: sign * (c.predicted[:, arm] - c.predicted[:, 0]))
+        sign = 1.0 if table.source.cohort.desirable else -1.0
+        benefit = table.map(lambda c: sign * (c.predicted[:, arm] - c.predicted[:, 0]))
         # Rounding keeps people with equal features tied, wherever they stand in a chunk.
-        return _ranked(evidence, benefit.map(lambda piece: piece.round(9)), evidence.n_folds)
+        return _ranked(table, benefit.map(lambda piece: piece.round(9)), table.source.fits.folds)
 
     @staticmethod
-    def of_scores(evidence: Evidence, scores: Any, option: str) -> "Ranking":
-        cohort = evidence.cohort
+    def of_scores(table: ScoreTable, scores: Any, option: str) -> "Ranking":
+        cohort = table.source.cohort
         named = isinstance(scores, Hashable) and np.ndim(scores) == 0  # type: ignore[arg-type]
         numbers = (_column if named else _given)(cohort, scores, option).kept()
         if unknown := numbers.sum(lambda piece: int((~np.isfinite(piece)).sum())):
@@ -54,7 +56,7 @@ class Ranking:
                 f"{option} is missing or infinite for {unknown:,} rows. Give every row a number; "
                 "a low one puts it last."
             )
-        return _ranked(evidence, numbers, 1)
+        return _ranked(table, numbers, None)
 
     def top(self, shares: Array) -> Array:
         """(n_blocks, len(shares)): how much of each block lies within each top share."""
@@ -74,13 +76,17 @@ class Ranking:
         return np.maximum(self.through - self.above, 1e-300)
 
 
-def _ranked(evidence: Evidence, scores: Parts[Array], n_strata: int) -> Ranking:
-    pieces, step = evidence.parts.zip(scores), np.uint64(len(evidence.cohort) // ROWS_FOR_CUTS + 1)
+def _ranked(table: ScoreTable, scores: Parts[Array], folds: Folds | None) -> Ranking:
+    n_strata = folds.count if folds else 1
+    pieces, step = (
+        table.pieces.zip(scores),
+        np.uint64(len(table.source.cohort) // ROWS_FOR_CUTS + 1),
+    )
     picked = np.sort(np.concatenate(pieces.gather(lambda p: p[1][p[0].rows.key % step == 0])))
     cuts = np.unique(picked)
     if len(cuts) > MOST_CUTS:
         cuts = np.unique(picked[np.linspace(0, len(picked) - 1, MOST_CUTS).astype(int)])
-    blocks = pieces.map(partial(_blocks, cuts, n_strata)).kept()
+    blocks = pieces.map(partial(_blocks, cuts, folds)).kept()
     weight, total = pieces.zip(blocks).sum(partial(_sums, n_strata * (2 * len(cuts) + 1)))
     reached = np.cumsum(weight.reshape(n_strata, -1), axis=1)
     through = reached / np.maximum(reached[:, -1:], 1e-300)
@@ -89,15 +95,16 @@ def _ranked(evidence: Evidence, scores: Parts[Array], n_strata: int) -> Ranking:
     return Ranking(blocks, above.ravel(), through.ravel(), weight / weight.sum(), score)
 
 
-def _blocks(cuts: Array, n_strata: int, piece: tuple[Scored, Array]) -> Array:
+def _blocks(cuts: Array, folds: Folds | None, piece: tuple[Scores, Array]) -> Array:
     """From the top down: a block for each cut's own value, and one for each gap between cuts."""
     chunk, scores = piece
     below = np.searchsorted(cuts, scores)
     place = 2 * (len(cuts) - below) - (cuts[np.minimum(below, len(cuts) - 1)] == scores)
-    return (chunk.fold.astype(np.int32) % n_strata * (2 * len(cuts) + 1) + place).astype(np.int32)
+    stratum = folds(chunk.rows).astype(np.int32) if folds else 0
+    return (stratum * (2 * len(cuts) + 1) + place).astype(np.int32)
 
 
-def _sums(size: int, piece: tuple[tuple[Scored, Array], Array]) -> tuple[Array, Array]:
+def _sums(size: int, piece: tuple[tuple[Scores, Array], Array]) -> tuple[Array, Array]:
     (chunk, scores), blocks = piece
     weight = chunk.rows.weight
     return np.bincount(blocks, weight, size), np.bincount(blocks, weight * scores, size)
@@ -110,7 +117,8 @@ def _column(cohort: Cohort, name: Hashable, option: str) -> Parts[Array]:
             f"{option} must be a number for each row, or the name of a feature or kept column "
             f"({listing(allowed, 30) or 'there are none'}), not {name!r}. Name the column in keep."
         )
-    return cohort.tables.map(lambda table: values.numbers(table[name]))
+    formats = cohort.roles.formats
+    return cohort.tables.map(lambda table: formats.numbers(table[name]))
 
 
 def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:

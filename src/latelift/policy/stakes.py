@@ -11,18 +11,18 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError
-from latelift.inference.scores import Payoff
+from latelift.scores.source import Payoff
 
 
 @dataclass(frozen=True, eq=False)
 class Stakes:
-    """`worth` is that of one response, negative where responses are bad. `costs` are per arm.
+    """`value` is that of one response, negative where responses are bad. `costs` are per arm.
 
     `load` is how many times over the limit it would be to give everyone each arm: a policy is
     within the limit if its mean load is at most 1. Under two limits, it is the larger of the two.
     """
 
-    worth: float
+    value: float
     costs: Array
     load: Array
     discount: float
@@ -43,8 +43,9 @@ class Stakes:
                 raise InputError("A budget needs a cost. Give cost, or limit people with share.")
             per_person = max(_amount("budget", budget) / len(cohort), 1e-12 * costs.max())
             load = np.maximum(load, costs / per_person)
-        worth = float(value if cohort.desirable else -value)
-        return Stakes(worth, costs, load, _amount("discount", discount))
+        return Stakes(
+            float(value if cohort.desirable else -value), costs, load, _amount("discount", discount)
+        )
 
     @property
     def limited(self) -> bool:
@@ -55,8 +56,8 @@ class Stakes:
         return partial(_discounted, self.discount) if self.discount else None
 
     def net(self, rates: Array) -> Array:
-        """(n, n_arms): the worth of each arm's (discounted) response rate, less its cost."""
-        return self.worth * rates - self.costs
+        """(n, n_arms): the value of each arm's (discounted) outcome, less its cost."""
+        return self.value * rates - self.costs
 
 
 def _discounted(rate: float, delay: Array) -> Array:

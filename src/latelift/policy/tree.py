@@ -1,17 +1,17 @@
 """A decision tree over feature codes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from latelift.archive import under, within
 from latelift.arrays import Array
 from latelift.cohort import saving
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.learners.protocol import Saved
+from latelift.storage.archive import under, within
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,14 @@ class TreeRule:
 
     def pack(self) -> Saved:
         cohort, arrays = saving.pack(self.encoding, self.arms)
-        return {"tree": asdict(self.root), "cohort": cohort}, under("cohort", arrays)
+
+        def keys(node: Node) -> dict[str, Any]:
+            if isinstance(node, Leaf):
+                return {"arm": node.arm, "share": node.share}
+            split = {"feature": node.split.feature, "left": node.split.left}
+            return {"split": split, "left": keys(node.left), "right": keys(node.right)}
+
+        return {"tree": keys(self.root), "cohort": cohort}, under("cohort", arrays)
 
     @staticmethod
     def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "TreeRule":

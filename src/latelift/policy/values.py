@@ -1,101 +1,102 @@
 """What the learned policy is worth, beside nobody, everybody and the delay-blind policy."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latelift.analysis.averages import tidy
 from latelift.arrays import Array
-from latelift.cohort.parts import Parts
-from latelift.inference.averages import Terms, means
-from latelift.policy.evidence import Evidence, Exposure, Scored
+from latelift.estimates.estimator import Strata, weighted_means, whole_means
+from latelift.estimates.intervals import Row
+from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
-
-Choices = tuple[Array, Array]
-"""Each row's arm under the rule learned without its fold, and under the rule learned on all."""
-
-Piece = tuple[Scored, tuple[Choices, Choices]]
+from latelift.response.follow_up import VERDICTS
+from latelift.scores.source import ScoreTable
 
 
 def value_tables(
-    evidence: Evidence,
+    scores: ScoreTable,
     stakes: Stakes,
-    rules: tuple[Parts[Choices], Parts[Choices]],
+    rules: dict[str, Parts[Array]],
     level: float,
     tuned_together: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each policy's value, and the learned policy's lead over each of the others.
+    """Each policy's value (Athey and Wager, 2021), and the learned one's lead over the others.
 
-    `rules` are the learned one and the delay-blind one. Each is valued by its folds' rules. Where
-    those differ from the final rule, the noise of that difference is added to the variance: it is
-    as far as the final rule's value may lie from theirs, and it grows when rules rest on chance.
-    Folds that were `tuned_together` agree more than chance would have them, so there the noise of
-    the targeting itself, the rule's lead over dealing out the same arms at random, counts twice.
+    Each of the `rules` has two columns of arms: from the rule learned without the row's fold, by
+    which it is valued, and from the final rule. The noise of their difference is added to the
+    variance: it is as far as the final rule's value may lie from the folds', and it grows when
+    rules rest on chance. Folds that were `tuned_together` agree more than chance would have them,
+    so there the noise of the targeting itself, against dealing out the same arms, counts twice.
     """
-    learned, blind = rules
-    labels = evidence.cohort.arms.labels
-    names = ["learned", "nobody", *(f"everybody: {arm}" for arm in labels[1:]), "delay-blind"]
-    pieces, n = evidence.parts.zip(learned.zip(blind)), len(names)
-    (mean,) = means(pieces, partial(_terms, stakes), evidence.cohort.clustered)
-    assert mean is not None
-    mass, later = (total / evidence.weight for total in pieces.sum(_by_arm))
+    labels, horizon = scores.source.cohort.arms.labels, scores.estimands[0].horizon
+    net, each = replace(scores, slope=stakes.value, offset=-stakes.costs), np.eye(len(labels))
+    choices = rules["learned"]
+    for other in list(rules.values())[1:]:
+        choices = choices.zip(other).map(np.hstack)
+    weights = scores.map(lambda chunk: chunk.rows.weight)
+    mass = weights.zip(choices).sum(partial(_mass, len(labels)))
+    mass, columns = mass / mass[0].sum(), np.eye(len(mass))
 
-    # The columns are the n policies, then the final learned rule and the final blind one.
-    unit, final = np.eye(n + 2), [n, *range(1, n - 1), n + 1]
-    # A rule that gives everyone one arm is that policy, and has its value.
-    judged = [
-        1 + int(mass[f].argmax()) if mass[f].max() > 1 - 1e-12 else k for k, f in enumerate(final)
-    ]
+    # For each policy: what is valued, its drift to the final rule, and its targeting.
+    parts, shares = {}, {}
+    for name, arm in zip(("nobody", *(f"everybody: {a}" for a in labels[1:])), each, strict=True):
+        parts[name], shares[name] = np.outer([1, 0, 0], np.append(0 * columns[0], arm)), arm
+    for k, name in enumerate(rules):
+        folds, final = (np.append(columns[2 * k + j], 0 * each[0]) for j in (0, 1))
+        dealt, shares[name] = np.append(0 * columns[0], mass[2 * k]), mass[2 * k + 1]
+        parts[name] = np.array([folds, final - folds, tuned_together * (folds - dealt)])
+        if shares[name].max() > 1 - 1e-12:  # a rule that gives everyone one arm has its value
+            parts[name] = np.outer([1, 0, 0], np.append(0 * columns[0], shares[name].round()))
+    names = ["learned", *(name for name in parts if name != "learned")]
+    asked = [parts[name] - less * parts["nobody"] for name in names for less in (0, 1)]
+    asked += [parts["learned"] - parts[name] for name in names[1:]]
+    found = _estimates(net, choices, np.array(asked), level)
 
-    def estimate(policy: int, less: int | None = None) -> dict[str, Any]:
-        slopes, drift, targeting = directions = np.zeros((3, n + 2))
-        for sign, k in ((1, policy), (-1, less)):
-            if k is not None:
-                own = unit[judged[k]]
-                slopes += sign * own
-                drift += sign * (unit[final[k]] - own)
-                targeting += sign * tuned_together * (own - own @ mass @ unit[1 : n - 1])
-        value = float(slopes @ mean.value)
-        variance = float(np.trace(directions @ mean.covariance @ directions.T))
-        reach = abs(stakes.worth) * (np.abs(slopes) @ mass > 0)
-        exposure = Exposure(stakes.worth * slopes @ mass, stakes.worth * slopes @ later, reach)
-        return evidence.estimate(value, variance, mean.freedom, exposure, level)
-
-    def verdict(*policies: int) -> dict[str, str]:
-        # A learned rule rests on every arm, also on those that it turned down.
-        chose = {0, n - 1} & set(policies)
-        return evidence.verdict(range(len(labels)) if chose else [k - 1 for k in policies])
-
-    values, leads = [], []
-    for k, name in enumerate(names):
-        gain, shares = estimate(k, less=1), mass[final[k]]
-        row = {"policy": name, "horizon": evidence.horizon, **estimate(k), "gain": gain["estimate"]}
+    values = []
+    for name, value, gain in zip(names, found[::2], found[1::2], strict=False):
+        row = {"policy": name, "horizon": horizon, **value, "gain": gain["estimate"]}
         row |= {f"gain_{column}": gain[column] for column in ("lower", "upper", "p_value")}
-        row |= {"share_treated": shares[1:].sum(), "cost": shares @ stakes.costs}
-        values.append(row | {"within_limit": bool(shares @ stakes.load <= 1 + 1e-9)} | verdict(k))
-        if k:
-            about = {"against": name, "horizon": evidence.horizon}
-            leads.append(about | estimate(0, less=k) | verdict(0, k))
-    return pd.DataFrame(values), pd.DataFrame(leads)
+        row |= {"share_treated": shares[name][1:].sum(), "cost": shares[name] @ stakes.costs}
+        row["within_limit"] = bool(shares[name] @ stakes.load <= 1 + 1e-9)
+        if "verdict" in row:
+            row["verdict"] = max(row.pop("verdict"), gain["verdict"], key=VERDICTS.index)
+        values.append(row | ({"note": gain["note"]} if "note" in gain else {}))
+    leads = zip(names[1:], found[2 * len(names) :], strict=True)
+    return tidy(values), tidy({"against": name, "horizon": horizon} | row for name, row in leads)
 
 
-def _arms(piece: Piece) -> Array:
-    """(n_rows, n_columns): the arm that each column gives each row."""
-    chunk, ((learned, final), (blind, final_blind)) = piece
-    constant = np.broadcast_to(np.arange(chunk.value.shape[1]), chunk.value.shape)
-    return np.column_stack([learned, constant, blind, final, final_blind])
+def _estimates(net: ScoreTable, choices: Parts[Array], asked: Array, level: float) -> list[Row]:
+    """`asked` is (contrasts, 3, choices + arms): each with two more whose variance adds to its own.
+
+    Those that are the same for everyone are read from the arms' plain means, as `ate` reads them.
+    """
+    n_arms, whole = len(net.arms), whole_means(net)
+    distinct, place = np.unique(asked.reshape(-1, asked.shape[2]), axis=0, return_inverse=True)
+    varies = distinct[:, :-n_arms].any(axis=1)
+    found = [(whole, contrast[-n_arms:]) for contrast in distinct]
+    if varies.any():
+        treated = Strata(choices.map(lambda arms: arms[:, 1]), n_arms)
+        weigh = partial(_coefficients, distinct[varies], n_arms)
+        for k, means in zip(
+            np.flatnonzero(varies), weighted_means(net, choices, weigh, treated), strict=True
+        ):
+            found[k] = (means, np.ones(n_arms))
+    rows = []
+    for own, *added in place.reshape(-1, 3):
+        extra = sum(found[k][0].variance(found[k][1]) for k in added)
+        rows.append(found[own][0].combination(found[own][1], level, extra))
+    return rows
 
 
-def _terms(stakes: Stakes, piece: Piece) -> Terms:
-    rows, net = piece[0].rows, stakes.net(piece[0].value)
-    return Terms(np.take_along_axis(net, _arms(piece), axis=1), rows.weight, rows.unit)
+def _coefficients(contrasts: Array, n_arms: int, choices: Array) -> Iterator[Array]:
+    given = choices.T[:, :, None] == np.arange(n_arms)
+    for contrast in contrasts:
+        yield np.tensordot(contrast[:-n_arms], given, 1) + contrast[-n_arms:]
 
 
-def _by_arm(piece: Piece) -> tuple[Array, Array]:
-    """Each (n_columns, n_arms): the weight given each arm, and what is still to come of it."""
-    chunk, arms, weight = piece[0], _arms(piece), piece[0].rows.weight
-    sums = np.array(
-        [np.array([weight, weight * later]) @ (arms == a) for a, later in enumerate(chunk.later.T)]
-    )
-    return sums[:, 0].T, sums[:, 1].T
+def _mass(n_arms: int, piece: tuple[Array, Array]) -> Array:
+    return np.array([np.bincount(arms, piece[0], n_arms) for arms in piece[1].T])

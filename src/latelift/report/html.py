@@ -6,14 +6,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
-from latelift.files import FilePath, atomic
 from latelift.findings import Findings, gather
-from latelift.inference import Analysis
 from latelift.policy import Policy
-from latelift.policy.evidence import require_analysis
 from latelift.report import numbers, svg, tables, vocabulary, words
 from latelift.report.charts import Charts
+from latelift.storage.files import FilePath, atomic
 
 LONGEST_TITLE = 100  # characters
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from latelift.arrays import Array
 from latelift.errors import InputError
-from latelift.files import FilePath, atomic
 from latelift.report.numbers import printable
+from latelift.storage.files import FilePath, atomic
 
 Shape = Literal["line", "dashed", "rule", "area", "dot", "ring", "cross", "label"]
 

@@ -1,0 +1,1 @@
+"""The cure model on arrays: delay families, the likelihood, life tables and the verdict."""

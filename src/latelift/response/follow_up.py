@@ -6,12 +6,14 @@ still come is the union of their profile likelihood intervals.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from latelift.arrays import Array
 from latelift.cohort.clock import INSTANT
-from latelift.errors import Doubt, InputError, listing
+from latelift.errors import Doubt, listing
 from latelift.response.life_table import LifeTable, coarse, share
 from latelift.response.profile import Cells
 from latelift.response.tail_fits import FAMILIES, Description, describe
@@ -22,6 +24,7 @@ NEARLY_ALL, EVERYONE = 0.9, 0.98
 Z95 = 1.959964
 Z_PLATEAU = 2.8  # a plateau is a strong claim, so it needs 99.5%
 N_CELLS = 36
+SHARED = 0.2  # of a tail's room: the part that everyone shares, whatever the model expects of them
 MOST_HANDICAP = 3.0  # in log likelihood, so that an arm's own clear evidence still wins
 TRICKLE = 0.07  # of the responses seen: the most that a trickle adds in half as long again
 
@@ -60,7 +63,41 @@ class Tail:
         Short of maturity every smooth family may be wrong together, and nothing more may come.
         """
         least = self.low if self.verdict == "mature" else 0.0
-        return max(expected - least, 0.0), max(self.high - expected, 0.0)
+        return max(expected - least, 0.0), 1.0 if self.unbounded else max(self.high - expected, 0.0)
+
+    def exposure(self, remainder: Any, mass: Any, average: float) -> Any:
+        """How many times the `slack` falls on people of some `mass`, with this `remainder` to come.
+
+        Most of it goes to those of whom the model expects more than the `average`.
+        """
+        shared = (1e6 if self.unbounded else SHARED) * self.high + 1e-12
+        return (remainder + shared * mass) / (average + shared)
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """How far some rows of one arm are followed: well through `knot`, and at all to `longest`."""
+
+    table: LifeTable
+    knot: int
+
+    @property
+    def horizon(self) -> float:
+        return self.table.knots.time(self.knot)
+
+    @property
+    def longest(self) -> float:
+        return self.table.knots.time(self.table.last)
+
+    def followed(self, time: float) -> float:
+        """The share that is followed through a recorded time."""
+        ends = self.table.knots.ends
+        knot = np.searchsorted(ends, self.table.knots.clock.end(time) * (1 - 1e-12))
+        return float(self.table.followed[min(int(knot), len(ends) - 1)])
+
+    @cached_property
+    def tail(self) -> Tail:
+        return assess([self.table], [self.knot])[0]
 
 
 def worst(tails: Iterable[Tail]) -> str:
@@ -145,15 +182,6 @@ def doubts(labels: Sequence[object], tails: Sequence[Tail]) -> list[Doubt]:
         for arms, message, remedy in checks
         if any(arms)
     ]
-
-
-def checked_horizon(horizon: object) -> float:
-    """A horizon as a number; None is infinity."""
-    if horizon is None:
-        return float("inf")
-    if isinstance(horizon, int | float | np.integer | np.floating) and horizon >= 0:
-        return float(horizon)
-    raise InputError(f"A horizon is a time of 0 or more, or None for eventual, not {horizon!r}.")
 
 
 def _at_late_pace(table: LifeTable, supported: int) -> float:

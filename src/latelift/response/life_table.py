@@ -30,6 +30,10 @@ class Knots:
         gaps = np.diff(ends, prepend=0.0)[np.searchsorted(ends, regular)]
         return Knots(np.union1d(ends, regular[gaps > 0.2 * longest]), clock)
 
+    def time(self, knot: int) -> float:
+        """The recorded time that ends at a knot."""
+        return float(f"{self.ends[knot] - self.clock.resolution:.15g}")
+
     def index(self, rows: Rows) -> Array:
         return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)
 

@@ -66,6 +66,10 @@ class Design:
         tables = [table for table, _ in built]
         return Design(tables, orders, basis, n_wide, specific=width * copies <= MOST_COEFFICIENTS)
 
+    def groups(self, arm: Array) -> Array:
+        """Each row's group: its arm, unless the model does not look at arms."""
+        return arm if len(self.basis) > 1 else np.zeros_like(arm)
+
     def without_features(self) -> "Design":
         return replace(self, tables=[table[:, :0] for table in self.tables], orders=self.orders[:1])
 
@@ -129,42 +133,44 @@ class Design:
         wide, narrow = lookup
         return np.vstack([*(indicators @ table for table in wide), narrow[:, group]])
 
-    def gradient(self, slopes: Array, indicators: sparse.csr_array, group: Array) -> Array:
+    def gradient(self, gradients: Array, indicators: sparse.csr_array, group: Array) -> Array:
         """The derivative by each coefficient, from derivatives by each row's outputs."""
         n_groups, transposed = len(self.basis), indicators.T
-        by_group = np.zeros((len(slopes), len(self.orders), n_groups))
-        for k, slope in enumerate(slopes):
+        by_group = np.zeros((len(gradients), len(self.orders), n_groups))
+        for k, gradient in enumerate(gradients):
             if k < self.n_wide:
-                by_group[k] = self._gatherer @ (transposed @ slope).reshape(n_groups, -1).T
+                by_group[k] = self._gatherer @ (transposed @ gradient).reshape(n_groups, -1).T
             else:
-                by_group[k, 0] = np.bincount(group, slope, n_groups)
+                by_group[k, 0] = np.bincount(group, gradient, n_groups)
         return (by_group @ self.basis)[self.layout]
 
     @cached_property
     def _gatherer(self) -> sparse.csr_array:
         return self._stacked.T.tocsr()
 
-    def _spread(self, slopes: Array, codes: Array) -> Array:
+    def _spread(self, gradients: Array, codes: Array) -> Array:
         """Each row's derivatives by one group's weights."""
-        slopes, width = slopes.astype(np.float32), len(self.orders)
+        gradients, width = gradients.astype(np.float32), len(self.orders)
         columns = looked_up(self.tables, self._with_pairs(codes))
         spread = np.empty((len(codes), self.n_wide * width + self.n_narrow), np.float32)
         for k in range(self.n_wide):
-            spread[:, k * width] = slopes[k]
-            np.multiply(columns, slopes[k, :, None], out=spread[:, k * width + 1 : (k + 1) * width])
-        spread[:, self.n_wide * width :] = slopes[self.n_wide :].T
+            spread[:, k * width] = gradients[k]
+            np.multiply(
+                columns, gradients[k, :, None], out=spread[:, k * width + 1 : (k + 1) * width]
+            )
+        spread[:, self.n_wide * width :] = gradients[self.n_wide :].T
         return spread
 
-    def row_gradients(self, slopes: Array, codes: Array, group: Array) -> Array:
+    def row_gradients(self, gradients: Array, codes: Array, group: Array) -> Array:
         """(n, size): the terms of `gradient`, row by row."""
         shares = self.basis[:, self.layout[2]].astype(np.float32)
-        return self._spread(slopes, codes).take(self._slots, axis=1) * shares[group]
+        return self._spread(gradients, codes).take(self._slots, axis=1) * shares[group]
 
-    def outer_products(self, slopes: Array, codes: Array, group: Array) -> Array:
+    def outer_products(self, gradients: Array, codes: Array, group: Array) -> Array:
         """(size, size): the sum of each row's gradient times its transpose."""
         total = np.zeros((self.size, self.size))
         for number in np.unique(group):
-            spread = self._spread(slopes[:, group == number], codes[group == number])
+            spread = self._spread(gradients[:, group == number], codes[group == number])
             share = self.basis[number, self.layout[2]]
             block = (spread.T @ spread).take(self._slots, 0).take(self._slots, 1)
             total += block * share * share[:, None]

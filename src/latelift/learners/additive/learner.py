@@ -1,19 +1,15 @@
-"""The additive learner: penalised splines for the response logit and the delay's location."""
+"""The additive learner: penalised splines, tuned by marginal likelihood (Wood, 2017)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import logit
 
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms
-from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.parts import in_threads
-from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.additive import solver
 from latelift.learners.additive.design import Design, Pair
@@ -21,13 +17,14 @@ from latelift.learners.additive.pairs import with_pairs
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
+from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
-from latelift.response.families import Family
-from latelift.response.likelihood import log_likelihood_gradient
+from latelift.parallel.parts import in_threads
 
 # The sizes expected of intercepts, common and by arm: the logit's, the location's and a shape's.
 INTERCEPTS = np.array([[3.0, 2.0], [2.0, 1.5], [1.5, 0.4]])
+DISPERSION_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -49,21 +46,32 @@ class Additive:
     def fit(self, task: Task, validation: Task) -> "AdditiveFit":
         return task.anchor
 
-    def anchor(self, task: Task, families: Sequence[Family]) -> tuple[Family, "AdditiveFit"]:
-        """The family with the highest marginal likelihood, and the fit with that family."""
-        rows = task.sample
-        responses = rows.weight @ rows.event
+    def anchor(self, task: Task, candidates: Sequence[Likelihood]) -> Task:
+        """The task, with the likelihood that has the highest evidence, and the fit under it."""
+        rows, guess = task.sample, candidates[0].start(task.sample)
+        responses = rows.weight @ (rows.outcome.so_far != 0)
         n_terms = self.n_terms or int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
-        design = Design.build(task.encoding, task.arms.basis, 2, n_terms)
+        design = Design.build(task.encoding, task.arms.basis, len(guess), n_terms)
 
-        first = _problem(design, families[0], task).on_sample()
+        def posed(likelihood: Likelihood) -> Problem:
+            shaped = replace(design, n_narrow=likelihood.n_shapes)
+            return Problem(shaped, replace(task, likelihood=likelihood))
+
+        first = posed(candidates[0])
+        output, column, term = first.design.layout
         start = np.zeros(first.design.size)
-        start[0] = logit(np.clip(1.2 * responses / rows.weight.sum(), 1e-5, 0.9))
-        tuned = solver.tune(first, start, _prior(first.design))
+        start[(output < len(guess)) & (column == 0) & (term == 0)] = guess
+        tuned = solver.tune(first.on_sample(), start, _prior(first.design))
+        for _ in range(DISPERSION_ROUNDS):
+            fitted = AdditiveFit(first.design, tuned.coefficients).parameters(rows.codes, rows.arm)
+            likelihood = first.task.likelihood.dispersed(rows, fitted, tuned.dof)
+            if likelihood is first.task.likelihood:
+                break
+            first = posed(likelihood)
+            tuned = solver.tune(first.on_sample(), tuned.coefficients, tuned.prior)
 
-        def contender(family: Family) -> Solution:
-            problem = _problem(design, family, task).on_sample()
-            start = np.zeros(problem.design.size)
+        def contender(whole: Problem) -> Solution:
+            problem, start = whole.on_sample(), np.zeros(whole.design.size)
             start[: design.size] = tuned.coefficients[: design.size]
             prior = replace(tuned.prior, fixed=_prior(problem.design).fixed)
             rough = solver.climb(problem, Solution.at(problem, start, prior), 0.5, 6)
@@ -71,11 +79,12 @@ class Additive:
                 problem, Solution.at(problem, rough.coefficients, prior), 0.2, 20
             )
 
-        solutions = [tuned, *in_threads(contender, families[1:])]
+        problems = [first, *map(posed, candidates[1:])]
+        solutions = [tuned, *in_threads(contender, problems[1:])]
         best = int(np.argmax([solution.evidence for solution in solutions]))
-        problem = _problem(design, families[best], task)
-        solution = solver.extend(problem, solutions[best], self.max_steps)
-        return families[best], AdditiveFit.of(problem, solution)
+        solution = solver.extend(problems[best], solutions[best], self.max_steps)
+        fit = AdditiveFit.of(problems[best], solution)
+        return replace(problems[best].task, anchor=fit, paired=fit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +93,7 @@ class AdditiveFit:
 
     design: Design
     coefficients: Array
-    root: Array
+    root: Array = field(default_factory=lambda: np.zeros((0, 0)))
     solution: Solution | None = None
     size: float = 0.0
     kind: ClassVar[str] = "additive"
@@ -97,7 +106,7 @@ class AdditiveFit:
     def paired(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with surfaces for the pairs of features that clearly interact."""
         assert self.solution is not None
-        problem, solution = with_pairs(_problem(self.design, task.family, task), self.solution)
+        problem, solution = with_pairs(Problem(self.design, task), self.solution)
         return (
             AdditiveFit.of(problem, solver.extend(problem, solution))
             if problem.design.pairs
@@ -120,23 +129,18 @@ class AdditiveFit:
         return replace(self, coefficients=np.where(column == 0, self.coefficients, 0.0))
 
     def parameters(self, codes: Array, arm: Array) -> Array:
-        return self.design.outputs(self._lookup, self.design.indicators(codes, arm), arm)
+        group = self.design.groups(arm)
+        return self.design.outputs(self._lookup, self.design.indicators(codes, group), group)
 
     def refit(self, task: Task) -> "AdditiveFit":
         if task.anchor is not None:
             return task.anchor
         assert self.solution is not None
-        problem = _problem(self.design, task.family, task)
+        problem = Problem(self.design, task)
         solution = solver.refit(problem, self.solution, self.size)
         return replace(self, coefficients=solution.coefficients, solution=solution, size=task.size)
 
     finish = refit
-
-    def freedom(self) -> float:
-        """The effective number of coefficients."""
-        assert self.solution is not None
-        variance = (self.solution.root_covariance**2).sum(axis=1)
-        return float(np.sum(1 - variance / self.solution.prior.variances))
 
     def save(self) -> Saved:
         design = self.design
@@ -145,7 +149,8 @@ class AdditiveFit:
         for k, pair in enumerate(design.pairs):
             arrays |= {f"rows{k}": pair.rows, f"columns{k}": pair.columns}
         pairs = [(pair.first, pair.second) for pair in design.pairs]
-        return {"n_shapes": design.n_narrow, "specific": design.specific, "pairs": pairs}, arrays
+        shape = {"n_wide": design.n_wide, "n_shapes": design.n_narrow, "specific": design.specific}
+        return {**shape, "pairs": pairs}, arrays
 
     @classmethod
     def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "AdditiveFit":
@@ -160,30 +165,21 @@ class AdditiveFit:
         negative = any(min(pair.rows.min(), pair.columns.min()) < 0 for pair in pairs)
         if list(map(len, tables)) != sizes or negative or not 0 <= settings["n_shapes"] < 1_000:
             raise ValueError("the curves do not match the features")
-        shape = (arms.basis, 2, settings["n_shapes"], settings["specific"], pairs)
+        n_wide = settings.get("n_wide", 2)  # format 1 has the cure model alone
+        shape = (arms.basis, n_wide, settings["n_shapes"], settings["specific"], pairs)
         return cls(Design(tables, arrays["orders"], *shape), arrays["coefficients"], arrays["root"])
 
 
-def _likelihood(family: Family, clock: Clock, rows: Rows, outputs: Array) -> tuple[Array, Array]:
-    return log_likelihood_gradient(family, outputs, clock.observed(rows))
-
-
-def _problem(design: Design, family: Family, task: Task) -> Problem:
-    shaped = replace(design, n_narrow=family.n_shapes)
-    return Problem.of(shaped, partial(_likelihood, family, task.clock), task)
-
-
 def _prior(design: Design) -> Prior:
-    return Prior.start(design, np.repeat(INTERCEPTS, [1, 1, design.n_narrow], axis=0))
+    counts = [1, design.n_wide - 1, design.n_narrow]
+    return Prior.start(design, np.repeat(INTERCEPTS, counts, axis=0))
 
 
 def _root_covariance(problem: Problem, solution: Solution) -> Array:
-    """The posterior's, widened in every direction in which clusters make the gradient vary more."""
-    root = solution.root_covariance
-    if not problem.task.clustered:
+    """The posterior's, widened wherever the gradient varies more than the likelihood implies."""
+    root, task = solution.root_covariance, problem.task
+    if not (task.clustered or task.likelihood.sandwich):
         return root
-    excess = (
-        root.T @ (problem.clustered_variance(solution.coefficients) - solution.curvature) @ root
-    )
+    excess = root.T @ (problem.gradient_variance(solution.coefficients) - solution.curvature) @ root
     values, directions = np.linalg.eigh(excess)
     return root @ directions * np.sqrt(1 + np.maximum(values, 0))

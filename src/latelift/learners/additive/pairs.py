@@ -56,20 +56,23 @@ def _interacting(problem: Problem, coefficients: Array) -> list[tuple[int, int]]
     owners = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
     if len(np.unique(owners)) < 2:
         return []
-    columns, (group, slopes) = looked_up(tables, rows.codes), problem.sample_slopes(coefficients)
+    columns, (group, gradients) = (
+        looked_up(tables, rows.codes),
+        problem.sample_gradients(coefficients),
+    )
     squares, owned = columns**2, (owners[:, None] == np.arange(len(tables))).astype(float)
     sizes, widths = squares.mean(axis=0), owned.sum(axis=0)
     terms = design.basis[group, : 3 if design.specific else 1]
     terms = np.column_stack([terms[:, 0], terms[:, 1:] - terms[:, 1:].mean(axis=0)])
-    tests, freedom = [], np.maximum(np.outer(widths, widths), 1)
-    for slope in slopes[: min(design.n_wide, 4)]:
+    tests, dof = [], np.maximum(np.outer(widths, widths), 1)
+    for gradient in gradients[: min(design.n_wide, 4)]:
         for term in terms.T:
-            pull = (rows.weight * slope * term).astype(np.float32)[:, None]
+            pull = (rows.weight * gradient * term).astype(np.float32)[:, None]
             score, variance = columns.T @ (pull * columns), squares.T @ (pull**2 * squares)
             # With few responses the variance seen is often too low; independence gives a floor.
             typical = np.outer(sizes, sizes) * (pull**2).sum()
             statistic = score**2 / np.maximum(np.maximum(variance, 0.5 * typical), 1e-30)
-            tests.append(chdtrc(freedom, owned.T @ statistic @ owned))
+            tests.append(chdtrc(dof, owned.T @ statistic @ owned))
     first, second = np.triu_indices(len(tables), 1)
     expected = np.min(tests, axis=0)[first, second] * len(tests) * len(first)
     best = np.argsort(expected, kind="stable")[:MOST_PAIRS]

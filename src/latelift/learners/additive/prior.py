@@ -72,7 +72,7 @@ class Prior:
         return variances
 
     def updated(self, mean: Array, variance: Array) -> "Prior":
-        """MacKay's step, from each coefficient's posterior mean and variance.
+        """MacKay's (1992) step, from each coefficient's posterior mean and variance.
 
         The step is bounded: where features predict almost perfectly, a free one swings for ever.
         """

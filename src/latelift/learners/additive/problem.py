@@ -1,6 +1,5 @@
 """An additive model's likelihood on some rows: its value, gradient and curvature, as sums."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,52 +8,42 @@ import numpy as np
 from scipy import sparse
 
 from latelift.arrays import Array
-from latelift.cohort.parts import LocalParts, Parts
 from latelift.cohort.rows import Rows
 from latelift.learners.additive.design import Design
+from latelift.learners.likelihoods import Likelihood
 from latelift.learners.task import Task
-
-Likelihood = Callable[[Rows, Array], tuple[Array, Array]]
-"""From rows and their outputs: each row's log likelihood, and its derivatives by the outputs."""
+from latelift.parallel.parts import LocalParts, Parts
 
 PIECE_ROWS = 10_000
 CLUSTER_BUCKETS = 1_024
 
+Piece = tuple[Rows, Array, sparse.csr_array]
+"""Rows, their groups, and their indicators."""
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The likelihood of the task's rows, or with `sampled` of its sample alone.
-
-    Weights are multiplied by `temper`, so that they count as much as the rows are worth.
-    `information` stands in for the likelihood in the curvature, where it knows better slopes.
-    """
+    """The likelihood of the task's rows, or with `sampled` of its sample alone."""
 
     design: Design
-    likelihood: Likelihood
     task: Task
-    temper: float = 1.0
     sampled: bool = False
-    information: Likelihood | None = None
-
-    @staticmethod
-    def of(design: Design, likelihood: Likelihood, task: Task) -> "Problem":
-        return Problem(design, likelihood, task, task.worth)
-
-    def on(self, task: Task) -> "Problem":
-        return replace(self, task=task)
 
     def with_design(self, design: Design) -> "Problem":
         return replace(self, design=design)
 
     def on_sample(self) -> "Problem":
         """A cheaper problem with nearly the same solution, for the first steps."""
-        if self.task.complete:
-            return self
-        temper = self.temper * len(self.task.sample) / self.task.size
-        return replace(self, temper=temper, sampled=True)
+        return self if self.task.complete else replace(self, sampled=True)
+
+    @property
+    def _scale(self) -> float:
+        """Multiplies the weights, so that they add up to the effective number of rows."""
+        task = self.task
+        return task.effective_share * (len(task.sample) / task.size if self.sampled else 1.0)
 
     @cached_property
-    def _sample(self) -> Parts[tuple[Rows, sparse.csr_array]]:
+    def _sample(self) -> Parts[Piece]:
         rows = self.task.sample
         bounds = np.linspace(0, len(rows), len(rows) // PIECE_ROWS + 2).astype(int)
         pieces = [rows.take(slice(*bounds[i : i + 2])) for i in range(len(bounds) - 1)]
@@ -63,67 +52,67 @@ class Problem:
     def evaluate(self, coefficients: Array) -> tuple[float, Array]:
         """The log likelihood and its gradient."""
         design = self.design
-        terms = partial(_terms, design, self.likelihood, design.lookup(coefficients))
+        terms = partial(_terms, design, self.task.likelihood, design.lookup(coefficients))
         if self.sampled or self.task.complete:
             value, gradient = self._sample.sum(terms)
         else:
             value, gradient = self.task.parts.sum(lambda rows: terms(_prepared(design, rows)))
-        return self.temper * value, self.temper * gradient
+        return self._scale * value, self._scale * gradient
 
     def curvature(self, coefficients: Array) -> Array:
-        """The information, from outer products of the sample's gradients."""
+        """The Fisher information, from the sample."""
         design, lookup = self.design, self.design.lookup(coefficients)
 
-        likelihood = self.information or self.likelihood
+        def products(piece: Piece) -> Array:
+            rows, group, indicators = piece
+            with np.errstate(all="ignore"):
+                outputs = design.outputs(lookup, indicators, group)
+                roots = self.task.likelihood.information(rows, outputs)
+            return design.outer_products(roots * np.sqrt(rows.weight), rows.codes, group)
 
-        def products(piece: tuple[Rows, sparse.csr_array]) -> Array:
-            rows, group, _, slopes = _slopes(design, likelihood, lookup, piece)
-            return design.outer_products(slopes * np.sqrt(rows.weight), rows.codes, group)
+        return self._scale * self._sample.sum(products)
 
-        return self.temper * self._sample.sum(products)
-
-    def sample_slopes(self, coefficients: Array) -> tuple[Array, Array]:
+    def sample_gradients(self, coefficients: Array) -> tuple[Array, Array]:
         """The group of each row of the sample, and its derivatives by the outputs."""
-        slopes = partial(_slopes, self.design, self.likelihood, self.design.lookup(coefficients))
-        _, group, _, found = zip(*self._sample.gather(slopes), strict=True)
-        return np.concatenate(group), np.hstack(found)
+        at = partial(_at, self.design, self.task.likelihood, self.design.lookup(coefficients))
+        found = self._sample.gather(lambda piece: at(piece)[1])
+        return self.design.groups(self.task.sample.arm), np.hstack(found)
 
-    def clustered_variance(self, coefficients: Array) -> Array:
-        """The variance of the gradient, where rows depend on one another within clusters."""
-        design, likelihood, lookup = self.design, self.likelihood, self.design.lookup(coefficients)
+    def gradient_variance(self, coefficients: Array) -> Array:
+        """The middle of the sandwich (Liang and Zeger, 1986), over clusters or else over rows."""
+        design, rows = self.design, self.task.sample
+        at = partial(_at, design, self.task.likelihood, design.lookup(coefficients))
+        if not self.task.clustered:
+            group, gradients = self.sample_gradients(coefficients)
+            roots = gradients * np.sqrt(rows.weight)
+            return self._scale * design.outer_products(roots, rows.codes, group)
 
         def by_bucket(rows: Rows) -> Array:
-            _, group, _, slopes = _slopes(design, likelihood, lookup, _prepared(design, rows))
-            bucket = (rows.unit % np.uint64(CLUSTER_BUCKETS)).astype(int)
+            piece = _prepared(design, rows)
+            bucket = (rows.cluster % np.uint64(CLUSTER_BUCKETS)).astype(int)
             entries = (rows.weight.astype(np.float32), (bucket, np.arange(len(rows))))
             summing = sparse.csr_array(entries, shape=(CLUSTER_BUCKETS, len(rows)))
-            return summing @ design.row_gradients(slopes, rows.codes, group)
+            return summing @ design.row_gradients(at(piece)[1], rows.codes, piece[1])
 
-        sums = self.temper * self.task.parts.sum(by_bucket).astype(float)
+        sums = self._scale * self.task.parts.sum(by_bucket).astype(float)
         return sums.T @ sums
 
 
-def groups(design: Design, rows: Rows) -> Array:
-    return rows.arm if len(design.basis) > 1 else np.zeros_like(rows.arm)
+def _prepared(design: Design, rows: Rows) -> Piece:
+    group = design.groups(rows.arm)
+    return rows, group, design.indicators(rows.codes, group)
 
 
-def _prepared(design: Design, rows: Rows) -> tuple[Rows, sparse.csr_array]:
-    return rows, design.indicators(rows.codes, groups(design, rows))
-
-
-def _slopes(
-    design: Design, likelihood: Likelihood, lookup: Any, piece: tuple[Rows, sparse.csr_array]
-) -> tuple[Rows, Array, Array, Array]:
-    rows, indicators = piece
-    group = groups(design, rows)
+def _at(design: Design, likelihood: Likelihood, lookup: Any, piece: Piece) -> tuple[Array, Array]:
+    rows, group, indicators = piece
     with np.errstate(all="ignore"):  # a wild trial step is refused by its value
-        return rows, group, *likelihood(rows, design.outputs(lookup, indicators, group))
+        return likelihood.gradient(rows, design.outputs(lookup, indicators, group))
 
 
 def _terms(
-    design: Design, likelihood: Likelihood, lookup: Any, piece: tuple[Rows, sparse.csr_array]
+    design: Design, likelihood: Likelihood, lookup: Any, piece: Piece
 ) -> tuple[float, Array]:
-    rows, group, values, slopes = _slopes(design, likelihood, lookup, piece)
-    if not np.isfinite(slopes).all():
+    (rows, group, indicators), (values, gradients) = piece, _at(design, likelihood, lookup, piece)
+    if not np.isfinite(gradients).all():
         return -np.inf, np.zeros(design.size)
-    return float(rows.weight @ values), design.gradient(slopes * rows.weight, piece[1], group)
+    return float(rows.weight @ values), design.gradient(gradients * rows.weight, indicators, group)

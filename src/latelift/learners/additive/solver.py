@@ -1,7 +1,7 @@
 """Maximise a penalised likelihood, and choose its penalties.
 
 Steps are Fisher scoring: the curvature comes from a sample, and BFGS corrects it from exact
-gradients, so a large table is read only a few times.
+gradients, so a large table is read only a few times (Nocedal and Wright, 2006).
 """
 
 from dataclasses import dataclass, replace
@@ -56,11 +56,16 @@ class Solution:
         return lapack.dtrtri(self.factor.T)[0]
 
     @property
+    def dof(self) -> float:
+        """The effective number of coefficients."""
+        return float(np.sum(1 - (self.root_covariance**2).sum(axis=1) / self.prior.variances))
+
+    @property
     def objective(self) -> float:
         return self.value - 0.5 * float(self.coefficients**2 @ (1 / self.prior.variances))
 
     @property
-    def slope(self) -> Array:
+    def penalised_gradient(self) -> Array:
         return self.gradient - self.coefficients / self.prior.variances
 
     @property
@@ -75,7 +80,7 @@ def tune(problem: Problem, start: Array, prior: Prior) -> Solution:
     solution = climb(problem, Solution.at(problem, start, prior), 0.5, 6)
     for _ in range(TUNING_ROUNDS):
         solution = _retuned(_refreshed(problem, solution))
-        settled = solution.slope @ solution.solve(solution.slope) < 0.5
+        settled = solution.penalised_gradient @ solution.solve(solution.penalised_gradient) < 0.5
         solution = climb(problem, solution, 0.1, 6)
         if settled:
             break
@@ -106,8 +111,8 @@ def climb(problem: Problem, solution: Solution, tolerance: float, most_steps: in
     """Limited-memory BFGS from the solution's curvature, halving any step that does not gain."""
     here, memory = solution, list[tuple[Array, Array]]()
     for _ in range(most_steps):
-        direction = _direction(solution, here.slope, memory)
-        promised = float(direction @ here.slope)
+        direction = _direction(solution, here.penalised_gradient, memory)
+        promised = float(direction @ here.penalised_gradient)
         if promised < 2 * tolerance:
             return replace(here, converged=True)
         for length in 0.4 ** np.arange(16):
@@ -118,19 +123,21 @@ def climb(problem: Problem, solution: Solution, tolerance: float, most_steps: in
                 break
         else:
             break
-        step, change = length * direction, here.slope - there.slope
+        step, change = length * direction, here.penalised_gradient - there.penalised_gradient
         if step @ change > 1e-3 * length**2 * promised:
             memory.append((step, change))
         here = replace(there, steps=here.steps + 1)
     return replace(here, converged=False)
 
 
-def _direction(solution: Solution, slope: Array, memory: list[tuple[Array, Array]]) -> Array:
+def _direction(
+    solution: Solution, penalised_gradient: Array, memory: list[tuple[Array, Array]]
+) -> Array:
     if not memory:
-        return solution.solve(slope)
+        return solution.solve(penalised_gradient)
     step, change = memory[-1]
-    along = (step @ slope) / (step @ change)
-    inner = _direction(solution, slope - along * change, memory[:-1])
+    along = (step @ penalised_gradient) / (step @ change)
+    inner = _direction(solution, penalised_gradient - along * change, memory[:-1])
     return inner + (along - (change @ inner) / (step @ change)) * step
 
 

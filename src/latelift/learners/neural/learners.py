@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from latelift.errors import InputError, require_extra, warn
+from latelift.learners.likelihoods import Cure
 from latelift.learners.neural.examples import Examples
 from latelift.learners.neural.fit import NeuralFit
 from latelift.learners.neural.network import Network, forward
@@ -84,6 +85,11 @@ def _fit(
     Each penalty acts on its own tower. So one network is trained for each place in the two lists,
     and every rate tower is then scored with every delay tower: a grid for the cost of its diagonal.
     """
+    if not isinstance(task.likelihood, Cure):
+        raise InputError(
+            f"The {name} learner is for responses that come late. Use 'auto', 'additive' or "
+            "'boosted' for an outcome known at once."
+        )
     for module in ("jax", "optax"):
         require_extra("neural", module, f"The {name} learner")
     if settings.architecture == "paper" and task.arms.continuous:

@@ -43,7 +43,7 @@ class Trainer:
         self.groups, self.levels = balance_groups(task), starting_levels(task)
 
         n_rows = len(self.examples.arm)
-        self.effective_rows = n_rows * task.worth
+        self.effective_rows = n_rows * task.effective_share
         self.batch_size = settings.batch_size or n_rows
         self.round = STEPS_IN_ROUND if settings.tolerance is None else 1
         epoch = round(n_rows / (self.batch_size * STEPS_IN_ROUND))

@@ -1,0 +1,6 @@
+"""Questions about a cohort: averages, groups, delays, the forecast, checks and replay."""
+
+from latelift.analysis.analysis import Analysis, analyze, require_analysis
+from latelift.analysis.replays import replay
+
+__all__ = ["Analysis", "analyze", "replay", "require_analysis"]

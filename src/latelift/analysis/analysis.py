@@ -1,0 +1,346 @@
+"""Statements about a cohort, all from one cross-fit."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.analysis import diagnostics, fit_checks, forecast, sensitivity
+from latelift.analysis.averages import Averages, tidy
+from latelift.analysis.delays import delay_means
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.errors import Doubt, InputError, checked_level
+from latelift.estimates.intervals import Means, Row
+from latelift.learners.training import require_cohort, train
+from latelift.model import DelayedUplift
+from latelift.parallel.parts import threads
+from latelift.response import follow_up
+from latelift.response.horizons import Horizons, as_numbers
+from latelift.scores.first_response import ResponseSource
+from latelift.scores.source import Payoff, Scores, ScoreSource
+
+CURVE_POINTS = 24
+
+
+def analyze(
+    cohort: Cohort,
+    *,
+    learner: Any = "auto",
+    delay: Any = "auto",
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> "Analysis":
+    """Cross-fit the outcome, propensity and censoring models, from which every answer follows.
+
+    Args:
+        cohort: A `Cohort` with discrete arms.
+        learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
+        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", or a family.
+        random_state: The seed of the folds and the learners.
+        n_jobs: Threads to use; by default every core. It changes no result.
+
+    Returns:
+        An `Analysis`. Anything doubtful also raises a `LateliftWarning`.
+
+    Example:
+        >>> analysis = analyze(simulate.campaign(3_000).cohort)
+        >>> analysis.ate([7, None])  # by day 7, and in the end
+    """
+    require_cohort(cohort)
+    cohort.arms.require_discrete("analyze")
+    cohort.require_times("analyze")
+    model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
+    with threads(n_jobs):
+        source = ResponseSource(cohort, train(cohort, learner, delay, random_state))
+        model.adopt(cohort, source.training, source.tails)
+        analysis = Analysis(model, source)
+    for doubt in analysis.doubts[len(cohort.doubts) :]:
+        doubt.warn()
+    return analysis
+
+
+def require_analysis(analysis: object, purpose: str) -> None:
+    if not isinstance(analysis, Analysis):
+        raise InputError(
+            f"{purpose} takes the result of analyze(cohort), not a {type(analysis).__name__}."
+        )
+
+
+class Analysis:
+    """The result of `analyze`. Estimates are tables with a row per arm, horizon and group.
+
+    Each has `estimate`, `std_error`, `lower`, `upper` and `p_value`; a `verdict` where the answer
+    is an eventual one; and a `note` if some number is missing, to say why. Methods share options:
+
+    - `horizon`: a time, a list of times, or None for eventually.
+    - `by`: a feature or a kept column, whose groups each get their rows.
+    - `reference`: the arm to compare with, by default the control.
+    - `level`: the intervals' confidence.
+
+    Attributes:
+        model: The `DelayedUplift` fitted to every row.
+        diagnostics: A row per check, with its finding and, if it failed, the remedy.
+        doubts: Every warning about the cohort and the analysis.
+    """
+
+    def __init__(self, model: DelayedUplift, source: ScoreSource) -> None:
+        self.cohort, self.model, self.source = source.cohort, model, source
+        self._averages = Averages(source)
+        checks = diagnostics.run(source, model.doubts_)
+        self.diagnostics = pd.DataFrame(checks)
+        self.doubts = [Doubt(c.check, c.message, c.remedy) for c in checks if c.status == "warning"]
+
+    def responses(self, purpose: str) -> ResponseSource:
+        """The source of scores, for questions that only a late response can answer."""
+        self.cohort.require_times(purpose)
+        assert isinstance(self.source, ResponseSource)
+        return self.source
+
+    @property
+    def supported_horizon(self) -> float:
+        """The last time through which every arm is followed well."""
+        return self.responses("A horizon").reach.supported
+
+    def verdict(self, arm: Any = None, *, reference: Any = None) -> str:
+        """The worse verdict of an arm and the reference; with no `arm`, of all arms."""
+        tails = self.responses("A verdict").tails
+        pair = tails if arm is None else [tails[self._number(a)] for a in (arm, reference)]
+        return follow_up.worst(pair)
+
+    @cached_property
+    def follow_up(self) -> pd.DataFrame:
+        """A row per arm: its verdict, the share `seen` by its supported horizon, and its eventual
+        rate. The rate's interval reaches down to what has been seen."""
+        source = self.responses("follow_up")
+        table = self.model.follow_up_.join(self.rates()[["estimate", "lower", "upper"]])
+        table.insert(3, "seen", (table["estimate"] - source.extrapolation.remainder).clip(0, 1))
+        return table.assign(wait=forecast.waits(source))
+
+    def ate(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+        population: str = "all",
+    ) -> pd.DataFrame:
+        """The average treatment effect: how many more respond by `horizon`, as a difference in
+        rates; or the difference in means of an outcome known at once.
+
+        `population="overlap"` weights people by how freely they could have had any arm, which
+        gives an answer where overlap is poor.
+        """
+        base = self._number(reference)
+        contrast = partial(Means.difference, reference=base, level=checked_level(level))
+        return self._table(self.source.estimands(horizon), by, base, contrast, population)
+
+    def rates(
+        self, horizon: Horizons = None, *, by: Hashable = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The response rate by `horizon` if everyone had each arm."""
+        contrast = partial(Means.level, level=checked_level(level))
+        return self._table(self.source.estimands(horizon), by, None, contrast).drop(
+            columns="p_value"
+        )
+
+    def lift(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The relative change in the response rate: 0.2 is a fifth more."""
+        base = self._number(reference)
+        contrast = partial(Means.lift, reference=base, level=checked_level(level))
+        return self._table(self.source.estimands(horizon), by, base, contrast)
+
+    def time_gained(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """How much less time a person spends without a response, up to `horizon`.
+
+        This is the fall in the restricted mean time, and counts more and sooner together. The
+        horizon is the supported one by default.
+        """
+        base = self._number(reference)
+        contrast = partial(Means.difference, reference=base, level=checked_level(level))
+        tables = []
+        for estimand in self.source.estimands(
+            self.supported_horizon if horizon is None else horizon
+        ):
+            if np.isinf(end := float(self.cohort.clock.end(estimand.horizon))):
+                raise InputError("Time gained needs a finite horizon.")
+            since = replace(
+                estimand, bounds=(0, end), step=end / 2, payoff=partial(np.subtract, end)
+            )
+            tables.append(self._table([since], by, base, contrast))
+        order = np.argsort(
+            np.concatenate([pd.factorize(t["arm"])[0] for t in tables]), kind="stable"
+        )
+        return pd.concat(tables).iloc[order].reset_index(drop=True)
+
+    def delay_ate(
+        self,
+        *,
+        by: Hashable = None,
+        reference: Any = None,
+        level: float = 0.95,
+        horizon: float | None = None,
+    ) -> pd.DataFrame:
+        """The change in mean delay among those who respond either way. Negative is sooner.
+
+        Longer delays count as `horizon`. Where the mean is infinite, that is the supported horizon,
+        and the table's `horizon` says so.
+        """
+        base, level = self._number(reference), checked_level(level)
+        limit, found = self._delays(base, horizon, by)
+        rows = (
+            {"arm": self.cohort.arms.labels[arm], "horizon": limit}
+            | m.difference(1, 0, level)
+            | group
+            for arm, group, m in found
+        )
+        return tidy(rows, by)
+
+    def curve(
+        self, horizons: Horizons = None, *, reference: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The effect at each of `horizons`, by default a grid up to the supported one.
+
+        `band_lower` and `band_upper` hold for all of an arm's horizons at once.
+        """
+        estimands = self.source.estimands(self.grid() if horizons is None else horizons)
+        if any(np.isinf(estimand.horizon) for estimand in estimands):
+            raise InputError("A curve needs finite horizons.")
+        with threads(self.model.n_jobs):
+            return self._averages.curve(estimands, self._number(reference), checked_level(level))
+
+    def grid(self, n_points: int = CURVE_POINTS) -> Array:
+        """Evenly spaced horizons, on the recorded steps, up to the supported one."""
+        return self.responses("A curve").reach.at(np.arange(1, n_points + 1) / n_points)
+
+    def response_curves(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
+        seen = self.rates(self.grid(), level=level).drop(columns="std_error")
+        last = seen[seen["horizon"] == seen["horizon"].max()]
+        ahead = forecast.extrapolated(self.responses("A curve"), last, self.rates(level=level))
+        both = [seen.assign(extrapolated=False), ahead.assign(extrapolated=True)]
+        return pd.concat(both, ignore_index=True)
+
+    def forecast(self, after: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
+        """How many of each arm's silent rows will respond within each wait `after` the cut-off.
+
+        By default the waits double up to the supported horizon, and end with "ever". Where the
+        cohort has timestamps, each has its `date`.
+        """
+        source = self.responses("forecast")
+        given = [*source.reach.at(1 / np.array([8, 4, 2, 1])), None]
+        waits = as_numbers(given if after is None else after)
+        anchor, level = self.model.predictor_.anchor, checked_level(level)
+        with threads(self.model.n_jobs):
+            return forecast.to_come(source, anchor, waits, level)
+
+    def sensitivity(self, horizon: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
+        """How strong a hidden confounder would have to be to erase each effect, as E-values."""
+        return sensitivity.confounding(self.lift(horizon, level=level))
+
+    def delay_sensitivity(
+        self,
+        *,
+        ratios: Sequence[float] = (0.5, 1.0, 2.0),
+        defiers: Sequence[float] = (0.0, 0.1),
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The delay effect if principal ignorability or monotonicity fails.
+
+        People who respond under one arm only take `ratio` times as long as the others. A share
+        `defiers` of those counted as responding either way are in truth moved one way or the other.
+        """
+        level, rates, rows = checked_level(level), self.follow_up["estimate"].to_numpy(), []
+        for arm, _, means in self._delays(0, None, None)[1]:
+            always = means.base / np.maximum(rates[[0, arm]], 1e-12)
+            found = sensitivity.principal_strata(means, always, ratios, defiers, level)
+            rows += [{"arm": self.cohort.arms.labels[arm], **row} for row in found]
+        return tidy(rows)
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        """Each feature's standardised difference from the control, before and after weighting."""
+        return diagnostics.balance(self.source)
+
+    @cached_property
+    def fitted_curves(self) -> pd.DataFrame:
+        """Each arm's held-out fitted response curve beside Kaplan-Meier's."""
+        return fit_checks.curves(self.responses("fitted_curves"))
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """Held-out predictions beside what was seen, by fifths; for responses, by the supported
+        horizon."""
+        return fit_checks.calibration(self.source)
+
+    def scores(self, horizon: float | None = None, *, payoff: Payoff | None = None) -> Any:
+        """Each person's doubly robust score: a table on the cohort's index, with a column per arm.
+
+        A column's mean, under the cohort's weights, is that arm's `rates(horizon)`. With `payoff`,
+        a response after the delay t counts as `payoff(t)`. On Dask the table is a Dask frame.
+        """
+        labels = pd.Index(self.cohort.arms.labels)
+
+        def labelled(piece: tuple[Scores, pd.DataFrame]) -> pd.DataFrame:
+            return pd.DataFrame(piece[0].value, piece[1].index, labels)
+
+        with threads(self.model.n_jobs):
+            table = self.source.at(horizon, payoff)
+            return table.pieces.map(table.compute).zip(self.cohort.tables).frame(labelled)
+
+    def __repr__(self) -> str:
+        return f"Analysis of {self.cohort!r}\n{self.ate().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        tables = {
+            "Eventual effect": self.ate(),
+            "Effect by the supported horizon": self.ate(self.supported_horizon),
+            "Follow-up": self.follow_up,
+            "Warnings": pd.DataFrame(self.doubts),
+        }
+        shown = {title: table for title, table in tables.items() if len(table)}
+        return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
+
+    def _table(
+        self,
+        estimands: Sequence[Any],
+        by: Hashable,
+        reference: int | None,
+        contrast: Callable[..., Row],
+        population: str = "all",
+    ) -> pd.DataFrame:
+        with threads(self.model.n_jobs):
+            return self._averages.table(estimands, by, reference, contrast, population)
+
+    def _delays(
+        self, reference: int, horizon: float | None, by: Hashable
+    ) -> tuple[float, list[tuple[int, Row, Means]]]:
+        source = self.responses("A delay effect")
+        (limit,) = source.reach.checked(horizon)
+        with np.errstate(over="ignore"):
+            means = [self.model.family_.mean(p[1:]) for p in source.sample.parameters.astype(float)]
+        if np.isinf(limit) and (self.model.predictor_.restricted or not np.isfinite(means).all()):
+            limit = self.supported_horizon
+        with threads(self.model.n_jobs):
+            return float(limit), delay_means(source, reference, limit, by)
+
+    def _number(self, arm: Any) -> int:
+        return 0 if arm is None else self.cohort.arms.number(arm)

@@ -1,0 +1,107 @@
+"""Average effects, overall and by group, as tidy tables with a row per arm, horizon and group."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.analysis.groups import Groups
+from latelift.arrays import Array
+from latelift.errors import InputError, listing, warn
+from latelift.estimates.estimator import Strata, group_means
+from latelift.estimates.intervals import COLUMNS, Means, Row, band_multiplier
+from latelift.scores.source import Estimand, Nuisances, ScoreSource, ScoreTable
+
+TAKEN = ("arm", "horizon", "verdict", "rows", "note", *COLUMNS)
+
+Grouped = list[tuple[Row, Means]]
+"""Each group's columns in a table of results, none for the whole cohort, with its means."""
+
+
+class Averages:
+    """The means of one source's scores. Each is worked out once."""
+
+    def __init__(self, source: ScoreSource) -> None:
+        self.source, self.labels = source, source.cohort.arms.labels
+        self._known: dict[Hashable, Grouped] = {}
+
+    def means(
+        self, estimands: Sequence[Estimand], by: Hashable, population: str = "all"
+    ) -> Grouped:
+        if population not in ("all", "overlap"):
+            raise InputError(f"population must be 'all' or 'overlap', not {population!r}.")
+        key = (*estimands, repr(by), population)
+        if key not in self._known:
+            tilt = self.source.nuisances.map(_overlap) if population == "overlap" else None
+            self._known[key] = by_group(self.source.table(estimands), by, tilt)
+        return self._known[key]
+
+    def table(
+        self,
+        estimands: Sequence[Estimand],
+        by: Hashable,
+        reference: int | None,
+        contrast: Callable[[Means, int], Row],
+        population: str = "all",
+    ) -> pd.DataFrame:
+        """`contrast` of each arm but the reference."""
+        found, n_arms = self.means(estimands, by, population), len(self.labels)
+        cells = [
+            (estimand.horizon, group, means.columns(slice(k * n_arms, (k + 1) * n_arms)))
+            for k, estimand in enumerate(estimands)
+            for group, means in found
+        ]
+        rows = (
+            {"arm": label, "horizon": horizon} | contrast(means, arm) | group
+            for arm, label in enumerate(self.labels)
+            if arm != reference
+            for horizon, group, means in cells
+        )
+        return tidy(rows, by)
+
+    def curve(self, estimands: Sequence[Estimand], reference: int, level: float) -> pd.DataFrame:
+        """Differences over time, with a band that holds at every time at once."""
+        table = self.table(
+            estimands, None, reference, lambda m, a: m.difference(a, reference, level)
+        )
+        ((_, joint),), unit = self.means(estimands, None), np.eye(len(self.labels))
+        contrasts = [np.kron(np.eye(len(estimands)), row - unit[reference]) for row in unit]
+        del contrasts[reference]
+        covariance = np.nan_to_num(joint.covariance)
+        wider = [band_multiplier(c @ covariance @ c.T, level) for c in contrasts]
+        reach = np.ptp(estimands[0].bounds)
+        for end in ("lower", "upper"):
+            gap = np.repeat(wider, len(estimands)) * (table[end] - table["estimate"])
+            table[f"band_{end}"] = (table["estimate"] + gap).clip(-reach, reach)
+        return table
+
+
+def by_group(table: ScoreTable, by: Hashable, tilt: Any = None) -> Grouped:
+    if by is None:
+        return [({}, means) for means in group_means(table, None, tilt) if means]
+    cohort = table.source.cohort
+    groups = Groups.of(cohort, by)
+    found = group_means(table, Strata(cohort.tables.map(groups.numbers), len(groups.labels)), tilt)
+    pairs = zip(groups.labels, found, strict=True)
+    return [({"group": label, "rows": means.rows}, means) for label, means in pairs if means]
+
+
+def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:
+    """Results as a table. It has a `horizon` where time plays a part, and a `note` if needed."""
+    table = pd.DataFrame(rows)
+    if "horizon" in table and table["horizon"].isna().all():
+        del table["horizon"]
+    if "note" in table:
+        table["note"] = notes = table.pop("note").fillna("")
+        if by is not None:
+            groups = table.loc[notes != "", "group"].unique().tolist()
+            warn(f"In {by!r}, see the note on {listing(groups)}. {notes[notes != ''].iloc[0]}")
+    if by is not None:
+        table.insert(1, "group" if by in TAKEN else by, table.pop("group"))
+    return table
+
+
+def _overlap(chunk: Nuisances) -> Array:
+    """The overlap weight (Li and Li, 2019): small wherever any arm is unlikely."""
+    return 1 / (1 / np.maximum(chunk.propensity, 1e-9)).sum(axis=1)

@@ -1,0 +1,60 @@
+"""The change in mean delay, with room for a tail that is smaller or larger, shorter or longer."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from latelift.analysis.averages import by_group
+from latelift.estimates.intervals import Means, Row
+from latelift.response.follow_up import VERDICTS, Support
+from latelift.scores.delay import LEAST_RATE, delay_tables
+from latelift.scores.first_response import ResponseSource
+
+STRETCH = 2.0  # how many times longer or shorter than the model's the tail's delays may be
+
+
+def delay_means(
+    source: ResponseSource, reference: int, limit: float, by: Hashable
+) -> list[tuple[int, Row, Means]]:
+    """For each other arm and group: the reference's and the arm's mean delay."""
+    return [
+        (arm, group, _with_tail(means, float(source.cohort.clock.end(limit))))
+        for arm, table in delay_tables(source, reference, limit)
+        for group, means in by_group(table, by)
+    ]
+
+
+def _with_tail(found: Means, limit: float) -> Means:
+    means = found.columns(slice(2))
+    verdict = np.array([VERDICTS.index(support.tail.verdict) for support in means.support])
+    if not found.base * found.rows >= 0.5:
+        notes = np.full(2, "Hardly anyone here responds under both arms.", object)
+        return replace(means, value=np.full(2, np.nan), notes=notes, verdict=verdict)
+    columns = zip(means.support, *found.value.reshape(3, 2), strict=True)
+    down, up, to_come = np.transpose([_moves(limit, *column) for column in columns])
+    return replace(means, down=down, up=up, remainder=to_come, verdict=verdict)
+
+
+def _moves(
+    limit: float, support: Support, delay: float, later: float, overrun: float
+) -> tuple[float, float, float]:
+    """How far the tail may lower and raise an arm's mean delay, and how much of it it is now.
+
+    `later` is the share of responders after the horizon, and `overrun` their time past it.
+    """
+    tail, later = support.tail, min(later, 0.99)
+    end = min(float(support.table.knots.ends[support.knot]), limit)
+    early = (delay - later * end - overrun) / (1 - later)
+    excess = overrun / later if later > 1e-9 else 0.0
+
+    def mean_if(remainder: float, past: float) -> float:
+        share = remainder / max(tail.seen + remainder, LEAST_RATE)
+        return (1 - share) * early + share * min(end + past, limit)
+
+    expected = min(tail.seen * later / (1 - later), tail.high)
+    least = mean_if(expected - tail.slack(expected)[0], excess / STRETCH)
+    # More responses to come than the model expects must also come later.
+    stretch = STRETCH * max(1.0, tail.high / max(tail.seen, LEAST_RATE))
+    most, now = mean_if(tail.high, stretch * max(excess, early)), mean_if(expected, excess)
+    return now - least, most - now, delay - early

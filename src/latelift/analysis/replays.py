@@ -1,0 +1,121 @@
+"""What would have been said at earlier cut-offs, beside what was seen later."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latelift.analysis.analysis import Analysis, analyze
+from latelift.cohort import Cohort, first_response
+from latelift.cohort.roles import SECONDS
+from latelift.errors import InputError, LateliftWarning
+from latelift.estimates.intervals import COLUMNS
+from latelift.learners.registry import families_from, learner_from
+from latelift.learners.training import require_cohort, seed_from
+from latelift.parallel.parts import threads
+from latelift.response.horizons import checked_horizon
+
+DEFAULT_SHARES = np.array([0.15, 0.3, 0.5, 0.75])  # of the time from the first start to the cut-off
+
+
+def replay(
+    cohort: Cohort | Analysis,
+    *,
+    cutoffs: Sequence[Any] | None = None,
+    horizon: float | None = None,
+    learner: Any = "auto",
+    delay: Any = "auto",
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Analyse the table as it stood at each cut-off. Nothing later reaches those analyses.
+
+    Cut-offs are times where the cohort has timestamps, and otherwise lengths of follow-up. An
+    `Analysis` may stand in for its cohort, and is then reused.
+
+    A row per cut-off and arm has the estimate and verdict of the day, the `delay_blind` difference
+    in shares responded, and `later`: the effect that the whole table shows by `later_horizon`.
+    `covered` says whether the interval holds it. Where nothing could be said, the estimate is NaN.
+    """
+    options = {"learner": learner, "delay": delay, "random_state": random_state, "n_jobs": n_jobs}
+    final = cohort if isinstance(cohort, Analysis) else None
+    whole = cohort.cohort if isinstance(cohort, Analysis) else cohort
+    require_cohort(whole)
+    whole.arms.require_discrete("replay")
+    whole.require_times("replay")
+    whole.require_fit("replay")
+    learner_from(learner, whole.arms), families_from(delay), seed_from(random_state)
+    moments, by = _cutoffs(whole, cutoffs), checked_horizon(horizon)
+    with threads(n_jobs), warnings.catch_warnings():
+        warnings.simplefilter("ignore", LateliftWarning)
+        final = final or analyze(whole, **options)
+        later = final.ate(by if np.isfinite(by) else final.supported_horizon)
+        said = [_said(whole, cutoff, by, options).assign(cutoff=cutoff) for cutoff in moments]
+    later = later[["arm", "estimate", "horizon"]].set_axis(
+        ["arm", "later", "later_horizon"], axis=1
+    )
+    table = pd.concat(said, ignore_index=True).merge(later, on="arm", how="left")
+    inside = table["later"].between(table["lower"], table["upper"])
+    table["covered"] = inside.astype("boolean").mask(table["lower"].isna())
+    return table[["cutoff", *table.columns.drop("cutoff")]]
+
+
+def _said(cohort: Cohort, cutoff: Any, horizon: float, options: dict[str, Any]) -> pd.DataFrame:
+    arms = pd.Index(cohort.arms.labels[1:], name="arm")
+    unknown = dict.fromkeys((*COLUMNS, "supported_horizon", "delay_blind"), np.nan)
+    table = pd.DataFrame({"horizon": horizon, "rows": 0, **unknown}, index=arms)
+    table.insert(7, "verdict", "too early")
+    try:
+        then = cohort.as_of(cutoff)
+        table["rows"] = len(then)
+        if then.arms.control != cohort.arms.control:
+            return table.reset_index()
+        table["delay_blind"] = then.delay_blind().set_index("arm")["estimate"]
+        then.require_fit("replay")
+    except InputError:  # no rows, arms or responses yet
+        return table.reset_index()
+    analysis = analyze(then, **options)
+    table["supported_horizon"], treated = analysis.supported_horizon, list(then.arms.labels[1:])
+    table.loc[treated, "verdict"] = [analysis.verdict(arm) for arm in treated]
+    with suppress(InputError):  # the horizon lay ahead
+        table[COLUMNS] = analysis.ate(horizon).set_index("arm")[COLUMNS]
+    return table.reset_index()
+
+
+def _cutoffs(cohort: Cohort, cutoffs: Sequence[Any] | None) -> list[Any]:
+    given = None if cutoffs is None else list(cutoffs) if np.ndim(cutoffs) else [cutoffs]
+    if given == []:
+        raise InputError("The list of cutoffs is empty. Leave it out for the default ones.")
+    step = cohort.resolution
+
+    def spaced(span: float) -> Any:
+        return np.unique(
+            np.round(DEFAULT_SHARES * span / step) * step if step else DEFAULT_SHARES * span
+        )
+
+    if cohort.calendar is None:
+        longest = max(cohort.parts.gather(lambda rows: float(rows.time.max(initial=0))))
+        lengths = pd.to_numeric(pd.Series(given or spaced(longest), dtype=object), errors="coerce")
+        if not (lengths >= 0).all():
+            raise InputError(
+                f"This cohort has durations and no dates, so cutoffs must be lengths of follow-up "
+                f"in {cohort.unit}, not {cutoffs!r}."
+            )
+        return sorted(lengths.astype(float))
+    first, last = cohort.calendar
+    if given is None:
+        seconds = (
+            spaced((last - first).total_seconds() / SECONDS[cohort.unit]) * SECONDS[cohort.unit]
+        )
+        return list(first + pd.to_timedelta(np.round(seconds), unit="s"))
+    moments = sorted(
+        first_response.moment(cutoff, first.tz, cohort.roles.dayfirst) for cutoff in given
+    )
+    if not first <= moments[0] <= moments[-1] <= last:
+        raise InputError(
+            f"cutoffs must lie between the first start, {first}, and the cut-off, {last}."
+        )
+    return moments

@@ -1,0 +1,159 @@
+"""A first response that may come late, read from timestamps or from durations."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort.outcome import Outcome
+from latelift.cohort.roles import SECONDS, Roles
+from latelift.errors import InputError
+from latelift.tables import dates, values
+from latelift.tables.faults import Inspection
+
+
+@dataclass(frozen=True)
+class FirstResponse(Outcome):
+    """The `time` followed, in the cohort's unit, and whether it ended in a response."""
+
+    time: Array
+    event: Array
+    average: ClassVar[str] = "share_responded"
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "FirstResponse":
+        read = _from_durations if roles.start is None else _from_timestamps
+        time, event = read(frame, roles, check)
+        return cls(np.array(time), event)
+
+    @property
+    def so_far(self) -> Array:
+        return self.event
+
+    def traces(self) -> list[tuple[Array, Array | slice]]:
+        return [(self.time, slice(None)), (self.time, self.event)]
+
+
+def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+    column = frame[roles.duration]
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype.kind == "m":
+        if roles.unit not in SECONDS:
+            raise InputError(
+                f"Column {column.name!r} holds time spans; unit must be one of these: "
+                f"{', '.join(SECONDS)}."
+            )
+        column = column.dt.total_seconds() / SECONDS[roles.unit]
+    time, event = roles.formats.numbers(column), values.flags(frame[roles.event])
+    check.flag(
+        ~np.isfinite(time),
+        f"Column {roles.duration!r} is empty or infinite",
+        "For a row with no response, give the time for which it has been followed.",
+    )
+    check.flag(time < 0, f"Column {roles.duration!r} is negative", "Correct those durations.")
+    check.flag(
+        np.isnan(event), f"Column {roles.event!r} is empty", "Write 0 where no response has come."
+    )
+    if roles.until is None:
+        return time, event == 1
+    return np.minimum(time, roles.until), (event == 1) & (time <= roles.until)
+
+
+def _from_timestamps(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+    """A response after the cut-off is not yet known, so its row is silent through the cut-off."""
+    start, response, cutoff = _without_zone(moments(frame, roles))
+    check.flag(start.isna().to_numpy(), f"Column {roles.start!r} is empty", "Give each its start.")
+    check.flag(
+        cutoff.isna().to_numpy(), f"Column {roles.cutoff!r} is empty", "Give each row its cut-off."
+    )
+    early = response < start
+    same_day = (response[early].to_numpy() == start[early].dt.normalize().to_numpy()).any()
+    check.flag(
+        early.to_numpy(),
+        f"Column {roles.response!r} is before {roles.start!r}",
+        "If responses have no time of day, round the starts down to their dates."
+        if same_day
+        else "Correct those dates.",
+    )
+    check.flag(
+        (start > cutoff).to_numpy(),
+        f"Column {roles.start!r} is after the cut-off",
+        "Move the cut-off, as these rows had not begun.",
+    )
+    event = response <= cutoff
+    followed = response.where(event, cutoff) - start
+    return followed.dt.total_seconds().to_numpy() / SECONDS[roles.unit], event.to_numpy()
+
+
+def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """The rows that had started by `roles.until`."""
+    start = moments(frame, roles)[0]
+    return frame[(start <= moment(roles.until, start.dt.tz, roles.dayfirst)).to_numpy()]
+
+
+def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]:
+    """The first start and the last cut-off."""
+    start, _, cutoff = moments(frame, roles)
+    return start.min(), cutoff.max()
+
+
+def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
+    """Each row's start, response and cut-off, in the zone of the starts."""
+    per_row = isinstance(roles.cutoff, str) and roles.cutoff in frame.columns
+    columns = [frame[name] for name in (roles.start, roles.response, *[roles.cutoff] * per_row)]
+    times = [roles.formats.timestamps(column) for column in columns]
+    zone = times[0].dt.tz
+    for column, time in zip(columns, times, strict=True):
+        if (time.dt.tz is None) != (zone is None) and time.notna().any():
+            zoned, plain = (roles.start, column.name) if zone else (column.name, roles.start)
+            raise InputError(
+                f"Column {zoned!r} has a time zone and column {plain!r} has none, so their "
+                "difference is unknown. Give both a zone, or neither."
+            )
+    times = [
+        time.dt.tz_convert(zone) if time.dt.tz else time.dt.tz_localize(zone) for time in times
+    ]
+    if roles.cutoff is None:
+        raise InputError(
+            "Timestamps need a cutoff: the time up to which responses have been recorded. The "
+            f"latest time in the data is {pd.concat(times).max()}."
+        )
+    if not per_row:
+        times.append(pd.Series(moment(roles.cutoff, zone, roles.dayfirst), index=frame.index))
+    if roles.until is not None:
+        until = moment(roles.until, zone, roles.dayfirst)
+        times[2] = times[2].mask(times[2] > until, until)
+    return [time.dt.as_unit("us") for time in times]
+
+
+def _without_zone(times: list[pd.Series]) -> list[pd.Series]:
+    """Instants in UTC; but dates as they read, so days stay whole across summer time."""
+    if times[0].dt.tz is None:
+        return times
+    local = [time.dt.tz_localize(None) for time in times]
+    whole = all((time.dt.normalize() == time)[time.notna()].all() for time in local)
+    return local if whole else [time.dt.tz_convert(None) for time in times]
+
+
+def moment(value: Any, zone: Any, dayfirst: bool | None) -> pd.Timestamp:
+    """One cut-off. Without a zone of its own it is in `zone`, that of the starts."""
+    try:
+        time = dates.timestamps(pd.Series([value], name="cutoff"), dayfirst=dayfirst).iloc[0]
+    except InputError:
+        time = pd.NaT
+    if pd.isna(time):
+        raise InputError(
+            f"The cutoff {value!r} is neither a column nor a clear time. Write it like 2026-03-01."
+        )
+    if time.tz is not None and zone is None:
+        raise InputError("The cutoff has a time zone and the starts have none. Leave its zone out.")
+    if time.tz is not None:
+        return time.tz_convert(zone)
+    if pd.isna(local := time.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")):
+        raise InputError(
+            f"Clocks in {zone} change at the cutoff {value!r}. Give it an offset, such as +01:00."
+        )
+    return local

@@ -1,0 +1,41 @@
+"""What every kind of outcome offers: a record of arrays with the rows on their first axis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort.roles import Roles
+from latelift.tables.faults import Inspection
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """`average` names the mean of `so_far` in a cohort's summary."""
+
+    average: ClassVar[str] = "mean"
+
+    @classmethod
+    @abstractmethod
+    def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> Self:
+        """The outcome of one piece of the table. Impossible rows are flagged in `check`."""
+
+    @property
+    @abstractmethod
+    def so_far(self) -> Array:
+        """What a plain count sees of each row. Samples keep the rows where it is not zero."""
+
+    def traces(self) -> list[tuple[Array, Array | slice]]:
+        """What no feature should move in step with, each with the rows on which to look."""
+        return [(self.so_far, slice(None))]
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def join(cls, chunks: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(c, f.name) for c in chunks]) for f in fields(cls)))

@@ -1,0 +1,1 @@
+"""The one estimator: from scores and row weights to estimates, intervals and verdicts."""

@@ -1,0 +1,72 @@
+"""Cross-fitting: the folds, and models that each leave one out (Chernozhukov et al., 2018)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.rows import Rows, scramble
+from latelift.parallel.parts import in_threads
+
+M = TypeVar("M")
+
+LARGE = 200_000  # rows from which three folds lose nothing against five
+FEW_UNITS = 200  # with more rows or clusters, a hash fills the folds evenly enough
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A row's fold follows from a hash of its cluster, so it is the same wherever the row stands.
+
+    A few `units` are `dealt` out in turn instead, arm by arm, so that no fold is left empty.
+    A lone cluster cannot be held out, and so is split `by_row`.
+    """
+
+    count: int
+    seed: int
+    units: Array
+    dealt: Array
+    by_row: bool
+
+    @staticmethod
+    def of(cohort: Cohort, seed: int) -> "Folds":
+        rows, count = cohort.sample, 5 if len(cohort) < LARGE else 3
+        by_row = bool(rows.cluster.min() == rows.cluster.max())
+        units, first = np.unique(rows.key if by_row else rows.cluster, return_index=True)
+        if len(units) > FEW_UNITS:
+            units, first = units[:0], first[:0]
+        count = min(count, len(units) or count)
+        turn = np.argsort(np.lexsort([scramble(units, seed), rows.arm[first]]))
+        return Folds(count, seed, units, turn % count, by_row)
+
+    def __call__(self, rows: Rows) -> Array:
+        units = rows.key if self.by_row else rows.cluster
+        if len(self.units):
+            return self.dealt[np.searchsorted(self.units[:-1], units)].astype(np.int8)
+        return (scramble(units, self.seed) % np.uint64(self.count)).astype(np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit(Generic[M]):
+    """`models[k]` has not seen fold k."""
+
+    models: Sequence[M]
+    folds: Folds
+
+    @staticmethod
+    def of(folds: Folds, fit: Callable[[int], M], threaded: bool = True) -> "CrossFit[M]":
+        """Fits that spread their own work over the threads should not be `threaded` too."""
+        numbers = range(folds.count)
+        return CrossFit(in_threads(fit, numbers) if threaded else list(map(fit, numbers)), folds)
+
+    def predict(self, rows: Rows, predict: Callable[[M, Array], Array]) -> Array:
+        """`predict(model, positions of its fold's rows)`, in row order along the last axis."""
+        fold = self.folds(rows)
+        places = [np.flatnonzero(fold == k) for k in range(len(self.models))]
+        joined = np.concatenate(list(map(predict, self.models, places)), axis=-1)
+        ordered = np.empty_like(joined)
+        ordered[..., np.concatenate(places)] = joined
+        return ordered

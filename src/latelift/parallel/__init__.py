@@ -1,0 +1,1 @@
+"""Sums over the pieces of a table, on threads or on Dask."""

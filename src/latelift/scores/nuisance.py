@@ -1,0 +1,41 @@
+"""Additive models of assignment and of follow-up, kept only where features predict them."""
+
+import numpy as np
+
+from latelift.learners.additive import AdditiveFit, solver
+from latelift.learners.additive.design import Design
+from latelift.learners.additive.pairs import with_pairs
+from latelift.learners.additive.prior import Prior
+from latelift.learners.additive.problem import Problem
+from latelift.learners.additive.solver import Solution
+
+INTERCEPT_SIZE = 4.0
+
+
+def tuned_if_predictive(
+    problem: Problem, least_evidence: float, pairs: bool = True
+) -> tuple[Problem, Solution] | None:
+    """The problem with any pairs, and its solution on the sample; None if features add little.
+
+    `least_evidence` is what they must add to the log marginal likelihood.
+    """
+    if len(problem.design.orders) == 1:
+        return None
+    sampled = problem.on_sample()
+    flat = sampled.with_design(problem.design.without_features())
+    null = solver.converge(flat, Solution.at(flat, np.zeros(flat.design.size), _prior(flat.design)))
+    start = np.zeros(problem.design.size)
+    start[problem.design.layout[1] == 0] = null.coefficients
+    tuned = solver.tune(sampled, start, _prior(problem.design))
+    if pairs:
+        problem, tuned = with_pairs(problem, tuned)
+    return (problem, tuned) if tuned.evidence > null.evidence + least_evidence else None
+
+
+def on_every_row(problem: Problem, tuned: Solution) -> AdditiveFit:
+    whole = solver.extend(problem, tuned)
+    return AdditiveFit(problem.design, whole.coefficients, solution=whole, size=problem.task.size)
+
+
+def _prior(design: Design) -> Prior:
+    return Prior.start(design, np.full((design.n_wide, 2), INTERCEPT_SIZE), scale=0.4, alike=True)

@@ -1,0 +1,176 @@
+"""What every kind of outcome gives the estimator: doubly robust scores, and their support."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from latelift.arrays import Array
+from latelift.cohort import Cohort
+from latelift.cohort.rows import Rows
+from latelift.errors import InputError
+from latelift.learners.folds import CrossFit
+from latelift.learners.protocol import Fit
+from latelift.learners.training import Training
+from latelift.parallel.parts import Parts
+from latelift.response.follow_up import Support
+from latelift.scores.propensity import fit_propensity
+
+Payoff = Callable[[Array], Array]
+"""The value of a response after each delay, in the cohort's unit. Step k counts as k + 1/2."""
+
+
+@dataclass(frozen=True)
+class Estimand:
+    """The mean, had everyone one arm, of a quantity that lies within `bounds`.
+
+    `horizon` is infinite for "eventually", and NaN where time plays no part. `step` is the size of
+    one notable outcome, such as one response.
+    """
+
+    horizon: float = np.nan
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    step: float = 0.0
+    payoff: Payoff | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One chunk's scores, with a column for each arm of each estimand.
+
+    `predicted` is the outcome model's part of `value`, and `remainder` the part of that which lies
+    past follow-up. With a `base` per row, the mean is a ratio: that of `value` over that of `base`.
+    """
+
+    rows: Rows
+    value: Array
+    predicted: Array
+    propensity: Array  # (n, n_arms), as used in the scores
+    remainder: Array | None = None
+    base: Array | None = None
+
+    def columns(self, at: Array) -> "Scores":
+        late = None if self.remainder is None else self.remainder[:, at]
+        return replace(
+            self, value=self.value[:, at], predicted=self.predicted[:, at], remainder=late
+        )
+
+
+def aipw(rows: Rows, predicted: Array, residual: Array, propensity: Array) -> Array:
+    """Augmented inverse propensity weighting (Robins, Rotnitzky and Zhao, 1994).
+
+    `predicted` is (..., n, n_arms), and `residual` (..., n) is its error in the arm received.
+    """
+    value = predicted.astype(float)
+    value[..., np.arange(len(rows)), rows.arm] += residual / rows.in_own_arm(propensity)
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTable:
+    """Every row's scores, which `compute` makes of each of the `pieces` when they are read.
+
+    The estimator reads each column as `slope * score + offset`.
+    """
+
+    source: "ScoreSource"
+    estimands: Sequence[Estimand]
+    arms: Array
+    pieces: Parts[Any]
+    compute: Callable[[Any], Scores]
+    slope: Array | float = 1.0
+    offset: Array | float = 0.0
+
+    def map(self, function: Callable[[Scores], Any]) -> Parts[Any]:
+        return self.pieces.map(partial(_then, self.compute, function))
+
+    def kept(self) -> "ScoreTable":
+        """For scores that are read many times."""
+        return replace(self, pieces=self.pieces.map(self.compute).kept(), compute=unchanged)
+
+    def against_control(self, arm: int) -> "ScoreTable":
+        """The control's column and one arm's, of a table of one estimand."""
+        pair = np.array([0, arm])
+        chosen = partial(_then, self.compute, partial(Scores.columns, at=pair))
+        return replace(self, arms=pair, compute=chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    """A chunk of rows, with what models that have not seen them predict."""
+
+    rows: Rows
+    parameters: Array  # (n_arms, n_parameters, n) of the outcome model
+    propensity: Array  # (n, n_arms), before clipping
+
+    @property
+    def own(self) -> Array:
+        """(n_parameters, n): the parameters in the arm received."""
+        return self.parameters[self.rows.arm, :, np.arange(len(self.rows))].T.astype(float)
+
+
+class ScoreSource(ABC):
+    """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample."""
+
+    measure: ClassVar[str]
+
+    def __init__(self, cohort: Cohort, training: Training) -> None:
+        self.cohort, self.training, self.fits = cohort, training, training.cross_fit()
+        self.propensity = fit_propensity(cohort, training.task, trees=training.trial is not None)
+        predict = partial(_nuisances, self.fits, self.propensity.predict)
+        self.nuisances: Parts[Any] = cohort.parts.map(predict).kept()
+        self.sample: Any = predict(cohort.sample)
+        self.weighting = self.propensity.weighting(cohort, self.nuisances)
+
+    @abstractmethod
+    def estimands(self, horizons: Any = None, payoff: Payoff | None = None) -> list[Estimand]:
+        """One for each horizon that a user gave. Those that no data could answer are refused."""
+
+    @abstractmethod
+    def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Any], Scores]:
+        """From a chunk of `nuisances` to its scores. It goes to workers, so it holds no rows."""
+
+    @property
+    def firm_horizon(self) -> float | None:
+        """The longest horizon that needs no extrapolation."""
+        return None
+
+    def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
+        arms = np.arange(len(self.cohort.arms))
+        return ScoreTable(self, estimands, arms, self.nuisances, self.scorer(estimands))
+
+    def at(self, horizon: Any, payoff: Payoff | None = None) -> ScoreTable:
+        """The table for one horizon."""
+        if np.ndim(horizon):
+            raise InputError(f"Give one horizon here, not {horizon!r}.")
+        return self.table(self.estimands(horizon, payoff))
+
+    def support(self, strata: Parts[Array] | None, count: int) -> list[list[Support]] | None:
+        """How far each stratum is followed in each arm; None where there is nothing to follow."""
+        return None
+
+    def delay_blind(self, table: ScoreTable) -> ScoreTable | None:
+        """The scores of an analyst who reads "not yet" as "never", where that differs."""
+        return None
+
+
+def unchanged(piece: Any) -> Any:
+    return piece
+
+
+def _then(first: Callable[[Any], Any], second: Callable[[Any], Any], piece: Any) -> Any:
+    return second(first(piece))
+
+
+def _nuisances(fits: CrossFit[Fit], propensity: Callable[[Rows], Array], rows: Rows) -> Nuisances:
+    chances = propensity(rows)
+
+    def every_arm(fit: Fit, at: Array) -> Array:
+        codes, arms = rows.codes[at], range(chances.shape[1])
+        each = [fit.parameters(codes, np.full(len(at), arm, np.int8)) for arm in arms]
+        return np.array(each, np.float32)
+
+    return Nuisances(rows, fits.predict(rows, every_arm), chances)

@@ -1,0 +1,1 @@
+"""Safe writing, and the file that models and policies are saved in."""

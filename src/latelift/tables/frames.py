@@ -1,0 +1,49 @@
+"""Users' frames of any kind, as pandas or as pieces of pandas."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from latelift.errors import InputError
+from latelift.parallel.parts import LocalParts, Parts
+
+
+def is_dask(frame: Any) -> bool:
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(frame, dask.DataFrame)
+
+
+def as_pandas(frame: Any) -> pd.DataFrame:
+    """A pandas, Polars or Arrow table as pandas."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    import narwhals
+
+    try:
+        table = narwhals.from_native(frame, pass_through=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise InputError(f"Give each column its own name. {error}") from error
+    if isinstance(table, narwhals.LazyFrame):
+        table = table.collect()
+    if not isinstance(table, narwhals.DataFrame):
+        raise InputError(
+            f"Give a pandas, Polars, Arrow or Dask table, not a {type(frame).__name__}. "
+            "Cohort.read takes the path of a file."
+        )
+    return table.to_pandas()
+
+
+def pieces(frame: Any, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:
+    """The `columns` of a pandas frame as one piece, or of a Dask frame as its partitions."""
+    if is_dask(frame):
+        from latelift.parallel.distributed import DaskParts
+
+        return DaskParts.of_frame(frame[list(columns)])
+    piece = (
+        pd.DataFrame({name: frame[name] for name in columns}, copy=False) if columns else frame[[]]
+    )
+    if "decimal" in frame.attrs:
+        piece.attrs["decimal"] = frame.attrs["decimal"]
+    return LocalParts([piece])

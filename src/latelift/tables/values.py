@@ -1,0 +1,216 @@
+"""Numbers, flags and labels out of a column as it stands in the user's frame."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latelift.arrays import Array
+from latelift.errors import InputError
+from latelift.tables import spelling
+from latelift.tables.cells import ambiguous_numbers, bad_cells, distinct_text, mask
+from latelift.tables.dates import holds_dates
+
+_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
+_UNIT = rf"{spelling.CURRENCY}|%"
+_UNIT_AND_SPACE = rf"[\s\pZ]*({_UNIT})[\s\pZ]*"
+
+
+def numbers(column: pd.Series, decimal: str | None = None) -> Array:
+    """The column as float64, with NaN where it is missing. A float64 column is not copied.
+
+    Text may hold thousands separators, decimal commas, one currency sign or percentages;
+    yes and no are 1 and 0. `decimal` is the mark that `Formats` found for the whole column.
+    """
+    values, bad = _read(column, decimal)
+    if bad.any():
+        raise bad_cells(
+            column,
+            bad,
+            "that cannot be read as a number",
+            "Write plain numbers, all in one way, and leave a cell empty where it is unknown.",
+        )
+    return values
+
+
+def flags(column: pd.Series) -> Array:
+    """The column as float64 of 0, 1 or NaN, from 0/1, true/false, yes/no, t/f or y/n."""
+    values, bad = _read(column)
+    bad = bad | ((values != 0) & (values != 1) & ~np.isnan(values))
+    if bad.any():
+        raise bad_cells(
+            column,
+            bad,
+            "with something other than 0/1, true/false or yes/no",
+            "Recode it so that 1 is a response and 0 is none so far.",
+        )
+    return values
+
+
+def labels(column: pd.Series) -> pd.Series:
+    """The column as a categorical of sorted labels, with NaN where it is missing.
+
+    Numbers and booleans stay as they are, except that whole floats become integers. Text is
+    stripped and put in Unicode's composed form. Empty text, NaN, NULL and N/A are missing.
+    "NA", "None" and "-" are labels, as they can name a region or an arm.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = labels(pd.Series(column.cat.categories, name=column.name)).array
+        taken = levels.take(column.cat.codes.to_numpy(), allow_fill=True)
+        return pd.Series(taken.remove_unused_categories(), index=column.index, name=column.name)
+    if _kind(column) in _NUMERIC:
+        positions, distinct = pd.factorize(column)
+        values = np.array(distinct.tolist()) if distinct.dtype.kind == "O" else distinct.to_numpy()
+        if values.dtype.kind in "fO":
+            values = _whole(values)
+    else:
+        positions, text = distinct_text(column)
+        values = spelling.without(text, spelling.NOTHING).to_numpy(zero_copy_only=False)
+        for i in np.flatnonzero(mask(spelling.matches(text, "[^[:ascii:]]"))):
+            values[i] = unicodedata.normalize("NFC", values[i]).replace("\u00a0", " ")
+    codes, levels = pd.factorize(values, sort=True)
+    if values.dtype == object and len(levels) and not isinstance(levels[0], str):
+        levels = pd.Index(levels, dtype=object)  # or 2 beside 0.5 would turn back into 2.0
+    taken = pd.Categorical.from_codes(np.append(codes, -1)[positions], levels)
+    return pd.Series(taken, index=column.index, name=column.name)
+
+
+def is_numeric(column: pd.Series, decimal: str | None = None) -> bool:
+    """Whether a feature is a quantity, which `numbers` can read, rather than a category.
+
+    Dates are refused, and so is a column of numbers with some words among them.
+    """
+    if _kind(column) in _NUMERIC:
+        return True
+    if str(column.dtype).startswith(("category", "dictionary")):
+        return False
+    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
+        raise _dated(column)
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    present = mask(text.is_valid())
+    if not np.isnan(_as_flags(text)[present]).any():
+        # A batch of one letter, F for female say, is not evidence of a flag.
+        return not (len(text.drop_null()) == 1 and spelling.anywhere(text, r"^\pL$"))
+    if holds_dates(text):
+        raise _dated(column)
+    if spelling.anywhere(text, spelling.CODE) and not spelling.anywhere(text, r"^-?\d+[.,]\d+$"):
+        return False
+    bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
+    numeric = mask(spelling.is_number(bare, ".")) | mask(spelling.is_number(bare, ","))
+    words = present & ~numeric
+    if not words.any():
+        numbers(column, decimal)
+        return True
+    # Many distinct numbers mark a quantity even when most rows say "unknown".
+    if numeric[positions].sum() > words[positions].sum() or numeric.sum() > 10 * words.sum():
+        raise bad_cells(
+            column,
+            words[positions],
+            "with words among its numbers",
+            "Correct or empty those cells or, if the column is a category, list it in "
+            f"categorical=[{column.name!r}] (--categorical).",
+        )
+    return False
+
+
+def infinite(column: pd.Series, decimal: str | None = None) -> Array:
+    """Where a numeric feature is infinite. In a category, "inf" is a level like any other."""
+    kind = _kind(column)
+    if kind in _NUMERIC:
+        possible = kind not in ("boolean", "integer")
+    else:
+        spelled = spelling.anywhere(distinct_text(column)[1], r"(?i)^[-+]?inf(inity)?$")
+        possible = spelled and not _read(column, decimal)[1].any()
+    return np.isinf(numbers(column, decimal)) if possible else np.zeros(len(column), bool)
+
+
+def decimal_votes(column: pd.Series) -> Array:
+    """How many cells are numbers only with a decimal point, and only with a decimal comma."""
+    if _kind(column) in _NUMERIC or column.dtype.kind in "mM":
+        return np.zeros(2, int)
+    positions, text = distinct_text(column)
+    bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
+    point, comma = (mask(spelling.is_number(bare, mark))[positions] for mark in ".,")
+    return np.array([np.sum(point & ~comma), np.sum(comma & ~point)])
+
+
+def decimal_mark(votes: Array) -> str | None:
+    return None if votes[0] == votes[1] else ".,"[int(np.argmax(votes))]
+
+
+def _kind(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype):
+        return "decimal"
+    kinds = {"b": "boolean", "i": "integer", "u": "integer", "f": "floating"}
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column.dropna())
+    return kinds.get(column.dtype.kind, "text")
+
+
+def _whole(values: Array) -> Array:
+    """Floats or Decimals as integers where they are whole, so that 1.0 and 1 are one label."""
+    floats = values.astype(np.float64)
+    whole = (floats == np.round(floats)) & (np.abs(floats) < 2.0**63)
+    if whole.all():
+        return values.astype(np.int64)
+    mixed = floats.astype(object)
+    mixed[whole] = values[whole].astype(np.int64).tolist()
+    return mixed
+
+
+def _read(column: pd.Series, decimal: str | None = None) -> tuple[Array, Array]:
+    """The column as floats, and where it holds something else."""
+    none = np.zeros(len(column), bool)
+    if column.dtype == np.float64:
+        return column.to_numpy(), none
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan), none
+    if _kind(column) in _NUMERIC:
+        return column.to_numpy(object, copy=True, na_value=np.nan).astype(np.float64), none
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    values, present = _as_flags(text), mask(text.is_valid())
+    if np.isnan(values[present]).any():
+        quantities = _as_numbers(column, positions, text, decimal)
+        # "no" among 2, 3 and 4 is a stray word; among "yes" and "maybe" it is not the stray one.
+        if np.isin(quantities[~np.isnan(quantities)], (0, 1)).all():
+            quantities = np.where(np.isnan(quantities), values, quantities)
+        values = quantities
+    return values[positions], (np.isnan(values) & present)[positions]
+
+
+def _as_flags(text: pa.Array) -> Array:
+    # Beside Y or N, a T or an F stands for something else.
+    if mask(spelling.among(text, ("y", "n"))).any():
+        text = spelling.without(text, ("t", "f"))
+    yes, no = mask(spelling.among(text, spelling.YES)), mask(spelling.among(text, spelling.NO))
+    return np.select([yes, no], [1.0, 0.0], np.nan)
+
+
+def _as_numbers(column: pd.Series, positions: Array, text: pa.Array, decimal: str | None) -> Array:
+    """Each distinct text as a number, or NaN. A file's own decimal mark comes in `column.attrs`."""
+    marked = text.filter(spelling.matches(text, _UNIT))
+    units = pc.extract_regex(marked, f"(?P<unit>{_UNIT})").field(0).unique().to_pylist()
+    if units == ["%"]:  # beside 5%, a bare 7 could be 7% or 700%
+        text = pc.if_else(spelling.matches(text, "%|^0$"), text, None)
+    if len(units) == 1:
+        text = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "", max_replacements=1)
+    decimal = column.attrs.get("decimal") or decimal or decimal_mark(decimal_votes(column))
+    if decimal is None:
+        decimal, unsure = ".", mask(spelling.reads_either_way(text))
+        if "decimal" not in column.attrs:  # outside a file, a point is Python's decimal mark
+            unsure = unsure & mask(spelling.matches(text, ","))
+        if unsure.any():
+            raise ambiguous_numbers(column, unsure[positions])
+    values = spelling.to_floats(text, decimal).to_numpy(zero_copy_only=False)
+    return values / 100 if units == ["%"] else values
+
+
+def _dated(column: pd.Series) -> InputError:
+    return InputError(
+        f"Column {column.name!r} holds dates or times, which cannot be a feature as they stand. "
+        "Turn it into a number, such as the days from it to the start, or leave it out."
+    )
