@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 RUNS = Path(__file__).parent / "runs"
 DOCS = Path(__file__).parent.parent / "docs"
@@ -27,6 +28,20 @@ def cached(group: str, key: Mapping[str, Any], compute: Callable[[], Any]) -> An
         unfinished.write_text(text, encoding="utf-8")
         unfinished.replace(path)
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def in_batches(
+    group: str, key: Mapping[str, Any], study: Callable[[int], dict], count: int, size: int = 50
+) -> pd.DataFrame:
+    """A row for each of `count` seeds. Batches of them are cached."""
+
+    def batch(first: int) -> list[dict]:
+        seeds = range(first, first + size)
+        return cached(group, {**key, "first": first}, lambda: list(map(study, seeds)))
+
+    return pd.DataFrame([row for first in range(0, count, size) for row in batch(first)]).astype(
+        float
+    )
 
 
 def mean_sd(values: Iterable[float], digits: int = 3) -> str:

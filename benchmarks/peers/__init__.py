@@ -29,29 +29,37 @@ def run(method: str, train: Study, test: Study, horizon: float = 2.0) -> dict:
     `method` is "grf", "econml", "lightgbm", or "latelift" followed by "fit" or "analyze" and a
     learner.
     """
-    tables = {"train": train.frame[[*test.X.columns, *OUTCOME]], "test": test.X}
+    table = train.frame[[*test.X.columns, *OUTCOME]]
+    found = answer(method, table, test.X, horizon=horizon)
+    for name, by in (("eventual", None), ("by_horizon", horizon)):
+        if name in found:
+            found[name] = rmse(found[name], test.truth.effect(test.X, horizon=by))
+    return found | {"table": table.memory_usage().sum() / 1e6}
+
+
+def answer(
+    method: str,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    threads: int = THREADS,
+    horizon: float = 2.0,
+) -> dict:
+    """One method's predictions and costs. With an `outcome` column, `train` has no delay."""
+    tables = {"train": train, "test": test}
     if method in ("grf", "econml"):
         tables = {name: pd.get_dummies(table).astype(float) for name, table in tables.items()}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, table in tables.items():
             _write(table, folder, name, as_text=method == "grf")
-        options = [scratch, str(THREADS), str(horizon)]
+        options = [scratch, str(threads), str(horizon)]
         if method == "grf":
             command = [os.environ.get("RSCRIPT", "Rscript"), HERE / "grf.R", *options]
         else:
-            python = (
-                os.environ.get("ECONML_PYTHON", sys.executable)
-                if method == "econml"
-                else sys.executable
-            )
-            command = [python, HERE / "contender.py", *options, method]
-        megabytes = _peak_memory(command)
-        answer = json.loads((folder / "answer.json").read_text())
-    for name, by in (("eventual", None), ("by_horizon", horizon)):
-        if name in answer:
-            answer[name] = rmse(answer[name], test.truth.effect(test.X, horizon=by))
-    return answer | {"megabytes": megabytes, "table": tables["train"].memory_usage().sum() / 1e6}
+            python = os.environ.get("ECONML_PYTHON") if method == "econml" else None
+            command = [python or sys.executable, HERE / "contender.py", *options, method]
+        megabytes = _peak_memory(command, threads)
+        return json.loads((folder / "answer.json").read_text()) | {"megabytes": megabytes}
 
 
 def rmse(estimate, truth) -> float:
@@ -70,8 +78,8 @@ def _write(table: pd.DataFrame, folder: Path, name: str, as_text: bool) -> None:
     (folder / f"{name}.json").write_text(json.dumps(about))
 
 
-def _peak_memory(command: list) -> float:
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(THREADS))
+def _peak_memory(command: list, threads: int) -> float:
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     process, peak = psutil.Popen(command, env=os.environ | limits), 0
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)

@@ -18,6 +18,13 @@ import pandas as pd
 def latelift(train, test, threads, horizon, work, learner):
     import latelift as ll
 
+    if "outcome" in train:
+        cohort = ll.Cohort.from_frame(
+            train, treatment="arm", outcome="outcome", features=list(test)
+        )
+        analysis = ll.analyze(cohort, learner=learner, n_jobs=threads)
+        analysis.ate()
+        return analysis.model.predict_frame(test).to_dict("list")
     roles = {"treatment": "arm", "duration": "duration", "event": "event"}
     cohort = ll.Cohort.from_frame(train, features=list(test.columns), **roles)
     if work == "analyze":
@@ -50,8 +57,9 @@ def econml(train, test, threads, horizon):
         n_jobs=threads,
         random_state=0,
     )
-    forest.fit(train["event"].astype(float), train["arm"], X=train[test.columns])
-    return {"eventual": forest.effect(test)}
+    outcome, name = ("outcome", "effect") if "outcome" in train else ("event", "eventual")
+    forest.fit(train[outcome].astype(float), train["arm"], X=train[test.columns])
+    return {name: forest.effect(test)}
 
 
 METHODS = {

@@ -21,6 +21,7 @@ __all__ = [
     "Chart",
     "balance",
     "effect_by_horizon",
+    "effects",
     "fit",
     "more_and_sooner",
     "policy_values",
@@ -44,6 +45,12 @@ def response_curves(analysis: Analysis, *, arms: Arms = None, level: float = 0.9
 def effect_by_horizon(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
     """Each arm's effect over time, with a band that holds for the whole curve."""
     return _charts(analysis, arms, level).effect_by_horizon(analysis.curve(level=level))
+
+
+def effects(analysis: Analysis, *, level: float = 0.95) -> Chart:
+    """Each arm's effect with its interval, for any kind of outcome."""
+    found = analysis.ate(findings.firm_horizon(analysis), level=level)
+    return _charts(analysis, None, level).effects(found)
 
 
 def more_and_sooner(analysis: Analysis, *, level: float = 0.95) -> Chart:
@@ -104,6 +111,7 @@ def policy_values(analysis: Analysis, *, policy: Policy | None = None, arms: Arm
 def replay(analysis: Analysis, *, table: pd.DataFrame | None = None, arms: Arms = None) -> Chart:
     """The answers at earlier cut-offs, from a `table` of `latelift.replay` or else a quick one."""
     charts = _charts(analysis, arms)
+    analysis.cohort.require_times("replay")
     return charts.replay(findings.quick_replay(analysis) if table is None else table)
 
 

@@ -49,7 +49,8 @@ class Findings:
     `effects` has the horizons asked for, or else the supported one, and then the eventual effect.
     `groups` has the same by each grouping column. `evaluation` and `policy` are about the eventual
     effect, or the supported horizon where it is too early for that. A step that was not run is
-    None, and `left_out` gives the reason under its name.
+    None, and `left_out` gives the reason under its name. The tables from `time_gained` to
+    `fitted_curves` are about timing, and are None for an outcome that has none.
     """
 
     about: dict[str, Any]
@@ -58,21 +59,21 @@ class Findings:
     effects: pd.DataFrame
     rates: pd.DataFrame
     lift: pd.DataFrame
-    time_gained: pd.DataFrame
-    delay: pd.DataFrame
-    follow_up: pd.DataFrame
-    curve: pd.DataFrame
-    response_curves: pd.DataFrame
-    strata: pd.DataFrame
-    forecast: pd.DataFrame
     sensitivity: pd.DataFrame
-    delay_sensitivity: pd.DataFrame
     diagnostics: pd.DataFrame
     balance: pd.DataFrame
-    fitted_curves: pd.DataFrame
     calibration: pd.DataFrame
     policy: Decision
     doubts: Sequence[Doubt]
+    time_gained: Any = None
+    delay: Any = None
+    follow_up: Any = None
+    curve: Any = None
+    response_curves: Any = None
+    strata: Any = None
+    forecast: Any = None
+    delay_sensitivity: Any = None
+    fitted_curves: Any = None
     groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     evaluation: Evaluation | None = None
     modifiers: pd.DataFrame | None = None
@@ -84,6 +85,8 @@ class Findings:
     @property
     def leading(self) -> pd.DataFrame:
         """Each arm's effect to lead with: the eventual one, unless it is too early for that."""
+        if "horizon" not in self.effects:
+            return self.effects
         horizons = self.effects["horizon"]
         usable = np.isfinite(horizons) | (self.about["verdict"] != "too early")
         return self.effects[horizons == horizons[usable].max()]
@@ -113,8 +116,10 @@ def gather(
     """
     cohort = analysis.cohort
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
-    finite = finite or [analysis.supported_horizon]
-    asked = [*finite, None]
+    asked: Any = finite or None
+    if not cohort.plain:
+        finite = finite or [analysis.supported_horizon]
+        asked = [*finite, None]
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
         progress("Estimating effects")
@@ -134,29 +139,36 @@ def gather(
             effects=effects,
             rates=analysis.rates(asked, level=level),
             lift=analysis.lift(asked, level=level),
-            time_gained=analysis.time_gained(finite, level=level),
-            delay=analysis.delay_ate(level=level),
-            follow_up=analysis.follow_up,
-            curve=analysis.curve(level=level),
-            response_curves=analysis.response_curves(level=level),
-            strata=average_strata(analysis),
-            forecast=analysis.forecast(level=level),
             sensitivity=analysis.sensitivity(asked, level=level),
-            delay_sensitivity=analysis.delay_sensitivity(level=level),
             diagnostics=analysis.diagnostics,
             balance=analysis.balance,
-            fitted_curves=analysis.fitted_curves,
             calibration=analysis.calibration,
             doubts=[*analysis.doubts, *(Doubt("estimates", message, "") for message in messages)],
             groups=groups,
             policy=decision,
             **further,
+            **({} if cohort.plain else _timing(analysis, finite, level)),
         )
+
+
+def _timing(analysis: Analysis, horizons: Sequence[float], level: float) -> dict[str, Any]:
+    return {
+        "time_gained": analysis.time_gained(horizons, level=level),
+        "delay": analysis.delay_ate(level=level),
+        "follow_up": analysis.follow_up,
+        "curve": analysis.curve(level=level),
+        "response_curves": analysis.response_curves(level=level),
+        "strata": average_strata(analysis),
+        "forecast": analysis.forecast(level=level),
+        "delay_sensitivity": analysis.delay_sensitivity(level=level),
+        "fitted_curves": analysis.fitted_curves,
+    }
 
 
 def firm_horizon(analysis: Analysis) -> float | None:
     """The horizon to rank and decide by: eventually, unless it is too early for that."""
-    return analysis.supported_horizon if analysis.verdict() == "too early" else None
+    early = not analysis.cohort.plain and analysis.verdict() == "too early"
+    return analysis.supported_horizon if early else None
 
 
 def quick_replay(analysis: Analysis) -> pd.DataFrame:
@@ -193,7 +205,9 @@ def _further(
         steps["modifiers"] = partial(_modifiers, analysis, level)
     else:
         left_out |= dict.fromkeys(("evaluation", "modifiers"), NO_FEATURES)
-    if replay or (replay is None and len(analysis.cohort) <= MOST_REPLAYED):
+    if analysis.cohort.plain:
+        left_out["replay"] = "An outcome known at once has no earlier cut-offs."
+    elif replay or (replay is None and len(analysis.cohort) <= MOST_REPLAYED):
         steps["replay"] = lambda: {"replay": quick_replay(analysis)}
     elif replay is None:
         left_out["replay"] = f"Past {MOST_REPLAYED:,} rows, replay runs only when asked for."
@@ -236,10 +250,12 @@ def describe(analysis: Analysis, level: float) -> dict[str, Any]:
         "resolution": cohort.resolution,
         "desirable": cohort.desirable,
         "known_assignment": bool(cohort.roles.propensity),
-        "supported_horizon": analysis.supported_horizon,
-        "verdict": analysis.verdict(),
+        "measure": analysis.source.measure,
+        "is_rate": analysis.source.estimands()[0].bounds == (0, 1),
+        "supported_horizon": analysis.source.firm_horizon,
+        "verdict": None if cohort.plain else analysis.verdict(),
         "level": level,
-        "delay_family": model.family_.name,
+        "delay_family": model.family_ and model.family_.name,
         "learner_weights": dict(model.weights_.groupby(level=0, sort=False).sum()),
         "random_state": model.random_state,
         "versions": {"latelift": __version__}
@@ -249,9 +265,9 @@ def describe(analysis: Analysis, level: float) -> dict[str, Any]:
 
 def average_strata(analysis: Analysis) -> pd.DataFrame:
     """The average of the model's strata, per arm, with their bounds and the verdict."""
-    model, rows, found = analysis.model.predictor_, analysis.cohort.sample, []
+    model, rows, found = analysis.model.timed("strata"), analysis.cohort.sample, []
     control, *rates = (
-        model.rate(model.parameters(rows.codes, a), np.inf) for a in model.arms.labels
+        model.mean(model.parameters(rows.codes, a), np.inf) for a in model.arms.labels
     )
     for arm, rate in zip(model.arms.labels[1:], rates, strict=True):
         each = shares(control, rate, model.desirable)

@@ -13,6 +13,8 @@ from latelift.analysis.averages import Averages, tidy
 from latelift.analysis.delays import delay_means
 from latelift.arrays import Array
 from latelift.cohort import Cohort
+from latelift.cohort.first_response import FirstResponse
+from latelift.cohort.known import Known
 from latelift.errors import Doubt, InputError, checked_level
 from latelift.estimates.intervals import Means, Row
 from latelift.learners.training import require_cohort, train
@@ -21,9 +23,11 @@ from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.scores.first_response import ResponseSource
+from latelift.scores.known import KnownSource
 from latelift.scores.source import Payoff, Scores, ScoreSource
 
 CURVE_POINTS = 24
+SOURCES: dict[type, Any] = {FirstResponse: ResponseSource, Known: KnownSource}
 
 
 def analyze(
@@ -37,7 +41,7 @@ def analyze(
     """Cross-fit the outcome, propensity and censoring models, from which every answer follows.
 
     Args:
-        cohort: A `Cohort` with discrete arms.
+        cohort: A `Cohort` with discrete arms, of late responses or of an outcome known at once.
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
         delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", or a family.
         random_state: The seed of the folds and the learners.
@@ -52,10 +56,9 @@ def analyze(
     """
     require_cohort(cohort)
     cohort.arms.require_discrete("analyze")
-    cohort.require_times("analyze")
     model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
-        source = ResponseSource(cohort, train(cohort, learner, delay, random_state))
+        source = SOURCES[cohort.kind](cohort, train(cohort, learner, delay, random_state))
         model.adopt(cohort, source.training, source.tails)
         analysis = Analysis(model, source)
     for doubt in analysis.doubts[len(cohort.doubts) :]:
@@ -76,7 +79,7 @@ class Analysis:
     Each has `estimate`, `std_error`, `lower`, `upper` and `p_value`; a `verdict` where the answer
     is an eventual one; and a `note` if some number is missing, to say why. Methods share options:
 
-    - `horizon`: a time, a list of times, or None for eventually.
+    - `horizon`: a time, a list of times, or None for eventually. An outcome known at once has none.
     - `by`: a feature or a kept column, whose groups each get their rows.
     - `reference`: the arm to compare with, by default the control.
     - `level`: the intervals' confidence.
@@ -142,7 +145,7 @@ class Analysis:
     def rates(
         self, horizon: Horizons = None, *, by: Hashable = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """The response rate by `horizon` if everyone had each arm."""
+        """The response rate by `horizon`, or the mean outcome, if everyone had each arm."""
         contrast = partial(Means.level, level=checked_level(level))
         return self._table(self.source.estimands(horizon), by, None, contrast).drop(
             columns="p_value"
@@ -156,7 +159,7 @@ class Analysis:
         reference: Any = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """The relative change in the response rate: 0.2 is a fifth more."""
+        """The relative change in the response rate or the mean: 0.2 is a fifth more."""
         base = self._number(reference)
         contrast = partial(Means.lift, reference=base, level=checked_level(level))
         return self._table(self.source.estimands(horizon), by, base, contrast)
@@ -174,6 +177,7 @@ class Analysis:
         This is the fall in the restricted mean time, and counts more and sooner together. The
         horizon is the supported one by default.
         """
+        self.cohort.require_times("Time gained")
         base = self._number(reference)
         contrast = partial(Means.difference, reference=base, level=checked_level(level))
         tables = []
@@ -310,12 +314,16 @@ class Analysis:
         return f"Analysis of {self.cohort!r}\n{self.ate().to_string(index=False)}"
 
     def _repr_html_(self) -> str:
-        tables = {
-            "Eventual effect": self.ate(),
-            "Effect by the supported horizon": self.ate(self.supported_horizon),
-            "Follow-up": self.follow_up,
-            "Warnings": pd.DataFrame(self.doubts),
-        }
+        tables = (
+            {"Effect": self.ate()}
+            if self.cohort.plain
+            else {
+                "Eventual effect": self.ate(),
+                "Effect by the supported horizon": self.ate(self.supported_horizon),
+                "Follow-up": self.follow_up,
+            }
+        )
+        tables["Warnings"] = pd.DataFrame(self.doubts)
         shown = {title: table for title, table in tables.items() if len(table)}
         return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
 
@@ -337,7 +345,9 @@ class Analysis:
         (limit,) = source.reach.checked(horizon)
         with np.errstate(over="ignore"):
             means = [self.model.family_.mean(p[1:]) for p in source.sample.parameters.astype(float)]
-        if np.isinf(limit) and (self.model.predictor_.restricted or not np.isfinite(means).all()):
+        if np.isinf(limit) and (
+            self.model.timed("A delay effect").restricted or not np.isfinite(means).all()
+        ):
             limit = self.supported_horizon
         with threads(self.model.n_jobs):
             return float(limit), delay_means(source, reference, limit, by)

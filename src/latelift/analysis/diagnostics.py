@@ -83,14 +83,15 @@ def balance(source: ScoreSource) -> pd.DataFrame:
 
 
 def _size(cohort: Cohort) -> Iterator[Check]:
-    summary = cohort.summary.astype({"arm": object})
-    short = (summary["rows"] < FEWEST_ROWS) | (summary["responses"] < FEWEST_RESPONSES)
-    least = summary[short if short.any() else ~short].sort_values("responses").iloc[0]
+    rows, responses = cohort.summary["rows"].to_numpy(), cohort.nonzero
+    short = (rows < FEWEST_ROWS) | (responses < FEWEST_RESPONSES)
+    arm = int(np.lexsort([responses, ~short])[0])
+    noun = "outcomes other than 0" if cohort.plain else "responses"
     message = (
-        f"Arm {least['arm']!r} has {least['responses']:,} responses in {least['rows']:,} rows."
+        f"Arm {cohort.arms.labels[arm]!r} has {responses[arm]:,} {noun} in {rows[arm]:,} rows."
     )
     remedy = "Intervals from so few are rough. Merge arms, or gather more rows."
-    yield Check.of("size", short.any(), least["responses"], message, remedy)
+    yield Check.of("size", short.any(), responses[arm], message, remedy)
     if cohort.clustered:
         count = len(np.unique(cohort.sample.cluster))
         message = f"There are {'at least ' * (len(cohort.sample) < len(cohort))}{count:,} clusters."

@@ -47,5 +47,5 @@ def principal_strata(
 
 def _e_value(ratio: pd.Series) -> pd.Series:
     with np.errstate(divide="ignore"):
-        strength = np.maximum(ratio, 1 / ratio)
+        strength = np.maximum(ratio, 1 / ratio).where(ratio >= 0)
     return strength + np.sqrt(strength * (strength - 1))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Deciding:
-    value: Annotated[float, Option(help="What one response, or preventing one, is worth.")] = 1.0
+    value: Annotated[float, Option(help="What one response or unit of the outcome is worth.")] = 1.0
     cost: Annotated[
         list[str] | None,
         Option(help="Of treating one person: a number, or ARM=NUMBER with commas."),

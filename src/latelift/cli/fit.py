@@ -29,5 +29,7 @@ def fit(
             step(f"Fitting {len(cohort):,} rows")
             model = DelayedUplift(**fitting.options).fit(cohort)
             model.save(out)
-            result = model.dose_curve(cohort) if cohort.arms.continuous else model.follow_up_
+            result = cohort.summary if cohort.plain else model.follow_up_
+            if cohort.arms.continuous:
+                result = model.dose_curve(cohort)
     console.show(result, json)

@@ -8,7 +8,6 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.options import Fitting, Json, command
 from latelift.cli.tables import Columns, Source
-from latelift.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,9 +51,8 @@ def modifiers(
         step("Reading the table")
         with columns.cohort(source) as cohort:
             subject: Any = cohort
-            if cohort.plain and (fitting.learner or fitting.delay != "auto"):
-                raise InputError("--learner and --delay are for late responses, not --outcome.")
-            if not cohort.plain and method == "dr":
+            chosen = fitting.learner or fitting.delay != "auto"
+            if chosen if cohort.plain else method == "dr":
                 step(f"Fitting {len(cohort):,} rows")
                 subject = analyze(cohort, **fitting.options)
             step(f"Testing {len(cohort.features):,} features")

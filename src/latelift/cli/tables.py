@@ -72,7 +72,9 @@ class Columns:
     unit: Annotated[str, Option(help="The unit of time, from seconds to years.")] = "days"
     duration: Annotated[str | None, Option(help="Instead of times: the time followed.")] = None
     event: Annotated[str | None, Option(help="Whether that time ended in a response.")] = None
-    outcome: Annotated[str | None, Option(help="For modifiers: a number known at once.")] = None
+    outcome: Annotated[
+        str | None, Option(help="Instead of either: 0/1 or a number, known at once.")
+    ] = None
     dose: Annotated[str | None, Option(help="For fit: the column of amounts given.")] = None
     weight: Annotated[str | None, Option(help="The column of sampling weights.")] = None
     cluster: Annotated[str | None, Option(help="The column of clusters.")] = None

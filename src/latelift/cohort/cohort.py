@@ -46,6 +46,7 @@ class Cohort:
         left_out = [Doubt("dropped", f"Left out: {fault}", fault.fix) for fault in built.faults]
         self.doubts = [*doubts, *left_out, *built.doubts]
         self._tally = self.parts.sum(partial(_tally, n_arms=len(self.arms)))
+        self.nonzero = self._tally[1].astype(int)  # each arm's rows with a response so far
 
     @classmethod
     def from_frame(
@@ -173,8 +174,8 @@ class Cohort:
     def summary(self) -> pd.DataFrame:
         """A row per arm: `rows`, total `weight`, and `responses` with their weighted
         `share_responded`; or for an outcome known at once, its weighted `mean`."""
-        rows, responses, weight, total = self._tally
-        counts = {"rows": rows.astype(int), "responses": responses.astype(int), "weight": weight}
+        rows, _, weight, total = self._tally
+        counts = {"rows": rows.astype(int), "responses": self.nonzero, "weight": weight}
         average = {self.kind.average: total / np.where(weight > 0, weight, np.nan)}
         table = pd.DataFrame({"arm": self.arms.labels, **counts, **average})
         return table.drop(columns="responses") if self.plain else table

@@ -14,40 +14,42 @@ from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
+from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
 from latelift.model.strata import preferred, shares
 from latelift.response import likelihood
 
 Columns = dict[Any, Any]
+LIMITS = ("effect", "lower", "upper")
 
 
 def rate(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
-    return {"rate": model.rate(model.parameters(codes, arm), horizon)}
+    return {"rate": model.mean(model.parameters(codes, arm), horizon)}
 
 
 def effect(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
     control, treated = _pair(model, arm, codes)
-    return {"effect": model.rate(treated, horizon) - model.rate(control, horizon)}
+    return {"effect": model.mean(treated, horizon) - model.mean(control, horizon)}
 
 
 def interval(model: Predictor, arm: Any, horizon: float, level: float, codes: Array) -> Columns:
     limits = model.effect_interval(codes, arm, _pair(model, arm, codes), horizon, level)
-    return dict(zip(("effect", "lower", "upper"), limits, strict=True))
+    return dict(zip(LIMITS, limits, strict=True))
 
 
-def delay_effect(model: Predictor, arm: Any, codes: Array) -> Columns:
+def delay_effect(model: CurePredictor, arm: Any, codes: Array) -> Columns:
     control, treated = _pair(model, arm, codes)
     return {"delay_effect": model.mean_delay(treated) - model.mean_delay(control)}
 
 
-def waiting_effect(model: Predictor, arm: Any, times: Array, codes: Array) -> Columns:
+def waiting_effect(model: CurePredictor, arm: Any, times: Array, codes: Array) -> Columns:
     control, treated = _pair(model, arm, codes)
     return dict(enumerate((model.waiting(treated, times) - model.waiting(control, times)).T))
 
 
-def strata(model: Predictor, arm: Any, codes: Array) -> Columns:
+def strata(model: CurePredictor, arm: Any, codes: Array) -> Columns:
     pair = _pair(model, arm, codes)
-    control, treated = rates = [model.rate(parameters, np.inf) for parameters in pair]
+    control, treated = rates = [model.mean(parameters, np.inf) for parameters in pair]
     best = preferred(rates, [model.mean_delay(parameters) for parameters in pair], model.desirable)
     labels = pd.Index([model.arms.control, arm]).to_numpy()
     return shares(control, treated, model.desirable) | {"preferred": labels[best]}
@@ -58,23 +60,30 @@ def everything(
 ) -> Columns:
     labels = [model.arms.control, *arms]
     each = [model.parameters(codes, arm) for arm in labels]
-    rates, delays = [model.rate(p, np.inf) for p in each], [model.mean_delay(p) for p in each]
-    columns: Columns = {"control_rate": model.rate(each[0], horizon)}
+    cure = model if isinstance(model, CurePredictor) else None
+    means, noun = [model.mean(p, horizon) for p in each], "rate" if cure else "mean"
+    best = np.argmax(np.array(means) * (1 if model.desirable else -1), axis=0)
+    further: list[Columns] = [{}] * len(labels)
+    if cure:
+        rates, delays = [cure.mean(p, np.inf) for p in each], [cure.mean_delay(p) for p in each]
+        best = preferred(rates, delays, cure.desirable)
+        further = [
+            {"delay_effect": delay - delays[0], **shares(rates[0], rate, cure.desirable)}
+            for rate, delay in zip(rates, delays, strict=True)
+        ]
+    columns: Columns = {f"control_{noun}": means[0]}
     for k, arm in enumerate(arms, 1):
         limits = model.effect_interval(codes, arm, [each[0], each[k]], horizon, level)
-        own = {
-            "treated_rate": model.rate(each[k], horizon),
-            **dict(zip(("effect", "lower", "upper"), limits, strict=True)),
-            "delay_effect": delays[k] - delays[0],
-            **shares(rates[0], rates[k], model.desirable),
-        }
+        own = {f"treated_{noun}": means[k], **dict(zip(LIMITS, limits, strict=True)), **further[k]}
         columns |= {f"{name}_{arm}" if len(arms) > 1 else name: c for name, c in own.items()}
-    columns["preferred"] = pd.Index(labels).to_numpy()[preferred(rates, delays, model.desirable)]
-    verdict = np.zeros(len(codes), np.int8)
-    return columns | {"verdict": pd.Categorical.from_codes(verdict, [model.verdict(*labels)])}
+    columns["preferred"] = pd.Index(labels).to_numpy()[best]
+    if cure:
+        verdict = np.zeros(len(codes), np.int8)
+        columns["verdict"] = pd.Categorical.from_codes(verdict, [cure.verdict(*labels)])
+    return columns
 
 
-def pending(model: Predictor, cohort: Cohort) -> Any:
+def pending(model: CurePredictor, cohort: Cohort) -> Any:
     """A table of each row's chance of responding in the end. The cohort need not be the model's."""
     if not isinstance(cohort, Cohort) or cohort.plain:
         raise InputError("pending needs a Cohort with times, to know how long each row has waited.")
@@ -107,17 +116,19 @@ def dose_curve(model: Predictor, cohort: Cohort, doses: Any, horizon: float) -> 
         weight, codes, found = piece[0].weight, model.encoding.encode(piece[1]), []
         for dose in (model.arms.control, *doses):
             parameters = model.parameters(codes, dose)
-            responders = weight * model.rate(parameters, np.inf)
-            waited = responders @ model.mean_delay(parameters)
-            found.append([weight @ model.rate(parameters, horizon), waited, responders.sum()])
+            found.append([weight @ model.mean(parameters, horizon)])
+            if isinstance(model, CurePredictor):
+                responders = weight * model.mean(parameters, np.inf)
+                found[-1] += [responders @ model.mean_delay(parameters), responders.sum()]
         return np.array(found)
 
-    responded, waited, responders = cohort.parts.zip(cohort.tables).sum(totals).T
-    rates, delays = responded / len(cohort), waited / responders
-    columns = {"dose": doses, "horizon": horizon, "rate": rates[1:], "effect": rates[1:] - rates[0]}
-    return pd.DataFrame(
-        columns | {"delay": delays[1:], "verdict": model.verdict(model.arms.control)}
-    )
+    total, *timing = cohort.parts.zip(cohort.tables).sum(totals).T
+    means, effects = total[1:] / len(cohort), (total[1:] - total[0]) / len(cohort)
+    if not isinstance(model, CurePredictor):
+        return pd.DataFrame({"dose": doses, "mean": means, "effect": effects})
+    columns = {"dose": doses, "horizon": horizon, "rate": means, "effect": effects}
+    delays, verdict = (timing[0] / timing[1])[1:], model.verdict(model.arms.control)
+    return pd.DataFrame(columns | {"delay": delays, "verdict": verdict})
 
 
 def _pair(model: Predictor, arm: Any, codes: Array) -> list[Array]:

@@ -16,19 +16,23 @@ from latelift.cohort.batches import per_row
 from latelift.errors import Doubt, InputError, checked_level, warn
 from latelift.learners import registry
 from latelift.learners.stack import StackFit
-from latelift.learners.training import Training, require_cohort, train
+from latelift.learners.training import Training, train
 from latelift.model import answers, saving
+from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
+from latelift.model.regression import MeanPredictor
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.cohort_tables import knots_of, plain_tables
-from latelift.response.follow_up import Tail
+from latelift.response.follow_up import Support, Tail
 from latelift.response.horizons import checked_horizon
 from latelift.storage import archive
 
 
 class DelayedUplift(BaseEstimator):
     """Each person's chance of responding under each arm, and how soon. It keeps no training rows.
+
+    For an outcome known at once it gives means in place of rates, and nothing about time.
 
     `X` is a pandas, Polars, Arrow or Dask table with the cohort's features, or a Cohort. Times are
     in the cohort's unit, and `horizon=None` means eventually. `arm` may be left out where there is
@@ -42,10 +46,14 @@ class DelayedUplift(BaseEstimator):
         n_jobs: Threads to use; by default every core. It changes no result.
 
     Attributes:
-        family_: The delay family in use.
+        family_: The delay family in use; None for an outcome known at once.
         weights_: Each stacked learner's weight.
-        follow_up_: A row per arm with its verdict and supported horizon.
+        follow_up_: A row per arm with its verdict and supported horizon; likewise.
         doubts_: The warnings raised by the fit.
+
+    Example:
+        >>> model = DelayedUplift().fit(cohort)
+        >>> model.effect(customers, horizon=14, arm="coupon")
     """
 
     def __init__(
@@ -62,19 +70,22 @@ class DelayedUplift(BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, cohort: Cohort, y: None = None) -> "DelayedUplift":
+        """Fit to every row of a `Cohort`. `analyze` does this too, and gives averages as well."""
         with threads(self.n_jobs):
-            require_cohort(cohort)
-            cohort.require_times("Fitting")
-            training = train(cohort, self.learner, self.delay, self.random_state)
-            tables = plain_tables(cohort, knots_of(cohort))
-            self.adopt(cohort, training, follow_up.assess(tables, [t.supported() for t in tables]))
+            self.adopt(cohort, train(cohort, self.learner, self.delay, self.random_state))
         for doubt in self.doubts_:
             doubt.warn()
         return self
 
-    def adopt(self, cohort: Cohort, training: Training, tails: Sequence[Tail]) -> None:
-        """Become the model of a finished training, as `analyze` needs."""
-        predictor = Predictor.of(cohort, training, tails)
+    def adopt(self, cohort: Cohort, training: Training, tails: Sequence[Tail] = ()) -> None:
+        """Become the model of a finished training, with the `tails` that `analyze` found."""
+        if cohort.plain:
+            self._become(MeanPredictor.of(training, cohort.desirable), training.doubts)
+            return
+        if not tails:
+            tables = plain_tables(cohort, knots_of(cohort))
+            tails = [Support(table, table.supported()).tail for table in tables]
+        predictor = CurePredictor.of(cohort, training, tails)
         doubts = training.doubts + follow_up.doubts(_tail_names(predictor), tails)
         if predictor.restricted:
             message = (
@@ -85,24 +96,26 @@ class DelayedUplift(BaseEstimator):
         self._become(predictor, doubts)
 
     def _become(self, predictor: Predictor, doubts: Sequence[Doubt]) -> None:
-        self.predictor_, self.doubts_, self.family_ = predictor, list(doubts), predictor.family
+        self.predictor_, self.doubts_, fit = predictor, list(doubts), predictor.fit
         self.feature_names_in_ = np.array(predictor.encoding.names, object)
-        fit = predictor.fit
+        self.n_features_in_ = len(self.feature_names_in_)
         if isinstance(fit, StackFit):
             self.weights_ = pd.Series(fit.weights, fit.names, name="weight")
         else:
             name = getattr(self.learner, "name", self.learner if self.learner != "auto" else None)
             self.weights_ = pd.Series({name if isinstance(name, str) else "additive": 1.0})
-        self.follow_up_ = pd.DataFrame(
-            {
+        self.family_: Any = None
+        self.follow_up_: Any = None
+        if isinstance(predictor, CurePredictor):
+            columns = {
                 "arm": _tail_names(predictor),
                 "verdict": [tail.verdict for tail in predictor.tails],
                 "supported_horizon": [tail.horizon for tail in predictor.tails],
             }
-        )
+            self.family_, self.follow_up_ = predictor.family, pd.DataFrame(columns)
 
     def effect(self, X: Any, *, horizon: float | None = None, arm: Any = None) -> Array:
-        """The arm's response rate by `horizon`, less the control's."""
+        """The conditional average treatment effect: the arm's rate or mean, less the control's."""
         model, arm = self._treated(arm)
         by = self._horizon(horizon, arm, model.arms.control)
         return _array(self._table(X, answers.effect, arm, by)["effect"])
@@ -125,13 +138,13 @@ class DelayedUplift(BaseEstimator):
 
     def delay_effect(self, X: Any, *, arm: Any = None) -> Array:
         """The mean delay under the arm, less that under the control. Negative is sooner."""
-        model, arm = self._treated(arm)
+        model, arm = self.timed("delay_effect"), self._treated(arm)[1]
         self._horizon(None, arm, model.arms.control)
         return _array(self._table(X, answers.delay_effect, arm)["delay_effect"])
 
     def waiting_effect(self, X: Any, *, times: Sequence[float], arm: Any = None) -> Array:
         """(n, len(times)): the change in the chance that a responder is still to respond."""
-        _, arm = self._treated(arm)
+        arm = self.timed("waiting_effect").arms.treated(arm)
         moments = np.array([checked_horizon(time) for time in np.atleast_1d(times)])
         if not len(moments) or np.isinf(moments).any():
             raise InputError(f"times must be one or more finite times, not {times!r}.")
@@ -143,13 +156,13 @@ class DelayedUplift(BaseEstimator):
         They assume that the treatment moves a person one way only; the `_lower` and `_upper`
         bounds do not. `preferred` is the better of the arm and the control.
         """
-        model, arm = self._treated(arm)
+        model, arm = self.timed("strata"), self._treated(arm)[1]
         self._horizon(None, arm, model.arms.control)
         return self._table(X, answers.strata, arm)
 
     def pending(self, cohort: Cohort) -> Array:
         """The chance that each row responds in the end, given what has been seen of it so far."""
-        model = self._fitted()
+        model = self.timed("pending")
         with threads(self.n_jobs):
             return _array(answers.pending(model, cohort)["pending"])
 
@@ -203,12 +216,22 @@ class DelayedUplift(BaseEstimator):
         check_is_fitted(self, "predictor_")
         return self.predictor_
 
+    def timed(self, purpose: str) -> CurePredictor:
+        """The predictor, for questions that only a late response can answer."""
+        if isinstance(model := self._fitted(), CurePredictor):
+            return model
+        raise InputError(
+            f"{purpose} needs responses with times, and this model's outcome has none."
+        )
+
     def _treated(self, arm: Any) -> tuple[Predictor, Any]:
         return self._fitted(), self._fitted().arms.treated(arm)
 
     def _horizon(self, horizon: float | None, *arms: Any) -> float:
         """The horizon as a number, with a warning if the answer there is an extrapolation."""
-        model, by = self._fitted(), checked_horizon(horizon)
+        if horizon is None and not isinstance(self._fitted(), CurePredictor):
+            return np.inf
+        model, by = self.timed("A horizon"), checked_horizon(horizon)
         supported = f"the supported horizon, {model.supported_horizon:g} {model.clock.unit}"
         if np.isinf(by) and (verdict := model.verdict(*arms)) != "mature":
             warn(f"Follow-up is {verdict!r} for eventual answers. Keep within {supported}.")

@@ -12,7 +12,9 @@ from latelift.learners import registry
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Saved
 from latelift.model import answers
+from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
+from latelift.model.regression import MeanPredictor
 from latelift.response.follow_up import Tail
 from latelift.storage.archive import keyed, named, under, within
 
@@ -22,12 +24,17 @@ _CURE = {"remainders": "remainders", "restricted": "restricted"}
 _CLOCK = {"unit": "unit", "scale": "scale", "resolution": "resolution", "earliest": "earliest"}
 _TAIL = {"horizon": "horizon", "longest": "longest", "seen": "seen", "low": "low", "high": "high"}
 _TAIL |= {"plateau": "plateau", "trickle": "trickle"}
+_MEAN = {"binary": "binary", "centre": "centre", "scale": "scale"}
 
 
 def pack(model: Predictor) -> Saved:
-    settings = keyed(model, _MODEL | _CURE) | {"clock": keyed(model.clock, _CLOCK)}
-    settings["tails"] = [keyed(tail, _TAIL) for tail in model.tails]
-    settings["family"] = registry.describe(model.family)
+    settings = keyed(model, _MODEL)
+    if isinstance(model, CurePredictor):
+        settings |= keyed(model, _CURE) | {"clock": keyed(model.clock, _CLOCK)}
+        settings["tails"] = [keyed(tail, _TAIL) for tail in model.tails]
+        settings["family"] = registry.describe(model.family)
+    else:
+        settings["mean"] = keyed(model, _MEAN)
     arrays: dict[str, Array] = {}
     for name, (about, own) in {
         "cohort": cohort_saving.pack(model.encoding, model.arms),
@@ -42,16 +49,23 @@ def pack(model: Predictor) -> Saved:
 def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predictor:
     """The predictor, tried on one row so that damage shows now and not at some later call."""
     encoding, arms = cohort_saving.unpack(settings["cohort"], within(arrays, "cohort"))
-    model = Predictor(
-        encoding,
-        arms,
-        Clock(**named(settings["clock"], _CLOCK)),
-        registry.restore(settings["family"]),
-        registry.load_fit((settings["fit"], within(arrays, "fit")), encoding, arms),
-        AdditiveFit.load((settings["anchor"], within(arrays, "anchor")), encoding, arms),
-        [Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
-        **named(settings, _MODEL | _CURE),
-    )
+    shared: dict[str, Any] = named(settings, _MODEL) | {
+        "encoding": encoding,
+        "arms": arms,
+        "fit": registry.load_fit((settings["fit"], within(arrays, "fit")), encoding, arms),
+        "anchor": AdditiveFit.load((settings["anchor"], within(arrays, "anchor")), encoding, arms),
+    }
+    model: Predictor
+    if "mean" in settings:
+        model = MeanPredictor(**shared, **named(settings["mean"], _MEAN))
+    else:
+        model = CurePredictor(
+            **shared,
+            **named(settings, _CURE),
+            clock=Clock(**named(settings["clock"], _CLOCK)),
+            family=registry.restore(settings["family"]),
+            tails=[Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
+        )
     codes = np.array([[feature.size - 1 for feature in encoding.features]], np.uint8)
     tried = answers.everything(model, arms.labels[-1:], np.inf, 0.95, codes)
     if not all(np.isfinite(tried[name]).all() for name in ("effect", "lower", "upper")):

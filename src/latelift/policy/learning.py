@@ -46,7 +46,8 @@ def learn_policy(
     """The arm for each person that gives the most value, net of cost.
 
     Args:
-        value: What one response is worth or, where responses are bad, what preventing one is.
+        value: What one response, or one unit of the outcome, is worth; where they are bad, what
+            preventing one is.
         cost: Of treating one person: a number, or {arm: cost}, where an arm left out is free.
         budget: The most to spend in all, on as many people as the cohort has rows.
         share: The largest share of people to treat.

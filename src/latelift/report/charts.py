@@ -9,14 +9,13 @@ import pandas as pd
 
 from latelift.report.numbers import day, limits, percent, signed_amount, span, when
 from latelift.report.svg import ACROSS, INK, MUTED, Chart, Mark, Panel, Shape, band
-from latelift.report.vocabulary import PER, Row, Vocabulary, records
+from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, records
 
 # Grey for the control, then Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MOST_ARMS = len(COLOURS) - 1
 MOST_ROWS = 12
 STRATA = {"always": "#c3c9d2", "helped": "#5ab4ac", "harmed": "#d8a255", "never": "#eceef2"}
-POINTS = "Percentage points"
 NO_EFFECT = Mark("rule", ACROSS, 0, MUTED)
 TRUTH = Mark("cross", text="truth")
 BLIND = Mark("ring", colour=MUTED, text="delay-blind count")
@@ -34,6 +33,7 @@ class Charts:
         )
         self.colours = {arm: colours[arm] for arm in (arms[0], *shown)}
         self.estimate = Mark("dot", text=f"estimate, {self.say.interval}")
+        self.scale, self.effect_title = self.say.scale, capitalised(self.say.effect_unit)
         self.time_title = f"{self.unit.capitalize()} since the start"
 
     @classmethod
@@ -72,17 +72,23 @@ class Charts:
         panels = []
         for arm, own in self._each(curve):
             names = ("horizon", "estimate", "band_lower", "band_upper")
-            x, y, lower, upper = _columns(self._from_zero(own), *names)
+            x, y, lower, upper = _columns(self._from_zero(own), *names, scale=self.scale)
             colour = self.colour(arm)
             marks = [NO_EFFECT, band(x, lower, upper, colour), Mark("line", x, y, colour)]
             if truth is not None:
                 known = truth[(truth["arm"] == arm) & np.isfinite(truth["horizon"])]
                 marks.append(Mark("cross", *_columns(known, "horizon", "effect")))
-            panels.append(Panel(self.say.arm(arm), self.time_title, POINTS, marks))
+            panels.append(Panel(self.say.arm(arm), self.time_title, self.effect_title, marks))
         whole = f"{self.say.level} band for the whole curve"
         keys = [Mark("line", text="estimate"), Mark("area", opacity=0.18, text=whole)]
-        title = f"Effect on how many {self.say.respond} by each time, against {self.say.control}"
+        title = f"Effect on {self.say.how_many} by each time, against {self.say.control}"
         return Chart(title, panels, keys + [TRUTH] * (truth is not None), shared="xy")
+
+    def effects(self, effects: pd.DataFrame) -> Chart:
+        names = [[self.say.arm(arm)] for arm in effects["arm"]]
+        panel = Panel("", self.effect_title, "", self._whiskers(effects, self.scale), names)
+        title = f"Each arm against {self.say.control}{self.say.dated(effects)}"
+        return Chart(title, [panel], [self.estimate])
 
     def more_and_sooner(
         self,
@@ -105,7 +111,7 @@ class Charts:
                     marks.append(replace(TRUTH, x=true[same], y=place))
         sooner_title = f"Change in delay, in {self.unit} (below 0 is sooner)"
         panels = [
-            Panel(f"How many more, {when(horizon, self.unit)}", POINTS, "", more, names),
+            Panel(f"How many more, {when(horizon, self.unit)}", self.effect_title, "", more, names),
             Panel("How much sooner", sooner_title, "", sooner, names),
         ]
         keys = [self.estimate, BLIND, *[TRUTH] * (truth is not None)]
@@ -122,7 +128,7 @@ class Charts:
         names = [[self.say.arm(row["arm"])] for row in rows]
         keys = [Mark("area", colour=c, text=self.say.strata[name]) for name, c in STRATA.items()]
         panel = Panel("", "Share of people", "", marks, names, x_suffix="%")
-        return Chart(f"Four kinds of people, {self.say.dated(np.inf)}", [panel], keys)
+        return Chart(f"Four kinds of people,{self.say.dated({'horizon': np.inf})}", [panel], keys)
 
     def ranked_groups(self, calibration: pd.DataFrame, predicted: bool = True) -> Chart:
         """`predicted` says that people were ranked by predicted effects, which can be drawn."""
@@ -131,23 +137,30 @@ class Charts:
             ends = 100 * np.cumsum([0, *own["share"]])
             names = [[f"{ends[k]:.0f} to {ends[k + 1]:.0f}%"] for k in range(len(own))]
             names[0] = [f"top {ends[1]:.0f}%"]
-            rings = replace(key, x=100 * own["predicted"], y=np.arange(len(own)))
-            marks = self._whiskers(own, 100) + [rings] * predicted
-            panels.append(Panel(self.say.arm(arm), POINTS, "", marks, names))
-        dated = self.say.dated(calibration["horizon"].iloc[0])
+            rings = replace(key, x=self.scale * own["predicted"], y=np.arange(len(own)))
+            marks = self._whiskers(own, self.scale) + [rings] * predicted
+            panels.append(Panel(self.say.arm(arm), self.effect_title, "", marks, names))
+        dated = self.say.dated(calibration)
         title = (
-            f"Effect {dated}, with people ranked by {'predicted benefit' if predicted else 'score'}"
+            f"Effect{dated}, with people ranked by {'predicted benefit' if predicted else 'score'}"
         )
         return Chart(title, panels, [self.estimate] + [key] * predicted, shared="x")
 
     def ranking_curves(self, curves: pd.DataFrame, metric: str) -> Chart:
         """`metric` is "qini" or "toc"."""
         panels, qini = [], metric == "qini"
-        y_title = f"{self.say.won.capitalize()} per 100 people in all" if qini else POINTS
+        y_title = (
+            f"{capitalised(self.say.won)} per 100 people in all" if qini else self.effect_title
+        )
         for arm, own in self._each(curves):
             own = own.iloc[[0] * qini + list(range(len(own)))]
             x, y, lower, upper = _columns(
-                own, "share", metric, f"{metric}_lower", f"{metric}_upper"
+                own,
+                "share",
+                metric,
+                f"{metric}_lower",
+                f"{metric}_upper",
+                scale=100 if qini else self.scale,
             )
             if qini:
                 x[0] = y[0] = lower[0] = upper[0] = 0
@@ -161,7 +174,7 @@ class Charts:
             Mark("dashed", colour=MUTED, text="at random"),
         ]
         what = "Qini curve: total benefit" if qini else "TOC curve: benefit above the average"
-        title = f"{what} {self.say.dated(curves['horizon'].iloc[0])}"
+        title = f"{what}{self.say.dated(curves)}"
         return Chart(title, panels, keys, shared="xy")
 
     def profiles(self, modifiers: pd.DataFrame, profiles: pd.DataFrame) -> Chart:
@@ -169,20 +182,23 @@ class Charts:
         panels, keys = [], ["feature", "arm", "kind"]
         for test in records(modifiers):
             own = profiles[np.all([profiles[key] == test[key] for key in keys], axis=0)]
+            own = own[own["measure"] == own["measure"].iloc[0]] if len(own) else own
             own = own.nlargest(MOST_ROWS, "rows").sort_index()
             if len(own):
-                whether, arm = test["kind"] == "whether", self.say.arm(test["arm"])
-                marks = self._whiskers(own, 100 if whether else 1)
-                what = f"how many {self.say.respond}" if whether else "the delay"
-                x_title = POINTS if whether else f"{self.unit.capitalize()} (below 0 is sooner)"
+                kind, arm = test["kind"], self.say.arm(test["arm"])
+                marks = self._whiskers(own, self.scale if kind in ("whether", "mean") else 1)
+                what = "the delay" if kind == "when" else self.say.aspect(kind)
+                titles = dict.fromkeys(("whether", "mean"), self.effect_title)
+                titles["when"] = f"{self.unit.capitalize()} (below 0 is sooner)"
+                x_title = titles.get(kind, own["measure"].iloc[0].capitalize())
                 names = [[group] for group in own["group"]]
                 y_title = f"Effect of {arm} on {what}"
                 panels.append(Panel(str(test["feature"]), x_title, y_title, marks, names))
-        title = f"Effect {self.say.dated(modifiers['horizon'].iloc[0])}, across each feature"
+        title = f"Effect{self.say.dated(modifiers)}, across each feature"
         return Chart(title, panels, [self.estimate])
 
     def policy_values(self, values: pd.DataFrame, options: Mapping[str, Any]) -> Chart:
-        arms = [None, None, *self.about["arms"][1:], None]
+        arms = [None, None, *self.about["arms"][1:], None][: len(values)]
         gains = values.assign(
             arm=pd.Series(arms, dtype=object),
             estimate=values["gain"],
@@ -196,9 +212,9 @@ class Charts:
             else [self.say.arm(row["arm"]), "for all" + ", over limit" * (not row["within_limit"])]
             for row in records(gains)
         ]
-        x_title = f"{self.say.gain(options).capitalize()} per {PER:,} people"
+        x_title = f"{capitalised(self.say.gain(options))} per {PER:,} people"
         panel = Panel("", x_title, "", self._whiskers(gains, PER), names)
-        title = f"Gain over treating nobody, {self.say.dated(values['horizon'].iloc[0])}"
+        title = f"Gain over treating nobody{',' * ('horizon' in values)}{self.say.dated(values)}"
         return Chart(title, [panel], [self.estimate])
 
     def replay(self, said: pd.DataFrame) -> Chart:
@@ -209,7 +225,7 @@ class Charts:
             rings = replace(BLIND, x=100 * own["delay_blind"], y=np.arange(len(own)))
             names = [[self._moment(row["cutoff"]), row["verdict"]] for row in records(own)]
             marks = [seen, *self._whiskers(own, 100), rings]
-            panels.append(Panel(self.say.arm(arm), POINTS, "", marks, names))
+            panels.append(Panel(self.say.arm(arm), self.effect_title, "", marks, names))
         keys = [self.estimate, BLIND, Mark("dashed", text=later)]
         title = (
             f"The effect {when(said['horizon'].iloc[0], self.unit)}, as told at earlier cut-offs"
@@ -274,5 +290,6 @@ def _ends(row: Row, scale: float) -> tuple[float, float]:
     return scale * row["lower"], scale * row["upper"]
 
 
-def _columns(table: pd.DataFrame, *names: str) -> list[Any]:
-    return [table[name].to_numpy(float) * (1 if name == "horizon" else 100) for name in names]
+def _columns(table: pd.DataFrame, *names: str, scale: float = 100) -> list[Any]:
+    scales = {"horizon": 1, "share": 100}
+    return [table[name].to_numpy(float) * scales.get(name, scale) for name in names]

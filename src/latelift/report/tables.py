@@ -32,18 +32,32 @@ def filled(rows: Table) -> list[str]:
 
 def effects(findings: Findings, found: pd.DataFrame) -> Table:
     """`found` is the overall effects, or those by group."""
+    shown = Vocabulary(findings.about).shown
     blind, rows = {row["arm"]: row["estimate"] for row in records(findings.delay_blind)}, []
     for row in records(found):
-        eventual, overall = np.isinf(row["horizon"]), "rows" not in row
-        cells = _arm(row) | ({} if overall else {"group": str(row[found.columns[1]])})
-        cells |= _when(findings, row) | _signed(row, "effect", points)
+        eventual, overall = np.isinf(row.get("horizon", 0)), "rows" not in row
+        cells = _arm(row) | (
+            {} if overall else {"group": str(row[found.columns[1]]), "people": _count(row["rows"])}
+        )
+        cells |= _when(findings, row) | _signed(row, "effect", shown)
         cells |= _verdict(row)
         if overall:
             cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
         if overall and findings.truth is not None:
             cells["truth"] = points(_truth(findings, row["arm"], row["horizon"])["effect"])
-        rows.append(cells)
+        rows.append(cells | {"note": row.get("note", "")})
     return rows
+
+
+def means(findings: Findings) -> Table:
+    """For an outcome known at once: each arm as it stands, and had everyone had it."""
+    shown = Vocabulary(findings.about).mean
+    return [
+        _arm(row)
+        | {"people": _count(seen["rows"]), "as seen": shown(seen["mean"])}
+        | _signed(row, "if everyone had it", shown)
+        for row, seen in zip(records(findings.rates), records(findings.counts), strict=True)
+    ]
 
 
 def delays(findings: Findings) -> Table:
@@ -142,7 +156,7 @@ def areas(findings: Findings) -> Table:
     return [
         _arm(row)
         | {"curve": {"qini": "Qini", "toc": "TOC"}[row["metric"]]}
-        | _signed(row, "area", points)
+        | _signed(row, "area", Vocabulary(findings.about).shown)
         | _verdict(row)
         | {"p, same effect for all": chance(tests[row["arm"]]) * (row["metric"] == "qini")}
         for row in records(findings.evaluation.summary)
@@ -150,11 +164,11 @@ def areas(findings: Findings) -> Table:
 
 
 def modifiers(findings: Findings, tests: pd.DataFrame) -> Table:
-    what = {"whether": f"how many {Vocabulary(findings.about).respond}", "when": "how soon"}
+    aspect = Vocabulary(findings.about).aspect
     return [
         {
             "feature": str(row["feature"]),
-            "changes the effect on": what[row["kind"]] if row["selected"] else "no evidence",
+            "changes the effect on": aspect(row["kind"]) if row["selected"] else "no evidence",
             "most for": str(row["arm"]) if row["selected"] else "",
             "q-value": chance(row["q_value"]),
             "tested with": row["tested_with"],
@@ -206,7 +220,7 @@ def _arm(row: Row) -> dict[str, str]:
 
 
 def _when(findings: Findings, row: Row) -> dict[str, str]:
-    return {"when": when(row["horizon"], findings.about["unit"])}
+    return {"when": Vocabulary(findings.about).when(row).strip()}
 
 
 def _verdict(row: Row) -> dict[str, str]:

@@ -21,6 +21,8 @@ def summary(findings: Findings) -> str:
 def table(rows: pd.DataFrame | Sequence[Mapping[Any, Any]]) -> str:
     """Aligned columns. Control characters in users' text are shown, not sent to the terminal."""
     frame = pd.DataFrame(rows)
+    if isinstance(rows, list) and rows:
+        frame = frame[tables.filled(rows)]
     columns = [[printable(name), *map(_cell, frame[name].tolist())] for name in frame]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*padded, strict=True))
@@ -48,23 +50,30 @@ def _sections(findings: Findings) -> Iterator[str]:
     about, unit, say = findings.about, findings.about["unit"], Vocabulary(findings.about)
     step = f"in steps of {span(about['resolution'], unit)}" if about["resolution"] else "exact"
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["learner_weights"].items())
-    yield paragraph(
-        f"{about['rows']:,} rows, {findings.counts['responses'].sum():,} {say.responses} so far, "
-        f"{len(about['features'])} features. Times are {step}. The model has "
-        f"{about['delay_family']} delays and the learners {weights}."
-    )
+    rows, features = f"{about['rows']:,} rows", f"{len(about['features'])} features"
+    if say.timing:
+        yield paragraph(
+            f"{rows}, {findings.counts['responses'].sum():,} {say.responses} so far, {features}. "
+            f"Times are {step}. The model has {about['delay_family']} delays and the learners "
+            f"{weights}."
+        )
+    else:
+        yield paragraph(f"{rows}, {features}. The model has the learners {weights}.")
     for arm in about["arms"][1:]:
         yield paragraph(" ".join(words.answer(findings, arm)))
     yield paragraph(words.who(findings))
-    yield paragraph(words.verdict(findings))
+    if say.timing:
+        yield paragraph(words.verdict(findings))
 
-    title = f"How many more, in percentage points against {printable(about['control'])}"
-    yield f"{title}\n{table(tables.effects(findings, findings.effects))}"
-    for column, effects in findings.groups.items():
-        yield f"By {printable(column)}\n{table(tables.effects(findings, effects))}"
-    title = f"Change in delay, in {unit}, for those who {say.respond} either way"
-    yield f"{title}\n{table(tables.delays(findings))}"
-    yield f"Follow-up\n{table(tables.follow_up(findings))}"
+    title = f"{'How many more' if say.timing else 'The effect'}, in {printable(say.effect_unit)}"
+    effects = table(tables.effects(findings, findings.effects))
+    yield f"{title} against {printable(about['control'])}\n{effects}"
+    for column, grouped in findings.groups.items():
+        yield f"By {printable(column)}\n{table(tables.effects(findings, grouped))}"
+    if say.timing:
+        title = f"Change in delay, in {unit}, for those who {say.respond} either way"
+        yield f"{title}\n{table(tables.delays(findings))}"
+        yield f"Follow-up\n{table(tables.follow_up(findings))}"
     if about["features"] or priced(findings.policy.options):
         advice = [*words.stakes(findings), *words.decision(findings)]
         rules = [f"  {printable(line)}" for line in findings.policy.rules.split("\n")]

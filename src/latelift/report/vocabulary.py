@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.report.numbers import when
+from latelift.report.numbers import amount, percent, points, signed_amount, when
 
 Row = Mapping[str, Any]
 PER = 1_000  # people, for a policy's value
@@ -20,6 +20,23 @@ class Vocabulary:
         self.responses = f"{self.response}s"
         self.respond = "respond" if good else "have the event"
         self.won = "responses won" if good else "events prevented"
+        self.timing = about["measure"] == "response"
+        self.how_many, self.how_many_people = (
+            f"how many {n}{self.respond}" for n in ("", "people ")
+        )
+        if not self.timing:
+            name = about["columns"]["outcome"]
+            self.response = f"unit of {name}"
+            self.how_many = f"the rate of {name}" if about["is_rate"] else f"mean {name}"
+            self.how_many_people, self.won = (
+                self.how_many,
+                f"{name} {'won' if good else 'prevented'}",
+            )
+        # Rates are shown in percent, and their differences in points.
+        self.scale, self.points = (100, " points") if about["is_rate"] else (1, "")
+        self.shown = points if about["is_rate"] else signed_amount
+        self.mean = percent if about["is_rate"] else amount
+        self.effect_unit = "percentage points" if about["is_rate"] else self.how_many
         self.control = self.arm(about["control"])
         self.follow_up = f"follow-up {about['verdict']}"
         self.level = f"{100 * about['level']:g}%"
@@ -36,10 +53,27 @@ class Vocabulary:
         """A bare number or truth value would not read as a name."""
         return label if isinstance(label, str) else f"arm {label}"
 
-    def dated(self, horizon: float) -> str:
-        """When an effect is counted. An eventual one comes with its verdict."""
-        verdict = f" ({self.follow_up})" if np.isinf(horizon) else ""
-        return when(horizon, self.about["unit"]) + verdict
+    def change(self, value: float) -> str:
+        return self.shown(value) + self.points
+
+    def moved(self, more: bool, people: bool = False) -> str:
+        if not self.timing:
+            return f"{self.how_many} is {'higher' if more else 'lower'}"
+        return f"{'more' if more else 'fewer'} {'people ' * people}{self.respond}"
+
+    def aspect(self, kind: str) -> str:
+        """What a modifier of this kind changes the effect on."""
+        named = {"when": "how soon", "spread": "the spread", "shape": "the shape of the spread"}
+        return named.get(kind, self.how_many)
+
+    def when(self, found: Any) -> str:
+        """Of a row or a table: its horizon after a space, or nothing if it has none."""
+        return f" {when(_horizon(found), self.about['unit'])}" if "horizon" in found else ""
+
+    def dated(self, found: Any) -> str:
+        """The same, and an eventual one comes with its verdict."""
+        eventual = "horizon" in found and np.isinf(_horizon(found))
+        return self.when(found) + f" ({self.follow_up})" * bool(eventual)
 
     def judged(self, more: bool) -> str:
         """More of a good thing needs no comment. With a bad one, readers must not have to think."""
@@ -57,6 +91,15 @@ class Vocabulary:
             "delay-blind": "delay-blind rule",
             **arms,
         }.get(name, name)
+
+
+def _horizon(found: Any) -> float:
+    return float(np.ravel(found["horizon"])[0])
+
+
+def capitalised(text: str) -> str:
+    """Users' names keep their own capitals."""
+    return text[:1].upper() + text[1:]
 
 
 def priced(options: Mapping[str, Any]) -> bool:

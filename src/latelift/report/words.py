@@ -6,20 +6,23 @@ import numpy as np
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report.numbers import amount, lapse, limits, percent, points, span, when
-from latelift.report.vocabulary import PER, Row, Vocabulary, joined, priced, records
+from latelift.report.numbers import amount, lapse, limits, points, span, when
+from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, joined, priced, records
 
 
 def overview(findings: Findings) -> list[str]:
     """Three sentences on all the arms: how many more, how much sooner, and for whom."""
     if findings.leading["lower"].isna().all():
         return ["There are no intervals, so no effect can be told from chance."]
-    return [_all_how_many(findings), _all_how_soon(findings), who(findings)]
+    timing = [] if findings.delay is None else [_all_how_soon(findings)]
+    return [_all_how_many(findings), *timing, who(findings)]
 
 
 def answer(findings: Findings, arm: Any) -> list[str]:
     """A few sentences on one arm: how many more, how much sooner, and the blind count."""
     say, (*earlier, eventual) = Vocabulary(findings.about), _of(findings.effects, arm)
+    if not say.timing:
+        return [_how_many(findings, effect) for effect in (*earlier, eventual)]
     if eventual["verdict"] == "too early":
         sentences = [
             _how_many(findings, earlier[-1]),
@@ -63,9 +66,8 @@ def who(findings: Findings) -> str:
     say = Vocabulary(findings.about)
     if findings.modifiers is not None and findings.modifiers["selected"].any():
         selected = findings.modifiers[findings.modifiers["selected"]]
-        what = {"whether": f"how many {say.respond}", "when": "how soon"}
         parts = [
-            f"on {what[kind]} differs with {joined(own['feature'].tolist())}"
+            f"on {say.aspect(kind)} differs with {joined(own['feature'].tolist())}"
             for kind, own in selected.groupby("kind", sort=False)
         ]
         return f"The effect {', and the effect '.join(parts)}."
@@ -88,9 +90,9 @@ def ranking(findings: Findings) -> list[str]:
         groups = _of(evaluation.calibration, arm)
         first, last = groups[0], groups[-1]
         sentences.append(
-            f"The model can tell who benefits from {say.arm(arm)}. Its effect "
-            f"{say.dated(first['horizon'])} is {points(first['estimate'])} points in the "
-            f"{first['share']:.0%} of people ranked first, and {points(last['estimate'])} in the "
+            f"The model can tell who benefits from {say.arm(arm)}. Its effect"
+            f"{say.dated(first)} is {say.change(first['estimate'])} in the {first['share']:.0%} "
+            f"of people ranked first, and {say.shown(last['estimate'])} in the "
             f"{last['share']:.0%} ranked last."
         )
     if unranked := [say.arm(arm) for arm in findings.varied_arms if arm not in ranked]:
@@ -100,7 +102,7 @@ def ranking(findings: Findings) -> list[str]:
         )
     if even := [say.arm(a) for a in findings.about["arms"][1:] if a not in findings.varied_arms]:
         sentences.append(
-            f"For {joined(even)}, there is no evidence that the effect on how many {say.respond} "
+            f"For {joined(even)}, there is no evidence that the effect on {say.how_many} "
             "differs between people."
         )
     return sentences
@@ -109,7 +111,8 @@ def ranking(findings: Findings) -> list[str]:
 def decision(findings: Findings) -> list[str]:
     """The rule that the evidence supports: the learned one only if nothing simpler does as well."""
     say, policy = Vocabulary(findings.about), findings.policy
-    learned, _, *everybody, _ = records(policy.values)
+    learned, *others = records(policy.values)
+    everybody = [row for row in others if row["policy"].startswith("everybody")]
     leads = {row["against"]: row for row in records(policy.comparison)}
     allowed = [row for row in everybody if row["within_limit"]]
     best = max(allowed, key=lambda row: row["estimate"], default=None)
@@ -120,8 +123,9 @@ def decision(findings: Findings) -> list[str]:
         return f"{estimate} ({lower} to {upper})"
 
     def gain(row: Row) -> str:
+        counted = say.dated(row) + "," * ("horizon" in row)
         return (
-            f"Counted {say.dated(row['horizon'])}, in {say.gain(policy.options)} per {PER:,} "
+            f"Counted{counted} in {say.gain(policy.options)} per {PER:,} "
             f"people, it beats treating nobody by {size(row, 'gain', 'gain_lower', 'gain_upper')}"
         )
 
@@ -132,8 +136,8 @@ def decision(findings: Findings) -> list[str]:
             "There is no evidence that choosing between people does better.",
         ]
     if not learned["gain_lower"] > 0:
-        counted = say.dated(learned["horizon"])
-        return [f"There is no evidence that any rule beats treating nobody, counted {counted}."]
+        counted = f", counted{say.dated(learned)}" * ("horizon" in learned)
+        return [f"There is no evidence that any rule beats treating nobody{counted}."]
     sentences = ["The evidence supports the learned rule.", f"{gain(learned)}."]
     if best and lead["lower"] > 0:
         by = size(lead, "estimate", "lower", "upper")
@@ -147,11 +151,14 @@ def stakes(findings: Findings) -> list[str]:
     """What the rule was told about values, costs and limits."""
     say, options = Vocabulary(findings.about), findings.policy.options
     costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
-    one = "A response" if findings.about["desirable"] else "Preventing one event"
+    one = f"{'A' if findings.about['desirable'] else 'Preventing one'} {say.response}"
     price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
     sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
     if not priced(options):
         aim = "a response to be good" if findings.about["desirable"] else "an event to be bad"
+        aim = (
+            aim if say.timing else f"{'more' if findings.about['desirable'] else 'less'} to be good"
+        )
         sentences = [f"No costs were given, so treatment is taken to be free, and {aim}."]
     if options["discount"]:
         step = span(1, findings.about["unit"])
@@ -193,19 +200,18 @@ def _anywhere(effect: Row) -> str:
 
 def _all_how_many(findings: Findings) -> str:
     say, rows = Vocabulary(findings.about), records(findings.leading)
-    time, parts = when(rows[0]["horizon"], findings.about["unit"]), list[str]()
+    time, parts = say.when(rows[0]), list[str]()
     if not any(map(clear, rows)):
         arms = joined([say.arm(row["arm"]) for row in rows], "or")
-        return f"There is no evidence that {arms} changes how many people {say.respond} {time}."
+        return f"There is no evidence that {arms} changes {say.how_many_people}{time}."
     for more in (True, False):
         if moved := [row for row in rows if clear(row) and (row["estimate"] > 0) == more]:
             moved.sort(key=lambda row: -abs(row["estimate"]))
-            arms = joined([f"{say.arm(r['arm'])} ({points(r['estimate'])} points)" for r in moved])
-            subject = ("more" if more else "fewer") + ("" if parts else " people")
-            parts.append(f"{subject} {say.respond} with {arms}{say.judged(more)}")
+            arms = joined([f"{say.arm(r['arm'])} ({say.change(r['estimate'])})" for r in moved])
+            parts.append(f"{say.moved(more, people=not parts)} with {arms}{say.judged(more)}")
     if rest := [say.arm(row["arm"]) for row in rows if not clear(row)]:
         parts.append(f"there is no evidence of a change with {joined(rest, 'or')}")
-    return f"{time.capitalize()}, {'; '.join(parts)}."
+    return capitalised(f"{time}, {'; '.join(parts)}.".lstrip(", "))
 
 
 def _all_how_soon(findings: Findings) -> str:
@@ -225,21 +231,24 @@ def _all_how_soon(findings: Findings) -> str:
 
 def _how_many(findings: Findings, effect: Row) -> str:
     about, say = findings.about, Vocabulary(findings.about)
-    arm, time = say.arm(effect["arm"]), when(effect["horizon"], about["unit"])
-    change, interval = f"{points(effect['estimate'])} points", f"{say.interval} {limits(effect)}"
+    arm, time = say.arm(effect["arm"]), say.when(effect)
+    change, interval = say.change(effect["estimate"]), f"{say.interval} {limits(effect, say.shown)}"
+    if np.isnan(effect["estimate"]):
+        return f"The effect of {arm}{time} cannot be told. {effect['note']}"
     if np.isnan(effect["lower"]):
-        return f"With {arm}, the rate {time} moves by {change}, but there is no interval."
+        return f"With {arm}, {say.how_many}{time} moves by {change}, but there is no interval."
     if not clear(effect):
         return (
-            f"There is no evidence that {arm} changes how many {say.respond} {time}: "
+            f"There is no evidence that {arm} changes {say.how_many}{time}: "
             f"{change} against {say.control} ({interval})."
         )
-    rates = findings.rates[findings.rates["horizon"] == effect["horizon"]]
+    rates = findings.rates
+    rates = rates[rates["horizon"] == effect["horizon"]] if "horizon" in rates else rates
     treated, control = (_of(rates, a)[0]["estimate"] for a in (effect["arm"], about["control"]))
     more = effect["estimate"] > 0
     return (
-        f"With {arm}, {'more' if more else 'fewer'} {say.respond} {time}{say.judged(more)}: "
-        f"{percent(treated)} against {percent(control)} with {say.control}, or {change} "
+        f"With {arm}, {say.moved(more)}{time}{say.judged(more)}: "
+        f"{say.mean(treated)} against {say.mean(control)} with {say.control}, or {change} "
         f"({interval})."
     )
 

@@ -16,7 +16,7 @@ from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts
-from latelift.response.follow_up import Support
+from latelift.response.follow_up import Support, Tail
 from latelift.scores.propensity import fit_propensity
 
 Payoff = Callable[[Array], Array]
@@ -116,6 +116,7 @@ class ScoreSource(ABC):
     """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample."""
 
     measure: ClassVar[str]
+    tails: Sequence[Tail] = ()
 
     def __init__(self, cohort: Cohort, training: Training) -> None:
         self.cohort, self.training, self.fits = cohort, training, training.cross_fit()

@@ -21,7 +21,7 @@ from latelift.version import __version__
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2**30  # unpacked
 MANIFEST, CONTENT, ARRAYS = "manifest.json", "content.json", "arrays/"
 _TYPES = {code: np.dtype(code) for code in ("|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8")}

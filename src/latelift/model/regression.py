@@ -1,0 +1,39 @@
+"""The predictor of an outcome that is known at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from latelift.arrays import Array
+from latelift.learners.likelihoods import Gaussian
+from latelift.learners.training import Training
+from latelift.model.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class MeanPredictor(Predictor):
+    """The one parameter is a logit if `binary`, and otherwise (mean - centre) / scale."""
+
+    binary: bool = True
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @staticmethod
+    def of(training: Training, desirable: bool) -> "MeanPredictor":
+        shared, likelihood = Predictor.shared(training, desirable), training.task.likelihood
+        if isinstance(likelihood, Gaussian):
+            return MeanPredictor(*shared, False, likelihood.centre, likelihood.scale)
+        return MeanPredictor(*shared)
+
+    def mean(self, parameters: Array, horizon: float) -> Array:
+        return expit(parameters[0]) if self.binary else self.centre + self.scale * parameters[0]
+
+    def mean_gradient(self, parameters: Array, horizon: float) -> Array:
+        if self.binary:
+            return expit(parameters) * expit(-parameters)
+        return np.full(parameters.shape, self.scale)
+
+    @property
+    def largest_effect(self) -> float:
+        return 1.0 if self.binary else np.inf
