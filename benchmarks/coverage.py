@@ -1,68 +1,113 @@
-"""How often the 95% intervals hold the truth: python -m benchmarks.coverage"""
+"""How often the 95% intervals hold the truth: python -m benchmarks.coverage [--learner auto]"""
 
 import argparse
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 import latelift as ll
 from benchmarks.designs import COVERAGE
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import in_batches, markdown_table, publish
+from benchmarks.timing import TIMING, Timing
 
-HORIZON = 1.0
-CURVE = [0.5, 1.0, 1.5]
-BATCH = 50
-PEOPLE = 200
+DESIGNS = COVERAGE | TIMING
+CURVE = np.array([0.5, 1.0, 1.5])
+PEOPLE, COST = 200, 0.03
 
 
 @cache
 def truth_of(name: str) -> dict:
-    design = COVERAGE[name]
+    design = DESIGNS[name]
     X, truth = design.population(), design.truth
-    by_horizon = truth.effect(X, horizon=HORIZON)
+    by_horizon = truth.effect(X, horizon=design.horizon)
     return {
         "horizon": by_horizon.mean(),
-        "group": pd.Series(by_horizon).groupby(X["member"]).mean().to_numpy(),
+        "group": pd.Series(by_horizon).groupby(X[design.by]).mean(),
         "band": np.array([truth.effect(X, horizon=time).mean() for time in CURVE]),
         "eventual": truth.effect(X).mean(),
         "rate": np.array([truth.response_rate(X, arm=arm).mean() for arm in (0, 1)]),
         "delay": truth.delay_ate(X),
+        "people": X.iloc[:20_000],
+        "net": by_horizon[:20_000] - COST,
     }
 
 
-def holds(table: pd.DataFrame, truth, prefix: str = "") -> np.ndarray:
-    return (
-        (table[f"{prefix}lower"] <= truth + 1e-9) & (truth - 1e-9 <= table[f"{prefix}upper"])
-    ).to_numpy()
+def holds(table: pd.DataFrame, truth, prefix: str = "") -> float:
+    """The share of the intervals given that hold the truth."""
+    lower, upper = table[f"{prefix}lower"].to_numpy(), table[f"{prefix}upper"].to_numpy()
+    held = ((lower <= truth + 1e-9) & (truth - 1e-9 <= upper))[~np.isnan(lower)]
+    return held.mean() if len(held) else np.nan
 
 
 def one_study(name: str, seed: int, learner: str = "additive") -> dict:
     """Whether each interval of one simulated study holds its truth."""
-    design, truth = COVERAGE[name], truth_of(name)
+    design, truth = DESIGNS[name], truth_of(name)
     study = design.draw(seed)
+    if not study.frame["event"].any():
+        return {}
     analysis = ll.analyze(study.cohort, learner=learner, n_jobs=1)
-    eventual, delay = analysis.ate(), analysis.delay_ate()
-    people = design.population(PEOPLE)
+    effects, rates = analysis.ate([design.horizon, None]), analysis.rates([design.horizon, None])
+    groups = analysis.ate(design.horizon, by=design.by)
+    policy = ll.learn_policy(analysis, cost=COST, horizon=design.horizon, depth=1)
+    gain = np.mean(policy.predict(truth["people"]) * truth["net"])
+
+    arm, silent = study.frame["arm"].to_numpy(), ~study.frame["event"].to_numpy()
+    delay = study.delays.to_numpy()[np.arange(design.n), arm]
+    eventually, wait = np.isfinite(delay), design.horizon
+    soon = delay <= followed(design, study) + wait + design.resolution
+    to_come = np.array([np.bincount(arm, silent & each) for each in (soon, eventually)]).T.ravel()
+    forecast, mature = analysis.forecast([wait, None]), rates["verdict"][1::2] == "mature"
+    supported = analysis.model.follow_up_["supported_horizon"]
+    seen = [
+        design.truth.response_rate(truth["people"], arm=a, horizon=h).mean()
+        for a, h in enumerate(supported)
+    ]
+    widths = effects["upper"] - effects["lower"]
+    found = {
+        "horizon": holds(effects[:1], truth["horizon"]),
+        "eventual": holds(effects[1:], truth["eventual"]),
+        "group": holds(groups, truth["group"][groups[design.by]].to_numpy()),
+        "gain": holds(policy.values[:1], gain, "gain_"),
+        "forecast": holds(forecast, to_come),
+        "in": np.sum(~silent) / eventually.sum(),
+        "width": widths[0],
+        "eventual width": widths[1],
+        "mature": mature.mean(),
+        "false mature": np.mean(mature.to_numpy() & (seen < 0.8 * truth["rate"])),
+        "impossible": possible(rates, 0) + possible(effects, -1) + possible(groups, -1) < 3,
+    }
+    return (
+        found
+        if isinstance(design, Timing)
+        else found | further(design, study, analysis, truth, eventually)
+    )
+
+
+def followed(design, study) -> np.ndarray:
+    dated = isinstance(design, Timing)
+    return (design.cutoff - study.frame["day"] if dated else study.frame["duration"]).to_numpy()
+
+
+def possible(table: pd.DataFrame, least: float) -> bool:
+    known = table[["lower", "estimate", "upper"]].dropna()
+    return bool((np.diff(known, prepend=least, append=1) >= -1e-12).all())
+
+
+def further(design, study, analysis: ll.Analysis, truth: dict, eventually: np.ndarray) -> dict:
+    """The intervals whose truth only the smooth designs define."""
+    people, delay = design.population(PEOPLE), analysis.delay_ate()
     personal = design.truth.effect(people.drop(columns="site", errors="ignore"))
     lower, upper = analysis.model.effect_interval(people)
-
-    eventually = np.isfinite(study.delays.to_numpy()[np.arange(design.n), study.frame["arm"]])
-    to_come = np.bincount(study.frame["arm"], eventually & ~study.frame["event"])
+    (eventual,) = analysis.ate().itertuples()
     return {
-        "horizon": holds(analysis.ate(HORIZON), truth["horizon"]).mean(),
-        "group": holds(analysis.ate(HORIZON, by="member"), truth["group"]).mean(),
-        "band": holds(analysis.curve(CURVE), truth["band"], "band_").all(),
-        "eventual": holds(eventual, truth["eventual"]).mean(),
-        "rate": holds(analysis.follow_up, truth["rate"]).mean(),
+        "band": holds(analysis.curve(CURVE), truth["band"], "band_") == 1,
+        "rate": holds(analysis.rates(), truth["rate"]),
         # A delay that is cut off at the supported horizon is another quantity.
-        "delay": holds(delay, truth["delay"]).mean() if np.isinf(delay["horizon"][0]) else np.nan,
+        "delay": holds(delay, truth["delay"]) if np.isinf(delay["horizon"][0]) else np.nan,
         "person": np.mean((lower <= personal + 1e-9) & (personal - 1e-9 <= upper)),
-        "forecast": holds(analysis.forecast([None]), to_come).mean(),
-        "in": study.frame["event"].sum() / eventually.sum(),
-        "width": (eventual["upper"][0] - eventual["lower"][0]) / known_width(analysis, eventually),
-        "mature": np.mean(analysis.follow_up["verdict"] == "mature"),
+        "ratio": (eventual.upper - eventual.lower) / known_width(analysis, eventually),
     }
 
 
@@ -77,40 +122,46 @@ def known_width(analysis: ll.Analysis, eventually: np.ndarray) -> float:
     return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.cluster).sum()) / len(rows)
 
 
-def measure(name: str, studies: int) -> pd.DataFrame:
-    def batch(first: int) -> list[dict]:
-        return [one_study(name, seed) for seed in range(first, first + BATCH)]
-
-    batches = [
-        cached("coverage", {"design": name, "first": first}, lambda first=first: batch(first))
-        for first in range(0, studies, BATCH)
-    ]
-    return pd.DataFrame([study for one in batches for study in one]).astype(float)
+def percent(values: pd.Series) -> str:
+    return f"{100 * values.mean():.1f}" if values.count() >= 20 else ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=500)
-    parser.add_argument("--designs", nargs="*", default=list(COVERAGE), choices=COVERAGE)
+    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--learner", default="additive", choices=["additive", "auto"])
+    parser.add_argument("--designs", nargs="*", default=list(DESIGNS), choices=DESIGNS)
     options = parser.parse_args()
     warnings.simplefilter("ignore", ll.LateliftWarning)
-    shares = ["horizon", "group", "band", "eventual", "rate", "delay", "person", "forecast"]
-    rows = []
+    rows, more = [], []
     for name in options.designs:
-        found = measure(name, options.studies)
-        percent = [f"{100 * found[column].mean():.1f}" for column in shares]
-        width = f"{found['width'].median():.2f}" if name != "no plateau" else None
-        rows.append(
-            [name, *percent, f"{found['in'].mean():.0%}", width, f"{found['mature'].mean():.1%}"]
+        study, key = (
+            partial(one_study, name, learner=options.learner),
+            {"design": name, "learner": options.learner},
         )
-    header = ["design", "by horizon", "by group", "band", "eventual", "eventual rate", "delay"]
-    table = markdown_table(
-        [*header, "per person", "forecast", "responses in", "width", "mature"], rows
-    )
-    if options.designs == list(COVERAGE) and options.studies >= 500:
-        publish("benchmarks.md", "coverage", table)
-    else:
-        print(table)
+        found = in_batches("coverage", key, study, options.studies)
+        assert not found["impossible"].any(), f"{name}: a limit lies outside what is possible"
+        held = [percent(found[c]) for c in ("horizon", "group", "gain", "eventual", "forecast")]
+        widths = [f"{100 * found[c].median():.1f}" for c in ("width", "eventual width")]
+        verdicts = [percent(found[c]) for c in ("mature", "false mature")]
+        rows.append([name, *held, *widths, f"{found['in'].mean():.0%}", *verdicts])
+        if "ratio" in found:
+            ratio = f"{found['ratio'].median():.2f}" if name != "no plateau" else None
+            more.append(
+                [name, *(percent(found[c]) for c in ("band", "rate", "delay", "person")), ratio]
+            )
+    header = ["design", "by horizon", "by group", "policy's gain", "eventual", "forecast", "width"]
+    header += ["eventual width", "responses in", "mature", "falsely"]
+    further_header = ["design", "band", "eventual rate", "delay", "per person", "width ratio"]
+    tables = {
+        "coverage": markdown_table(header, rows),
+        "further": markdown_table(further_header, more),
+    }
+    for name, table in tables.items():
+        if options.designs == list(DESIGNS):
+            publish("benchmarks-honesty.md", f"{name} {options.learner}", table)
+        else:
+            print(table)
 
 
 if __name__ == "__main__":

@@ -64,6 +64,8 @@ class Design:
     resolution: float = 0.0
     n_clusters: int = 0
     weighted: bool = False
+    horizon: float = 1.0
+    by: str = "member"
 
     def features(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
         """`x3` and later are noise unless a design uses them."""

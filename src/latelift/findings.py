@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import metadata
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from latelift.learners.training import seed_from
 from latelift.model.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+from latelift.response.follow_up import well_followed, worst
 from latelift.response.horizons import checked_horizon
 from latelift.version import __version__
 
@@ -165,9 +167,15 @@ def _timing(analysis: Analysis, horizons: Sequence[float], level: float) -> dict
     }
 
 
+def main_verdict(analysis: Analysis) -> str:
+    """The worst verdict, leaving aside any arm that is followed much less far than the others."""
+    tails = analysis.source.tails
+    return worst(compress(tails, well_followed([tail.horizon for tail in tails])))
+
+
 def firm_horizon(analysis: Analysis) -> float | None:
     """The horizon to rank and decide by: eventually, unless it is too early for that."""
-    early = not analysis.cohort.plain and analysis.verdict() == "too early"
+    early = not analysis.cohort.plain and main_verdict(analysis) == "too early"
     return analysis.supported_horizon if early else None
 
 
@@ -253,7 +261,7 @@ def describe(analysis: Analysis, level: float) -> dict[str, Any]:
         "measure": analysis.source.measure,
         "is_rate": analysis.source.estimands()[0].bounds == (0, 1),
         "supported_horizon": analysis.source.firm_horizon,
-        "verdict": None if cohort.plain else analysis.verdict(),
+        "verdict": None if cohort.plain else main_verdict(analysis),
         "level": level,
         "delay_family": model.family_ and model.family_.name,
         "learner_weights": dict(model.weights_.groupby(level=0, sort=False).sum()),

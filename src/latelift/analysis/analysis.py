@@ -13,8 +13,6 @@ from latelift.analysis.averages import Averages, tidy
 from latelift.analysis.delays import delay_means
 from latelift.arrays import Array
 from latelift.cohort import Cohort
-from latelift.cohort.first_response import FirstResponse
-from latelift.cohort.known import Known
 from latelift.errors import Doubt, InputError, checked_level
 from latelift.estimates.intervals import Means, Row
 from latelift.learners.training import require_cohort, train
@@ -27,7 +25,6 @@ from latelift.scores.known import KnownSource
 from latelift.scores.source import Payoff, Scores, ScoreSource
 
 CURVE_POINTS = 24
-SOURCES: dict[type, Any] = {FirstResponse: ResponseSource, Known: KnownSource}
 
 
 def analyze(
@@ -58,7 +55,9 @@ def analyze(
     cohort.arms.require_discrete("analyze")
     model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
-        source = SOURCES[cohort.kind](cohort, train(cohort, learner, delay, random_state))
+        source = (KnownSource if cohort.plain else ResponseSource)(
+            cohort, train(cohort, learner, delay, random_state)
+        )
         model.adopt(cohort, source.training, source.tails)
         analysis = Analysis(model, source)
     for doubt in analysis.doubts[len(cohort.doubts) :]:
@@ -205,8 +204,8 @@ class Analysis:
     ) -> pd.DataFrame:
         """The change in mean delay among those who respond either way. Negative is sooner.
 
-        Longer delays count as `horizon`. Where the mean is infinite, that is the supported horizon,
-        and the table's `horizon` says so.
+        Longer delays count as `horizon`. Where follow-up cannot show the whole mean, that is the
+        supported horizon, and the table's `horizon` says so.
         """
         base, level = self._number(reference), checked_level(level)
         limit, found = self._delays(base, horizon, by)
@@ -252,9 +251,10 @@ class Analysis:
         source = self.responses("forecast")
         given = [*source.reach.at(1 / np.array([8, 4, 2, 1])), None]
         waits = as_numbers(given if after is None else after)
-        anchor, level = self.model.predictor_.anchor, checked_level(level)
         with threads(self.model.n_jobs):
-            return forecast.to_come(source, anchor, waits, level)
+            return forecast.to_come(
+                source, self.model.timed("forecast"), waits, checked_level(level)
+            )
 
     def sensitivity(self, horizon: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
         """How strong a hidden confounder would have to be to erase each effect, as E-values."""
@@ -350,7 +350,7 @@ class Analysis:
         ):
             limit = self.supported_horizon
         with threads(self.model.n_jobs):
-            return float(limit), delay_means(source, reference, limit, by)
+            return delay_means(source, reference, float(limit), by)
 
     def _number(self, arm: Any) -> int:
         return 0 if arm is None else self.cohort.arms.number(arm)

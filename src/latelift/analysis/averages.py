@@ -1,6 +1,7 @@
 """Average effects, overall and by group, as tidy tables with a row per arm, horizon and group."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from latelift.estimates.estimator import Strata, group_means
 from latelift.estimates.intervals import COLUMNS, Means, Row, band_multiplier
 from latelift.scores.source import Estimand, Nuisances, ScoreSource, ScoreTable
 
+MOST_APART = 200  # groups; more are too small for weights of their own
 TAKEN = ("arm", "horizon", "verdict", "rows", "note", *COLUMNS)
 
 Grouped = list[tuple[Row, Means]]
@@ -33,8 +35,8 @@ class Averages:
             raise InputError(f"population must be 'all' or 'overlap', not {population!r}.")
         key = (*estimands, repr(by), population)
         if key not in self._known:
-            tilt = self.source.nuisances.map(_overlap) if population == "overlap" else None
-            self._known[key] = by_group(self.source.table(estimands), by, tilt)
+            tilt = _overlap if population == "overlap" else None
+            (self._known[key],) = by_group(self.source, lambda s: [s.table(estimands)], by, tilt)
         return self._known[key]
 
     def table(
@@ -77,14 +79,39 @@ class Averages:
         return table
 
 
-def by_group(table: ScoreTable, by: Hashable, tilt: Any = None) -> Grouped:
+def by_group(
+    source: Any,
+    tables: Callable[[Any], Iterable[ScoreTable]],
+    by: Hashable,
+    tilt: Callable[[Nuisances], Array] | None = None,
+) -> list[Grouped]:
+    """The groups' means in each of the `tables` of a source.
+
+    Groups share the cohort's weights, unless they differ in follow-up or in their split between
+    the arms. Then each is weighted as a cohort of its own.
+    """
+
+    def read(some: ScoreSource, strata: Strata | None = None) -> list[list[Means | None]]:
+        tilted = tilt and some.nuisances.map(tilt)
+        return [group_means(table, strata, tilted) for table in tables(some)]
+
     if by is None:
-        return [({}, means) for means in group_means(table, None, tilt) if means]
-    cohort = table.source.cohort
-    groups = Groups.of(cohort, by)
-    found = group_means(table, Strata(cohort.tables.map(groups.numbers), len(groups.labels)), tilt)
-    pairs = zip(groups.labels, found, strict=True)
-    return [({"group": label, "rows": means.rows}, means) for label, means in pairs if means]
+        return [[({}, means) for means in found if means] for found in read(source)]
+    groups = Groups.of(source.cohort, by)
+    numbers, count = source.cohort.tables.map(groups.numbers).kept(), len(groups.labels)
+    if count <= MOST_APART and source.tells_apart(numbers, count):
+        filled = np.flatnonzero(numbers.sum(partial(np.bincount, minlength=count))).tolist()
+        each = [read(source.within(numbers.map(partial(np.equal, k)))) for k in filled]
+        labels, found = (
+            [groups.labels[k] for k in filled],
+            [[m for (m,) in own] for own in zip(*each, strict=True)],
+        )
+    else:
+        labels, found = list(groups.labels), read(source, Strata(numbers, count))
+    return [
+        [({"group": label, "rows": m.rows}, m) for label, m in zip(labels, means, strict=True) if m]
+        for means in found
+    ]
 
 
 def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:

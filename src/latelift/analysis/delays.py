@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,13 +17,29 @@ STRETCH = 2.0  # how many times longer or shorter than the model's the tail's de
 
 def delay_means(
     source: ResponseSource, reference: int, limit: float, by: Hashable
-) -> list[tuple[int, Row, Means]]:
-    """For each other arm and group: the reference's and the arm's mean delay."""
-    return [
-        (arm, group, _with_tail(means, float(source.cohort.clock.end(limit))))
-        for arm, table in delay_tables(source, reference, limit)
-        for group, means in by_group(table, by)
+) -> tuple[float, list[tuple[int, Row, Means]]]:
+    """For each other arm and group: the reference's and the arm's mean delay.
+
+    Longer delays count as `limit`. Where an unlimited mean would be more the tail's than the
+    data's, the supported horizon is the limit. The one used comes first.
+    """
+    tables = partial(delay_tables, reference=reference, limit=limit)
+    arms = [arm for arm in range(len(source.arms)) if arm != reference]
+    end = float(source.cohort.clock.end(limit))
+    found = [
+        (arm, group, _with_tail(means, end))
+        for arm, grouped in zip(arms, by_group(source, tables, by), strict=True)
+        for group, means in grouped
     ]
+    if np.isinf(limit) and not all(_shown(means, source.firm_horizon) for _, _, means in found):
+        return delay_means(source, reference, source.firm_horizon, by)
+    return limit, found
+
+
+def _shown(means: Means, horizon: float) -> bool:
+    """Whether follow-up shows these means: the tail cannot double them, nor take them past it."""
+    reach = means.value + means.up + 2 * np.sqrt(np.diag(means.covariance).clip(0))
+    return not np.any((means.up + 2 * means.remainder > means.value) | (reach > horizon))
 
 
 def _with_tail(found: Means, limit: float) -> Means:
@@ -33,6 +50,7 @@ def _with_tail(found: Means, limit: float) -> Means:
         return replace(means, value=np.full(2, np.nan), notes=notes, verdict=verdict)
     columns = zip(means.support, *found.value.reshape(3, 2), strict=True)
     down, up, to_come = np.transpose([_moves(limit, *column) for column in columns])
+    down, up = np.fmin([down, up], [means.value, limit - means.value])
     return replace(means, down=down, up=up, remainder=to_come, verdict=verdict)
 
 

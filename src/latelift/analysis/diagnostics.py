@@ -1,43 +1,27 @@
 """Checks on what the estimates assume, each with its remedy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import fit_checks
+from latelift.analysis import fit_checks, timing_checks
+from latelift.analysis.checks import Check
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt
-from latelift.response.life_table import share
+from latelift.response.cohort_tables import differ_in_follow_up
 from latelift.scores.first_response import ResponseSource
 from latelift.scores.source import ScoreSource
 
 RARELY = 0.001  # the p-value below which a check fails
 POOR_OVERLAP = 0.04  # of an arm's share: a propensity below this is poor
 MOST_POOR = 0.05
-IMBALANCE = 0.1
+IMBALANCE, LARGE_IMBALANCE = 0.1, 0.25  # standard deviations (Austin, 2009; Rubin, 2001)
 FEWEST_ROWS, FEWEST_RESPONSES, FEWEST_CLUSTERS = 50, 10, 20
-
-
-@dataclass(frozen=True)
-class Check:
-    """`status` is "ok" or "warning". `value` is the figure that the message is about."""
-
-    check: str
-    status: str
-    value: float
-    message: str
-    remedy: str
-
-    @staticmethod
-    def of(check: str, failed: object, value: float, message: str, remedy: str) -> "Check":
-        return Check(
-            check, "warning" if failed else "ok", float(value), message, remedy * bool(failed)
-        )
 
 
 def run(source: ScoreSource, doubts: Sequence[Doubt]) -> list[Check]:
@@ -48,6 +32,7 @@ def run(source: ScoreSource, doubts: Sequence[Doubt]) -> list[Check]:
     ]
     return [
         *earlier,
+        *(timing_checks.run(source) if isinstance(source, ResponseSource) else []),
         *_size(cohort),
         *_assignment(cohort),
         _overlap(source),
@@ -129,7 +114,9 @@ def _expected_sizes(rows: Rows) -> tuple[Array, Array]:
 
 def _overlap(source: ScoreSource) -> Check:
     cohort = source.cohort
-    limits = np.array([POOR_OVERLAP * source.propensity.model.shares, source.weighting.floor])
+    limits = np.array(
+        [POOR_OVERLAP * source.training.calendar.split.overall, source.weighting.floor]
+    )
     poor, clipped = source.nuisances.sum(
         lambda c: (c.propensity[:, None] < limits).any(axis=2).sum(0)
     )
@@ -148,8 +135,11 @@ def _balance(source: ScoreSource) -> Iterator[Check]:
     table = balance(source)
     if not len(table):
         return
-    beyond_chance = table["after"] > -ndtri(RARELY / len(table)) * table["std_error"]
-    failing = beyond_chance & (table["after"] > IMBALANCE)
+    chance = -ndtri(RARELY / len(table))
+    failing = (table["after"] > chance * table["std_error"]) & (table["after"] > IMBALANCE)
+    # Erratic weights hide an imbalance in their own noise. It counts if it was clear before them.
+    plain_error = np.sqrt(np.sum(1 / np.sort(source.cohort.summary["rows"])[:2]))
+    failing |= (table["after"] > LARGE_IMBALANCE) & (table["before"] > chance * plain_error)
     worst = table.loc[table["after"].where(failing | ~failing.any()).idxmax()]
     message = (
         f"Feature {worst['feature']!r} differs most between arm {worst['arm']!r} and the control: "
@@ -157,16 +147,14 @@ def _balance(source: ScoreSource) -> Iterator[Check]:
         "before."
     )
     remedy = "Weighting has not removed this imbalance. Check overlap, or give propensity."
-    yield Check.of("balance", failing.any(), worst["after"], message, remedy)
+    check = Check.of("balance", failing.any(), worst["after"], message, remedy)
+    untold = not failing.any() and worst["after"] > LARGE_IMBALANCE
+    message += " With so few rows, that may be chance."
+    yield replace(check, status="cannot tell", message=message) if untold else check
 
 
 def _censoring(fitted: ResponseSource) -> Check:
     """A log-rank test of loss to follow-up between the arms, and the size of the difference."""
-    lost = np.array([table.lost for table in fitted.plain])
-    exposed = np.array([table.at_risk - table.responses for table in fitted.plain])
-    chance, part = share(lost.sum(0), exposed.sum(0)), share(exposed, exposed.sum(0))
-    variance = (lost.sum(0) * (1 - chance) * part * (1 - part)).sum(axis=1)
-    squares = (lost - exposed * chance).sum(axis=1) ** 2 / np.maximum(variance, 1e-9)
     within = fitted.plain[0].knots.ends <= fitted.cohort.clock.end(fitted.reach.supported) * (
         1 + 1e-9
     )
@@ -178,7 +166,7 @@ def _censoring(fitted: ResponseSource) -> Check:
         "Follow-up that differs by arm is allowed for. But if the arms began at different times, "
         "or the treatment makes people leave, the comparison is biased: find out why it differs."
     )
-    failed = len(lost) * chdtrc(1, squares.max()) < RARELY and gap > 0.05
+    failed = differ_in_follow_up(fitted.plain) < RARELY and gap > 0.05
     return Check.of("censoring", failed, gap, message, remedy)
 
 
@@ -187,7 +175,7 @@ def _fit(source: ResponseSource) -> Check:
     gap = (curves["fitted"] - curves["observed"]).abs()
     failed = (gap > 3.5 * curves["std_error"]) & (gap > 0.05 * curves["observed"].max())
     message = f"The fitted curves are within {gap.max():.3f} of Kaplan-Meier's."
-    remedy = "Average effects by horizon still hold. For per-person timing, try delay='kernel'."
+    remedy = "Average effects and the forecast still hold, but per-person timing is rough."
     return Check.of("fit", failed.any(), gap.max(), message, remedy)
 
 

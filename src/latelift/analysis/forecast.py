@@ -1,5 +1,6 @@
 """What is still to come: responses by date, the curves' unseen part, and how long to wait."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,52 +9,52 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
-from latelift.cohort.clock import Clock
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
-from latelift.learners.additive import AdditiveFit
-from latelift.response.families import Family
-from latelift.response.follow_up import Z95
+from latelift.model.cure import CurePredictor
+from latelift.model.recalibration import Course
+from latelift.response.follow_up import Z95, Tail
 from latelift.response.likelihood import response_rate
 from latelift.scores.extrapolation import Extrapolation
 from latelift.scores.first_response import ResponseSource
-from latelift.scores.ipcw import Followed
 
-DRAWS, DRAWN_ROWS = 30, 1_500
+DRAWN_ROWS = 1_500
+SURGE = 1.5  # times the late pace: how fast responses may come past follow-up, short of maturity
 WAITED_SHARE = 0.95  # of eventual responses: by then a verdict is usually "mature"
 LEAST_WAIT = {"mature": 0.0, "maturing": 0.25, "too early": 0.5}  # in supported horizons
 AHEAD = np.geomspace(1, 11, 49)  # multiples of the supported horizon
 
 
 def to_come(
-    fitted: ResponseSource,
-    anchor: AdditiveFit,
-    after: Array,
-    level: float,
+    source: ResponseSource, model: CurePredictor, after: Array, level: float
 ) -> pd.DataFrame:
     """The rows of each arm that will respond within each of the waits `after` the cut-off.
 
-    The interval adds up chance, the model's sampling error, and the tail's slack.
+    The interval adds up chance, the life table's sampling error, and the least and the most that
+    the tail allows. A sale leaves the usual pace untold, and an outage may have hidden it.
     """
-    cohort, ending = fitted.cohort, fitted.extrapolation
-    family, clock = ending.scorer.family, cohort.clock
-    expected, variance, beyond = fitted.nuisances.sum(
-        partial(_totals, ending, np.append(after, np.inf))
+    cohort, z = source.cohort, ndtri(0.5 + level / 2)
+    ranges = [
+        _extremes(course, tail) for course, tail in zip(model.courses, model.tails, strict=True)
+    ]
+    scenarios = (model.courses, *zip(*ranges, strict=True))
+    (expected, least, most), variance, crossing = cohort.parts.sum(
+        partial(_totals, model, scenarios, after)
     )
-    reached = beyond[:, :-1] / np.maximum(beyond[:, -1:], 1e-300)
-    expected, variance = expected[:, :-1], variance[:, :-1]
-    variance = variance + (expected * _relative_error(cohort, family, anchor, after)) ** 2 + 1
-
-    sizes, z = cohort.summary["rows"].to_numpy()[:, None], ndtri(0.5 + level / 2)
-    down, up = (
-        slack[:, None] * sizes * reached
-        for slack in np.transpose(
-            [t.slack(r) for t, r in zip(ending.tails, ending.remainder, strict=True)]
+    for arm, (table, course) in enumerate(zip(source.plain, model.courses, strict=True)):
+        ends = course.ends[: course.n_seen]
+        counts, at_risk = (
+            table.cells(np.searchsorted(table.knots.ends, ends[1:]))
+            if len(ends) > 1
+            else np.zeros((2, 0))
         )
-    )
+        each = crossing[arm][:, : len(counts)] / np.maximum(at_risk, 1.0)
+        variance[arm] += each**2 @ counts + each.max(axis=1, initial=0) ** 2 + 1
+    ratios = [1.0, *(span.ratio for span in source.training.calendar.shocks)]
+    down = (expected - least * (max(ratios) == 1)).clip(0)
+    up = (most / max(min(ratios), 0.25) - expected).clip(0)
+    sizes = cohort.summary["rows"].to_numpy()[:, None]
     silent = sizes - cohort.summary["responses"].to_numpy()[:, None]
-    up = np.where([[tail.unbounded] for tail in ending.tails], silent * reached, up)
     table = pd.DataFrame(
         {
             "arm": np.repeat(pd.Index(cohort.arms.labels), len(after)),
@@ -64,11 +65,11 @@ def to_come(
             "upper": np.minimum(
                 expected + z * np.hypot(np.sqrt(variance), up / Z95), silent
             ).ravel(),
-            "verdict": np.repeat([tail.verdict for tail in ending.tails], len(after)),
+            "verdict": np.repeat([tail.verdict for tail in model.tails], len(after)),
         }
     )
     if cohort.calendar is not None:
-        seconds = table["after"].replace(np.inf, np.nan) * SECONDS[clock.unit]
+        seconds = table["after"].replace(np.inf, np.nan) * SECONDS[cohort.unit]
         table.insert(2, "date", cohort.calendar[1] + pd.to_timedelta(seconds.round(), unit="s"))
     return table
 
@@ -116,34 +117,56 @@ def extrapolated(
     return pd.concat(tables, ignore_index=True)
 
 
-def _chances(family: Family, clock: Clock, rows: Rows, parameters: Array, until: Array) -> Array:
-    """(k, n): the chance that each silent row responds by its own times `until`."""
-    now = np.exp(family.log_sf(clock.scaled(rows.time), parameters[1:]))
-    ends = np.minimum(np.maximum(until, clock.end(rows.time)) / clock.scale + 1e-12, 1e30)
-    rate, then = expit(parameters[0]), np.exp(family.log_sf(ends, parameters[1:, None]))
-    return ~rows.event * rate * np.maximum(now - then, 0) / np.maximum(1 - rate + rate * now, 1e-12)
+def _extremes(course: Course, tail: Tail) -> tuple[Course, Course]:
+    """The course with the least and with the most that may come past the horizon.
 
-
-def _totals(ending: Extrapolation, after: Array, chunk: Followed) -> tuple[Array, Array, Array]:
-    """Per arm and wait: responses expected, their variance, and those past the horizon."""
-    rows, clock = chunk.rows, ending.scorer.clock
-    chances = partial(_chances, ending.scorer.family, clock, rows, chunk.own)
-    whole = chances(clock.end(rows.time) + after[:, None])
-    beyond = np.maximum(whole - chances(clock.end(ending.horizons)[None, rows.arm]), 0)
-    whole -= (1 - ending.trust[rows.arm]) * beyond
-    arms = (rows.arm == np.arange(len(ending.tails))[:, None]).astype(float)
-    return arms @ whole.T, arms @ (whole * (1 - whole)).T, arms @ beyond.T
-
-
-def _relative_error(cohort: Cohort, family: Family, anchor: AdditiveFit, after: Array) -> Array:
-    """(n_arms, len(after)): the spread of the forecast over draws of the additive coefficients."""
-    rows, clock = cohort.sample.take(slice(DRAWN_ROWS)), cohort.clock
-    arms = (rows.arm == np.arange(len(cohort.arms))[:, None]) * rows.weight
-    noise = np.random.default_rng(0).standard_normal((DRAWS, len(anchor.root))) @ anchor.root.T
-    until, totals = clock.end(rows.time) + after[:, None], []
-    for shift in noise:
-        drawn = replace(anchor, coefficients=anchor.coefficients + shift)
-        totals.append(
-            arms @ _chances(family, clock, rows, drawn.parameters(rows.codes, rows.arm), until).T
+    Short of maturity, any stretch may bring more than the busiest one of its length has, so
+    another wave may come at once.
+    """
+    seen, silent = course.n_seen, max(1 - tail.seen, 1e-9)
+    start, horizon = course.observed[seen - 1], course.ends[seen - 1]
+    chance = -np.expm1(start - course.observed[seen:])
+    reached = chance / chance[-1] if chance[-1] > 1e-9 else 1 - horizon / course.ends[seen:]
+    least = reached * (chance[-1] - tail.slack(silent * chance[-1])[0] / silent)
+    most = reached * tail.high / silent
+    if tail.verdict != "mature":
+        since = horizon / 3 * tail.plateau
+        late, waits = (
+            course.ends[:seen][course.ends[:seen] >= since],
+            course.ends[seen:] - horizon,
         )
-    return np.std(totals, axis=0) / np.maximum(np.mean(totals, axis=0), 1e-300)
+        by = partial(np.interp, xp=course.ends[:seen], fp=course.observed[:seen])
+        busiest = np.max(by(late) - by((late - waits[:, None]).clip(since)), axis=1)
+        paced = -np.expm1(-SURGE * busiest * np.maximum(1.5 * waits / max(horizon, 1e-300), 1))
+        most = np.minimum(
+            np.maximum(paced, 2 * chance if tail.unbounded else most), tail.high / silent
+        )
+        most[-1] = tail.high / silent
+    low, high = (
+        replace(
+            course,
+            observed=np.append(course.observed[:seen], start - np.log1p(-x.clip(0, 1 - 1e-9))),
+        )
+        for x in (least, most)
+    )
+    return low, high
+
+
+def _totals(
+    model: CurePredictor, scenarios: Sequence[Sequence[Course]], after: Array, rows: Rows
+) -> tuple[Array, Array, Array]:
+    """By arm and wait: the responses in each scenario, their variance in the first, and how many
+    silent rows pass through each cell of the course."""
+    arms = (rows.arm == np.arange(len(model.tails))[:, None]).astype(float)
+    chances = [model.chances(rows.codes, rows.arm, rows.outcome, after, each) for each in scenarios]
+    crossing = np.zeros((len(arms), len(after), max(course.n_seen for course in model.courses)))
+    for arm, course in enumerate(model.courses):
+        now = np.sort(model.clock.end(rows.time[(rows.arm == arm) & ~rows.event]))
+        middles = (course.ends[1 : course.n_seen] + course.ends[: course.n_seen - 1]) / 2
+        passed = np.searchsorted(now, middles) - np.searchsorted(now, middles - after[:, None])
+        crossing[arm, :, : len(middles)] = passed
+    return (
+        np.array([arms @ each.T for each in chances]),
+        arms @ (chances[0] * (1 - chances[0])).T,
+        crossing,
+    )

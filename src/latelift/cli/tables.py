@@ -93,6 +93,10 @@ class Columns:
     dayfirst: Annotated[
         bool | None, Option("--dayfirst/--monthfirst", help="How to read 03/04/2026.")
     ] = None
+    reported: Annotated[
+        str | None, Option(help="The column of when responses reached the table.")
+    ] = None
+    lag: Annotated[float | None, Option(help="Instead: the longest usual lag in reporting.")] = None
 
     @contextmanager
     def cohort(self, source: Source, also_keep: Sequence[str] = ()) -> Iterator["Cohort"]:

@@ -42,10 +42,14 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     bound = frames.zip(starts).map(lambda piece: bind(*piece, roles, kind))
     tallies = bound.gather(partial(_tally, roles=roles))
     faults = merged(chain.from_iterable(tally.faults for tally in tallies))
+    strata: Counter = sum((tally.strata for tally in tallies), Counter())
     if faults and roles.invalid == "raise":
         problems = " ".join(f"{fault} {fault.fix}" for fault in faults)
-        raise InputError(f"{problems} Or leave such rows out with invalid='drop' (--invalid drop).")
-    strata: Counter = sum((tally.strata for tally in tallies), Counter())
+        # Leaving out many rows, or all who are silent, would give a wrong answer.
+        few = 10 * sum(fault.count for fault in faults) <= max(strata.total(), 100)
+        harmless = few and (roles.outcome is not None or not all(seen for _, seen in strata))
+        drop = " Or leave such rows out with invalid='drop' (--invalid drop)."
+        raise InputError(problems + drop * harmless)
     total_weight = sum(tally.weight for tally in tallies)
     if not total_weight:
         raise InputError(" ".join(["The table has no usable rows.", *map(str, faults)]))
@@ -68,6 +72,9 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         _rows, roles=roles, arms=arms, encoding=encoding, scale=strata.total() / total_weight
     )
     rows = to_rows(sample)
+    to_rows = partial(to_rows, complete=(complete := kind.completion(rows)))
+    rows = replace(rows, outcome=complete(rows))
+    doubts += rows.outcome.miscodings(roles)
     doubts += suspects.leaks(rows, encoding) + suspects.slips(arms, encoding)
     if roles.weight is not None:
         doubts += suspects.heavy_weights(bound.map(lambda piece: piece.weight), roles.weight)
@@ -118,8 +125,9 @@ def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
     if roles.id is not None and (repeated := pd.Series(bound.key).duplicated().to_numpy()).any():
         raise InputError(
             f"Column {roles.id!r} repeats an earlier id in {repeated.sum():,} of its rows "
-            f"({listing(bound.table[roles.id][repeated].unique().tolist(), 5)}). Keep one row per "
-            "id, or give the column as cluster."
+            f"({listing(bound.table[roles.id][repeated].unique().tolist(), 5)}). Keep one row a "
+            "person, with their first response. If the rows are orders or spells, give them as the "
+            "events of Cohort.from_events (--events), beside a table of people."
         )
 
 
@@ -160,9 +168,12 @@ def _level_weights(bound: Bound, names: list[Any]) -> tuple[pd.Series, ...]:
     return tuple(map(weights, names))
 
 
-def _rows(bound: Bound, roles: Roles, arms: Arms, encoding: Encoding, scale: float) -> Rows:
+def _rows(
+    bound: Bound, roles: Roles, arms: Arms, encoding: Encoding, scale: float, complete: Any = None
+) -> Rows:
     arm = arms.numbers(bound.treatment)
     weight = bound.weight if scale == 1 else bound.weight * scale
     codes = encoding.encode(bound.table, quiet=True)
     known = propensities(bound, roles, arms, arm)
-    return Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)
+    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)
+    return replace(rows, outcome=complete(rows)) if complete else rows

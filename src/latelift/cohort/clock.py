@@ -1,12 +1,11 @@
 """Between recorded times, in the cohort's unit, and the scaled intervals that models see."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latelift.arrays import Array
-from latelift.cohort.rows import Rows
 
 INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
 MOST_STEPS = 100_000  # times on a finer grid than this count as exact
@@ -48,14 +47,16 @@ class Clock:
     def end(self, time: Array | float) -> Array:
         """The instant at which a recorded time is over: step k lasts until k + 1."""
         if not self.resolution:
-            return np.asarray(time, float)
-        return (np.floor(np.asarray(time) / self.resolution + SLACK) + 1) * self.resolution
+            return np.maximum(time, 0.0)
+        steps = np.floor(np.asarray(time) / self.resolution + SLACK) + 1
+        return np.maximum(steps, 0.0) * self.resolution
 
     def scaled(self, time: Array | float) -> Array:
         """`end`, on the models' scale."""
         return np.maximum(self.end(time) / self.scale, INSTANT)
 
-    def observed(self, rows: Rows) -> Observed:
+    def observed(self, rows: Any) -> Observed:
+        """Of rows, or of their outcome."""
         upper = self.scaled(rows.time)
         if self.resolution:
             lower = upper - self.resolution / self.scale

@@ -14,6 +14,8 @@ from latelift.cohort import first_response
 from latelift.cohort.assembly import assemble
 from latelift.cohort.clock import Clock
 from latelift.cohort.known import Known
+from latelift.cohort.outcome import Outcome
+from latelift.cohort.reporting import ReportedResponse
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, InputError, listing
@@ -34,7 +36,7 @@ class Cohort:
     """
 
     def __init__(self, source: Parts[pd.DataFrame], roles: Roles, doubts: Sequence[Doubt]) -> None:
-        self.kind = first_response.FirstResponse if roles.outcome is None else Known
+        self.kind = _kind(roles)
         built = assemble(source, roles, self.kind)
         self.roles, self._source = roles, source
         self.parts, self.tables, self.sample = built.parts, built.tables, built.sample
@@ -74,6 +76,8 @@ class Cohort:
         invalid: str = "raise",
         categorical: Sequence[Hashable] = (),
         dayfirst: bool | None = None,
+        reported: Hashable = None,
+        lag: float | None = None,
     ) -> "Cohort":
         """Validate a pandas, Polars, Arrow or Dask table with one row per person.
 
@@ -99,6 +103,8 @@ class Cohort:
             invalid: "raise", or "drop" to leave impossible rows out and report them.
             categorical: Features to read as categories although they look like numbers.
             dayfirst: Whether 03/04/2026 is in April. Needed only where the dates leave it open.
+            reported: When each response reached the table, if that was some time after it.
+            lag: In place of `reported`, the longest usual lag. That much of the end is not read.
 
         Example:
             >>> Cohort.from_frame(frame, treatment="arm", features=["age", "days_*"],
@@ -109,7 +115,7 @@ class Cohort:
         header = list(table.columns)
         roles, doubts = Roles(**options).resolved(header)
         source = pieces(table, roles.used(header))
-        formats = Formats.of(source, (start, response, cutoff), dayfirst)
+        formats = Formats.of(source, (start, response, cutoff, reported), dayfirst)
         cohort = cls(source, replace(roles, formats=formats), doubts)
         for doubt in cohort.doubts:
             doubt.warn()
@@ -150,7 +156,7 @@ class Cohort:
     @cached_property
     def clock(self) -> Clock:
         rows = self.sample
-        return Clock.read(rows.time, rows.event, self.unit, self.roles.resolution)
+        return Clock.read(rows.time.clip(0), rows.event, self.unit, self.roles.resolution)
 
     @property
     def resolution(self) -> float:
@@ -193,6 +199,16 @@ class Cohort:
             return None
         spans = pd.DataFrame(self.tables.gather(partial(first_response.span, roles=self.roles)))
         return spans[0].min(), spans[1].max()
+
+    @cached_property
+    def assigned_share(self) -> float:
+        """Independent assignments per row: less than 1 where whole clusters share an arm."""
+        if not self.clustered:
+            return 1.0
+        rows = self.sample
+        count = len(np.unique(rows.cluster))
+        whole = len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) == count
+        return count / len(rows) if whole else 1.0
 
     def gathered(self) -> Rows:
         """Every row, in the table's order."""
@@ -239,6 +255,12 @@ class Cohort:
             )
         if not self.arms.continuous and len(empty := labels[self._tally[2] == 0]):
             raise InputError(f"Every row of arm {listing(empty)} has weight 0. Leave the arm out.")
+
+
+def _kind(roles: Roles) -> type[Outcome]:
+    if roles.start is None:
+        return first_response.FirstResponse if roles.outcome is None else Known
+    return first_response.DatedResponse if roles.reported is None else ReportedResponse
 
 
 def _tally(rows: Rows, n_arms: int) -> Any:

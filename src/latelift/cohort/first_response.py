@@ -9,9 +9,11 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
-from latelift.errors import InputError
+from latelift.errors import Doubt, InputError
 from latelift.tables import dates, values
 from latelift.tables.faults import Inspection
+
+FEWEST_ROWS = 30  # with fewer, the signs of a miscoding arise by chance
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,69 @@ class FirstResponse(Outcome):
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "FirstResponse":
-        read = _from_durations if roles.start is None else _from_timestamps
-        time, event = read(frame, roles, check)
+        time, event = _from_durations(frame, roles, check)
         return cls(np.array(time), event)
 
     @property
     def so_far(self) -> Array:
         return self.event
 
+    def miscodings(self, roles: Roles) -> list[Doubt]:
+        if len(self.time) < FEWEST_ROWS:
+            return []
+        if self.event.mean() > 0.999:
+            return [
+                _all_respond(
+                    roles, f"Every row has a response in {roles.event or roles.response!r}."
+                )
+            ]
+        # Read the wrong way round, "responses" come after the silences, and end the table.
+        rank = pd.Series(self.time).rank(pct=True).to_numpy()
+        later = self.event.any() and rank[self.event].mean() - rank[~self.event].mean() > 0.15
+        named = str(roles.event).lower() in ("cnsr", "censored", "is_censored")
+        if roles.event is None or not (
+            named or (later and self.event[rank > np.quantile(rank, 0.9) - 1e-9].mean() > 0.9)
+        ):
+            return []
+        message = f"Column {roles.event!r} may mark censoring, where 1 must mean a response."
+        return [Doubt("coding", message, "If 1 means censored, give 1 minus this column as event.")]
+
     def traces(self) -> list[tuple[Array, Array | slice]]:
         return [(self.time, slice(None)), (self.time, self.event)]
+
+
+@dataclass(frozen=True)
+class DatedResponse(FirstResponse):
+    """`entry` is the start, in seconds since 1970. A `time` below zero means no follow-up yet."""
+
+    entry: Array
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "DatedResponse":
+        return cls(*_from_timestamps(frame, roles, check))
+
+    def miscodings(self, roles: Roles) -> list[Doubt]:
+        dates = np.round(self.entry + self.time * SECONDS[roles.unit])[self.event]
+        last = dates == dates.max(initial=-np.inf)
+        starts = np.unique(self.entry[self.event][last])
+        if (
+            last.sum() < FEWEST_ROWS
+            or len(starts) < 5
+            or last.mean() < 0.2
+            or np.mean(~self.event) > 0.02
+        ):
+            return super().miscodings(roles)
+        found = f"{last.mean():.0%} of the responses in {roles.response!r} fall on its last date."
+        return [_all_respond(roles, found)]
+
+
+def _all_respond(roles: Roles, found: str) -> Doubt:
+    return Doubt(
+        "coding",
+        f"{found} People without a response may have been left out, or given an end date.",
+        "Keep everyone who was assigned. For those without a response, leave its date empty, or "
+        "give the event as 0 with the time followed.",
+    )
 
 
 def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
@@ -62,9 +117,11 @@ def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tup
     return np.minimum(time, roles.until), (event == 1) & (time <= roles.until)
 
 
-def _from_timestamps(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+def _from_timestamps(
+    frame: pd.DataFrame, roles: Roles, check: Inspection
+) -> tuple[Array, Array, Array]:
     """A response after the cut-off is not yet known, so its row is silent through the cut-off."""
-    start, response, cutoff = _without_zone(moments(frame, roles))
+    start, response, cutoff = instants(frame, roles)[:3]
     check.flag(start.isna().to_numpy(), f"Column {roles.start!r} is empty", "Give each its start.")
     check.flag(
         cutoff.isna().to_numpy(), f"Column {roles.cutoff!r} is empty", "Give each row its cut-off."
@@ -83,9 +140,11 @@ def _from_timestamps(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tu
         f"Column {roles.start!r} is after the cut-off",
         "Move the cut-off, as these rows had not begun.",
     )
+    cutoff = cutoff - pd.Timedelta(seconds=float(roles.lag or 0) * SECONDS[roles.unit])
     event = response <= cutoff
-    followed = response.where(event, cutoff) - start
-    return followed.dt.total_seconds().to_numpy() / SECONDS[roles.unit], event.to_numpy()
+    followed = (response.where(event, cutoff) - start).dt.total_seconds().to_numpy()
+    entry = (start - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    return followed / SECONDS[roles.unit], event.to_numpy(), entry
 
 
 def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
@@ -96,14 +155,15 @@ def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 
 def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]:
     """The first start and the last cut-off."""
-    start, _, cutoff = moments(frame, roles)
+    start, _, cutoff = moments(frame, roles)[:3]
     return start.min(), cutoff.max()
 
 
 def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
-    """Each row's start, response and cut-off, in the zone of the starts."""
+    """Each row's start, response, cut-off and any time of report, in the zone of the starts."""
     per_row = isinstance(roles.cutoff, str) and roles.cutoff in frame.columns
-    columns = [frame[name] for name in (roles.start, roles.response, *[roles.cutoff] * per_row)]
+    names = (roles.start, roles.response, *[roles.cutoff] * per_row, roles.reported)
+    columns = [frame[name] for name in names if name is not None]
     times = [roles.formats.timestamps(column) for column in columns]
     zone = times[0].dt.tz
     for column, time in zip(columns, times, strict=True):
@@ -122,15 +182,16 @@ def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
             f"latest time in the data is {pd.concat(times).max()}."
         )
     if not per_row:
-        times.append(pd.Series(moment(roles.cutoff, zone, roles.dayfirst), index=frame.index))
+        times.insert(2, pd.Series(moment(roles.cutoff, zone, roles.dayfirst), index=frame.index))
     if roles.until is not None:
         until = moment(roles.until, zone, roles.dayfirst)
         times[2] = times[2].mask(times[2] > until, until)
     return [time.dt.as_unit("us") for time in times]
 
 
-def _without_zone(times: list[pd.Series]) -> list[pd.Series]:
-    """Instants in UTC; but dates as they read, so days stay whole across summer time."""
+def instants(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
+    """`moments` in UTC; but dates as they read, so days stay whole across summer time."""
+    times = moments(frame, roles)
     if times[0].dt.tz is None:
         return times
     local = [time.dt.tz_localize(None) for time in times]

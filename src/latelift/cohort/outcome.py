@@ -1,15 +1,17 @@
 """What every kind of outcome offers: a record of arrays with the rows on their first axis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
 from latelift.cohort.roles import Roles
+from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
 
 
@@ -28,6 +30,15 @@ class Outcome(ABC):
     @abstractmethod
     def so_far(self) -> Array:
         """What a plain count sees of each row. Samples keep the rows where it is not zero."""
+
+    @classmethod
+    def completion(cls, sample: Any) -> Callable[[Any], "Outcome"]:
+        """From a chunk of `Rows` to its final outcome, given what the cohort's sample shows."""
+        return attrgetter("outcome")
+
+    def miscodings(self, roles: Roles) -> list[Doubt]:
+        """Signs, in a sample, that the columns do not mean what their roles say."""
+        return []
 
     def traces(self) -> list[tuple[Array, Array | slice]]:
         """What no feature should move in step with, each with the rows on which to look."""

@@ -14,7 +14,7 @@ MOST_FEATURES = 1_000
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 SECONDS |= {"months": 2_629_800, "years": 31_557_600}
 _NAMED = ("treatment", "dose", "start", "response", "duration", "event", "outcome")
-_DESIGN = ("weight", "cluster", "id")
+_DESIGN = ("weight", "cluster", "id", "reported")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Roles:
     invalid: str = "raise"
     categorical: Sequence[Hashable] = ()
     dayfirst: bool | None = None
+    reported: Hashable = None
+    lag: float | None = None
     until: Any = None
     formats: Formats = field(default_factory=Formats)
 
@@ -75,6 +77,13 @@ class Roles:
             raise InputError("cutoff goes with start and response. Durations already end at it.")
         if self.start is not None and str(self.unit) not in SECONDS:
             raise InputError(f"unit must be one of {listing(SECONDS)}, not {self.unit!r}.")
+        if self.lag is not None and not (isinstance(self.lag, Real) and 0 <= float(self.lag) < 1e9):
+            raise InputError(f"lag must be a time of 0 or more, in {self.unit}, not {self.lag!r}.")
+        if (late := (self.reported is not None) + (self.lag is not None)) > (
+            self.start is not None
+        ):
+            both = "Give reported or lag, not both." if late > 1 else ""
+            raise InputError(both or "reported and lag go with start, response and cutoff.")
         if self.invalid not in ("raise", "drop"):
             raise InputError(f"invalid must be 'raise' or 'drop', not {self.invalid!r}.")
         step = self.resolution
@@ -112,7 +121,7 @@ class Roles:
         taken = [*named.values(), *self.keep, self.cutoff]
         features = _matched(self.features, "features", header, taken)
         doubts = []
-        for role in (*_NAMED, "id"):
+        for role in (*_NAMED, "id", "reported"):
             if named.get(role) not in features:
                 continue
             clash = f"Column {named[role]!r} is the {role}, so it cannot be a feature."

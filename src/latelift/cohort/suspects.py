@@ -8,7 +8,7 @@ import pandas as pd
 
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms
-from latelift.cohort.encoding import Encoding
+from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, listing
 from latelift.parallel.parts import Parts
@@ -84,7 +84,7 @@ def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
         pairs = [(flag, rows.outcome.so_far) for flag in flagged]
         if not feature.categorical:
             pairs += [(codes[at], values[at]) for values, at in rows.outcome.traces()]
-        if any(_in_step(*pair) for pair in pairs):
+        if any(_in_step(*pair) for pair in pairs) or _accrues(feature, codes, rows):
             doubts.append(
                 Doubt(
                     "features",
@@ -96,8 +96,26 @@ def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
     return doubts
 
 
-def _in_step(first: Array, second: Array) -> bool:
-    if len(first) < FEWEST_ROWS or first.min() == first.max() or second.min() == second.max():
+def _accrues(feature: Feature, codes: Array, rows: Rows) -> bool:
+    """Whether a number grows with the time followed, in silent rows and as much in responders.
+
+    A total of charges does. The day of entry also tells how long silent rows were followed, but
+    says far less of when the others responded.
+    """
+    if feature.categorical or not hasattr(rows.outcome, "event"):
         return False
+    silent, responded = (_correlation(codes[at], rows.time[at]) for at in (~rows.event, rows.event))
+    least = max(0.3, 4 / np.sqrt(max(min(rows.event.sum(), (~rows.event).sum()), 1)))
+    return bool(min(silent, responded) > least and responded > 0.7 * silent)
+
+
+def _in_step(first: Array, second: Array) -> bool:
+    return abs(_correlation(first, second)) > 0.98
+
+
+def _correlation(first: Array, second: Array) -> float:
+    """Spearman's, or 0 where there is too little to tell."""
+    if len(first) < FEWEST_ROWS or first.min() == first.max() or second.min() == second.max():
+        return 0.0
     ranks = [x if x.dtype == bool else pd.Series(x).rank() for x in (first, second)]
-    return bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) > 0.98)
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])

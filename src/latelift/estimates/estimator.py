@@ -12,13 +12,11 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.estimates.intervals import Means
+from latelift.estimates.intervals import MOST_INFLUENCE, Means
 from latelift.estimates.sums import Coefficients, Pass, Sums, cluster_covariance, row_covariance
 from latelift.estimates.support import with_support
 from latelift.parallel.parts import Parts
 from latelift.scores.source import ScoreTable
-
-MOST_INFLUENCE = 0.3  # of a step: however few the rows, one more outcome moves a mean no further
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +103,11 @@ class _Read:
         influence = np.minimum(squares / (total.size * total.weight + 1e-300), MOST_INFLUENCE)
 
         low, high = self._bounds(total)
+        labels = [self.cohort.arms.labels[arm] for arm in self.arms]
         unit = "cluster" if self.cohort.clustered else "row"
         notes = [
             "" if n > 1 else f"Arm {label!r} has {f'a single {unit}' if n else 'no rows'} here."
-            for label, n in zip((self.cohort.arms.labels[a] for a in self.arms), units, strict=True)
+            for label, n in zip(labels, units, strict=True)
         ]
         varies = np.where(units > 1, 1.0, np.nan)
         means = Means.seen(
@@ -126,7 +125,9 @@ class _Read:
         if self.support is None:
             return means
         cells = [[self.support[s][arm] for arm in self.arms] for s in strata]
-        return with_support(means, each, cells, self.estimands, self.slope)
+        return with_support(
+            means, each, cells, list(zip(self.estimands, labels, self.slope, strict=True))
+        )
 
     def _bounds(self, total: Sums) -> tuple[Array, Array]:
         """The least and the most that a weighted mean of scores within their bounds can be."""

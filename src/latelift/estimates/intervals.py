@@ -12,6 +12,7 @@ from latelift.response.follow_up import VERDICTS, Z95, Support
 
 COLUMNS = ["estimate", "std_error", "lower", "upper", "p_value"]
 PSEUDO_RESPONSES = 2.0  # as in Agresti and Caffo (2000), so that rare responses never look certain
+MOST_INFLUENCE = 0.3  # of a step: however few the rows, one more outcome moves a mean no further
 NEGLIGIBLE = 0.05  # of the largest weight: rows with less widen an interval, but set no verdict
 
 Row = dict[str, Any]
@@ -109,7 +110,8 @@ class Means:
             said["note"] = note
         pseudo = PSEUDO_RESPONSES * (gradient * self.influence)[used] ** 2 / max(matters.sum(), 1)
         variance = self.variance(gradient) + extra + pseudo.sum()
-        if not variance > 0 or np.isnan(estimate):
+        variance = np.nan if np.isnan(estimate) else variance
+        if not variance > 0:
             exact = (
                 (0.0, estimate, estimate, float(estimate == 0)) if variance == 0 else [np.nan] * 4
             )

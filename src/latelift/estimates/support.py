@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
-from latelift.estimates.intervals import NEGLIGIBLE, Means
+from latelift.estimates.intervals import MOST_INFLUENCE, NEGLIGIBLE, Means
 from latelift.estimates.sums import Sums
 from latelift.response.follow_up import VERDICTS, Support
 from latelift.scores.source import Estimand
@@ -16,37 +16,55 @@ def with_support(
     means: Means,
     sums: Sums,
     cells: Sequence[Sequence[Support]],
-    estimands: Sequence[Estimand],
-    slope: Array,
+    columns: Sequence[tuple[Estimand, Any, float]],
 ) -> Means:
     """`cells[s][j]` is the follow-up of stratum s in the arm of column j.
 
-    An arm's strata may all err the same way, so their room for error adds up in full.
+    `columns` has each one's estimand, arm and slope. An arm's strata may all err the same way, so
+    their room for error adds up in full.
     """
-    weight, influence = sums.weight.sum(), means.influence.copy()
-    down, up, to_come = np.zeros((3, len(estimands)))
-    verdict = np.array([0 if np.isinf(estimand.horizon) else -1 for estimand in estimands])
+    weight, value, notes = sums.weight.sum(), means.value.copy(), means.notes.copy()
+    influence, room, to_come = means.influence.copy(), np.zeros((2, len(value))), 0 * means.size
+    verdict = np.array([0 if np.isinf(estimand.horizon) else -1 for estimand, _, _ in columns])
     for s, j in zip(*np.nonzero(sums.size > 0), strict=True):
-        support, estimand = cells[s][j], estimands[j]
-        matters = sums.size[s, j] >= NEGLIGIBLE * sums.size.max()
+        support, (estimand, arm, slope) = cells[s][j], columns[j]
+        matters, mass = sums.size[s, j] >= NEGLIGIBLE * sums.size.max(), sums.mass[s, j] / weight
+        level, moves = sums.level[s, j] / sums.weight[s], np.zeros(2)
         if np.isinf(estimand.horizon):
-            tail = support.tail
-            late = (
-                1.0 if estimand.payoff is None else float(estimand.payoff(np.array(tail.horizon)))
-            )
-            expected = sums.late[s, j] / sums.weight[s] / max(late, 1e-300)
-            exposure = tail.exposure(sums.remainder[s, j], late * sums.mass[s, j], expected)
-            room = np.array(tail.slack(expected)) * slope[j] * exposure / weight
-            down[j], up[j] = np.array([down[j], up[j]]) + np.abs(
-                room[:: 1 if room.sum() >= 0 else -1]
-            )
-            to_come[j] += slope[j] * sums.remainder[s, j] / weight
+            tail, payoff = support.tail, estimand.payoff
+            late = 1.0 if payoff is None else max(float(payoff(np.array(tail.horizon))), 1e-300)
+            modelled = sums.late[s, j] / sums.weight[s]
+            # Where follow-up ends before the scores' horizon, the model has filled the gap too.
+            filled = max(level - tail.seen - modelled, 0.0) * support.short
+            remainder = sums.remainder[s, j] / weight + mass * filled
+            expected = (modelled + filled) / late
+            moves = np.array(tail.slack(expected)) * tail.exposure(remainder, late * mass, expected)
+            moves[1] = late * mass if tail.unbounded else moves[1]
+            to_come[j] += slope * remainder
             verdict[j] = max(verdict[j], VERDICTS.index(tail.verdict) * matters)
+        elif estimand.horizon > 0 and not support.reaches(estimand.horizon):
+            unit = support.table.knots.clock.unit
+            said = f"Arm {arm!r} is followed for only {support.longest:g} {unit}"
+            if len(cells) == 1:
+                value[j], notes[j] = np.nan, notes[j] or f"{said} here."
+            else:  # the model's guess at these rows may be wholly wrong
+                moves = mass * np.array([abs(level), max(abs(level), estimand.step - level)])
+                notes[j] = notes[j] or f"{said} in some of these rows." * matters
         elif estimand.horizon > support.horizon and matters:
             # Past the supported horizon, one more response would count for all who were lost.
             stands_for = 0.5 / max(support.followed(estimand.horizon), 1e-4)
-            most = max(0.3 * estimand.step * abs(slope[j]) * means.size[j], means.influence[j])
+            most = MOST_INFLUENCE * estimand.step * abs(slope) * means.size[j]
             influence[j] = max(influence[j], min(means.influence[j] * stands_for, most))
-    down, up = np.fmin(down, means.value - means.low), np.fmin(up, means.high - means.value)
-    tails = {"down": down, "up": up, "remainder": to_come, "verdict": verdict}
-    return replace(means, influence=influence, support=cells[0], **tails)
+        room[:, j] += np.abs(slope * moves[:: 1 if slope * moves.sum() >= 0 else -1])
+    down, up = np.fmin(room, [value - means.low, means.high - value])
+    return replace(
+        means,
+        value=value,
+        notes=notes,
+        influence=influence,
+        down=down,
+        up=up,
+        remainder=to_come,
+        verdict=verdict,
+        support=cells[0],
+    )

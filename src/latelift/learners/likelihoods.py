@@ -1,7 +1,9 @@
 """What learners maximise: the cure model for late responses, and two regressions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from latelift.arrays import Array
 from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.response.families import Family, softplus
-from latelift.response.likelihood import log_likelihood_gradient
+from latelift.response.likelihood import Prepared
 
 
 class Likelihood(ABC):
@@ -30,6 +32,10 @@ class Likelihood(ABC):
     @abstractmethod
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         """Each row's log likelihood, and its derivatives in the shape of `parameters`."""
+
+    def on(self, rows: Rows) -> Callable[[Array], tuple[Array, Array]]:
+        """`gradient` on rows that will be asked about many times."""
+        return partial(self.gradient, rows)
 
     def information(self, rows: Rows, parameters: Array) -> Array:
         """Vectors whose outer products estimate the information; by default the gradient."""
@@ -60,7 +66,10 @@ class Cure(Likelihood):
         return self.family.n_shapes
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        return log_likelihood_gradient(self.family, parameters, self.clock.observed(rows))
+        return self.on(rows)(parameters)
+
+    def on(self, rows: Rows) -> Callable[[Array], tuple[Array, Array]]:
+        return Prepared.of(self.family, self.clock.observed(rows))
 
     def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
         """The logit's is EM's. The location's blends a typical response's with the row's own."""

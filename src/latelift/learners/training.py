@@ -15,6 +15,7 @@ from latelift.learners.likelihoods import Bernoulli, Cure, Gaussian, Likelihood
 from latelift.learners.protocol import Fit
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.task import Task
+from latelift.response.calendar_time import Calendar
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,11 @@ class Training:
 
     Intervals start from `task.paired`, the additive fit with its pairs. `inflation` is how many
     times its variance the final fit has, and `behind` whether that fit does worse than it.
+    If the `calendar` has periods, the task's rows have theirs as a last feature.
     """
 
     task: Task
+    calendar: Calendar
     trial: Fit | None = None
     inflation: float = 1.0
     behind: bool = True
@@ -69,18 +72,25 @@ def train(
     require_cohort(cohort)
     cohort.require_fit("Fitting")
     chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed_from(random_state))
+    if periods := (calendar := Calendar.of(cohort)).periods:
+        task = replace(
+            task,
+            encoding=periods.widened(task.encoding),
+            parts=task.parts.map(periods.coded).kept(),
+            sample=periods.coded(task.sample),
+        )
     members = getattr(chosen, "learners", [chosen])
     additive = next((member for member in members if isinstance(member, Additive)), Additive())
     task = additive.anchor(task.sampled() if sampled else task, _likelihoods(cohort, delay))
     task = replace(task, paired=task.anchor.paired(task))
     if isinstance(chosen, Additive):
-        return Training(task)
+        return Training(task, calendar)
     rest, held_out = task.anchored_without(0), task.only(0)
     trial = chosen.fit(rest, held_out)
     # A fit's lead on its own rows, less its lead on others, counts its degrees of freedom.
     inside, outside = (rows.lead(trial, rest.paired) for rows in (rest, held_out))
     optimism = max(inside - outside, 0) * rest.size * task.effective_share
-    return Training(task, trial, 1 + optimism / task.paired.solution.dof, outside < 0)
+    return Training(task, calendar, trial, 1 + optimism / task.paired.solution.dof, outside < 0)
 
 
 def _likelihoods(cohort: Cohort, delay: Any) -> list[Likelihood]:

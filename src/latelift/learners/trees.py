@@ -89,10 +89,10 @@ def _side(arm: Array) -> Array:
 
 
 def _newton(
-    likelihood: Likelihood, n_outputs: int, rows: Rows, parameters: Array
+    likelihood: Likelihood, n_outputs: int, rows: Rows, parameters: Array, at: Any = None
 ) -> tuple[Array, Array, Array]:
     """Each row's log likelihood, and for each output its gradient and a positive Hessian."""
-    value, gradient = likelihood.gradient(rows, parameters)
+    value, gradient = (at or likelihood.on(rows))(parameters)
     hessian, side = likelihood.hessian(rows, parameters, gradient), _side(rows.arm)
     gradient = np.vstack([gradient[: len(hessian)], gradient[0] * side])
     return (
@@ -126,7 +126,12 @@ class _Held:
         self.task, self.anchor, self.rows = task, anchor, task.gathered()
         bounds = np.linspace(0, len(self.rows), len(self.rows) // 12_000 + 2).astype(int)
         self.pieces = LocalParts(list(map(slice, bounds[:-1], bounds[1:]))).map(
-            lambda at: (at, rows := self.rows.take(at), anchor.parameters(rows.codes, rows.arm))
+            lambda at: (
+                at,
+                rows := self.rows.take(at),
+                anchor.parameters(rows.codes, rows.arm),
+                task.likelihood.on(rows),
+            )
         )
 
     def dataset(self, reference: Any = None) -> Any:
@@ -142,10 +147,12 @@ class _Held:
         moves, task = flat.reshape(len(self.rows), -1), self.task
         gradients, hessians = (np.empty(moves.shape, np.float32, order="F") for _ in range(2))
 
-        def one(piece: tuple[slice, Rows, Array]) -> float:
-            at, rows, start = piece
+        def one(piece: tuple[slice, Rows, Array, Any]) -> float:
+            at, rows, start, prepared = piece
             parameters = shifted(start, moves[at].T, rows.arm, self.anchor.design.n_wide)
-            value, gradient, hessian = _newton(task.likelihood, moves.shape[1], rows, parameters)
+            value, gradient, hessian = _newton(
+                task.likelihood, moves.shape[1], rows, parameters, prepared
+            )
             weight = task.effective_share * rows.weight
             gradients[at], hessians[at] = (-weight * gradient).T, (weight * hessian).T
             return float(weight @ value)

@@ -10,14 +10,12 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.arms import nearest
-from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
 from latelift.model.strata import preferred, shares
-from latelift.response import likelihood
 
 Columns = dict[Any, Any]
 LIMITS = ("effect", "lower", "upper")
@@ -101,11 +99,13 @@ def pending(model: CurePredictor, cohort: Cohort) -> Any:
 
     def chances(piece: tuple[Rows, pd.DataFrame]) -> pd.DataFrame:
         rows, table = piece
-        parameters = model.fit.parameters(model.encoding.encode(table), numbers[rows.arm])
-        seen = model.clock.observed(
-            replace(rows, outcome=FirstResponse(rows.time * factor, rows.event))
+        codes, outcome = (
+            model.encoding.encode(table),
+            replace(rows.outcome, time=rows.time * factor),
         )
-        chance = likelihood.pending(model.family, parameters, seen)
+        chance = (
+            rows.event + model.chances(codes, numbers[rows.arm], outcome, np.array([np.inf]))[0]
+        )
         return pd.DataFrame({"pending": chance}, index=table.index)
 
     return cohort.parts.zip(cohort.tables).frame(chances)

@@ -12,18 +12,21 @@ from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
 from latelift.learners.training import Training
 from latelift.model.predictor import Predictor
+from latelift.model.recalibration import MOST_ROWS, Course
 from latelift.model.schedule import Schedule
+from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.families import Family
-from latelift.response.follow_up import Tail, worst
-from latelift.response.likelihood import response_rate
+from latelift.response.follow_up import Tail, assess, common_horizon, worst
+from latelift.response.likelihood import pending, response_rate
 
 
 @dataclass(frozen=True, eq=False)
 class CurePredictor(Predictor):
     """`tails` has one entry per arm, or one in all for doses.
 
-    `remainders` is what the fit expects after each tail's horizon. `restricted` says that mean
-    delays are infinite, and so are cut off at the supported horizon.
+    `remainders` is what the fit expects after each tail's horizon, and `courses` are the arms' life
+    tables beside the fit; a file of format 1 has none. Where follow-up cannot show the mean
+    delays, they are `restricted`: longer delays count as the supported horizon.
     """
 
     clock: Clock
@@ -31,25 +34,56 @@ class CurePredictor(Predictor):
     tails: Sequence[Tail]
     remainders: Sequence[float] = ()
     restricted: bool = False
+    courses: Sequence[Course] = ()
 
     @staticmethod
     def of(cohort: Cohort, training: Training, tails: Sequence[Tail]) -> "CurePredictor":
-        task, rows = training.task, cohort.sample
-        shared = Predictor.shared(training, cohort.desirable)
-        draft = CurePredictor(*shared, task.clock, task.family, tails)
-        arms = [rows.arm] if task.arms.continuous else np.arange(len(task.arms))
-        each = [draft.fit.parameters(rows.codes, np.broadcast_to(a, len(rows))) for a in arms]
-        remainders = [
-            float(np.average(draft.remainder(parameters, tail.horizon), weights=rows.weight))
-            for parameters, tail in zip(each, tails, strict=True)
-        ]
-        with np.errstate(over="ignore"):
-            finite = all(np.isfinite(task.family.mean(parameters[1:])).all() for parameters in each)
-        return replace(draft, remainders=remainders, restricted=not finite)
+        """`tails` are those that `analyze` found; without any, the plain life tables give them."""
+        task, rows = training.task, training.task.sample
+        tables = plain_tables(cohort, knots_of(cohort))
+        tails = tails or [arm.tail for arm in assess(tables, [t.supported() for t in tables])]
+        shared = Predictor.shared(cohort, training)
+        draft = CurePredictor(**shared, clock=task.clock, family=task.family, tails=tails)
+        remainders, courses, restricted = [], [], False
+        for number, (table, tail) in enumerate(zip(tables, tails, strict=True)):
+            arm = rows.arm if task.arms.continuous else np.full(len(rows), number, np.int8)
+            parameters = draft.fit.parameters(rows.codes, arm)
+            remainders.append(
+                float(np.average(draft.remainder(parameters, tail.horizon), weights=rows.weight))
+            )
+            own = np.flatnonzero((rows.arm == arm) & (rows.weight > 0))[:MOST_ROWS]
+            courses.append(Course.of(table, tail, task.family, rows.take(own), parameters[:, own]))
+            with np.errstate(over="ignore", invalid="ignore"):
+                delays = draft.mean_delay(parameters)
+                typical = np.average(delays, weights=rows.weight * expit(parameters[0]))
+            restricted |= not (
+                np.isfinite(delays).all() and typical < task.clock.end(draft.supported_horizon)
+            )
+        return replace(draft, remainders=remainders, restricted=restricted, courses=courses)
 
     @property
     def supported_horizon(self) -> float:
-        return min(tail.horizon for tail in self.tails)
+        return common_horizon([tail.horizon for tail in self.tails])
+
+    def chances(
+        self, codes: Array, arm: Array, outcome: Any, waits: Array, courses: Sequence[Course] = ()
+    ) -> Array:
+        """(len(waits), n): the chance that each silent row responds within each further wait."""
+        if self.periods and hasattr(outcome, "entry"):
+            codes = self.periods.codes(codes, outcome.entry)
+        chances, now = np.zeros((len(waits), len(arm))), self.clock.end(outcome.time)
+        for number in np.unique(arm):
+            at = np.flatnonzero((arm == number) & ~outcome.event)
+            parameters = self.parameters(codes[at], self.arms.labels[number])
+            if courses := courses or self.courses:
+                course = courses[0 if self.arms.continuous else number]
+                until = now[at] + waits[:, None]
+                chances[:, at] = -np.expm1(
+                    -course.hazard(self.family, self.clock, parameters, now[at], until)
+                )
+            else:
+                chances[:, at] = pending(self.family, parameters, self.clock.observed(outcome[at]))
+        return chances
 
     def tail_number(self, arm: Any) -> int:
         return 0 if self.arms.continuous else self.arms.number(arm)
@@ -92,8 +126,8 @@ class CurePredictor(Predictor):
         later = self.remainder(parameters, tail.horizon)
         reached = 1 - self.remainder(parameters, horizon) / np.maximum(later, 1e-12)
         down, up = tail.slack(average)
-        share, rate = tail.exposure(later, 1.0, average) * reached, self.mean(parameters, horizon)
-        return down * share, up * share if not tail.unbounded else (1 - rate) * reached
+        share = tail.exposure(later, 1.0, average) * reached
+        return down * share, up * share
 
     def mean_gradient(self, parameters: Array, horizon: float) -> Array:
         rate, gradients = expit(parameters[0]), np.zeros(parameters.shape)

@@ -23,8 +23,7 @@ from latelift.model.predictor import Predictor
 from latelift.model.regression import MeanPredictor
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
-from latelift.response.cohort_tables import knots_of, plain_tables
-from latelift.response.follow_up import Support, Tail
+from latelift.response.follow_up import Tail
 from latelift.response.horizons import checked_horizon
 from latelift.storage import archive
 
@@ -80,16 +79,13 @@ class DelayedUplift(BaseEstimator):
     def adopt(self, cohort: Cohort, training: Training, tails: Sequence[Tail] = ()) -> None:
         """Become the model of a finished training, with the `tails` that `analyze` found."""
         if cohort.plain:
-            self._become(MeanPredictor.of(training, cohort.desirable), training.doubts)
+            self._become(MeanPredictor.of(cohort, training), training.doubts)
             return
-        if not tails:
-            tables = plain_tables(cohort, knots_of(cohort))
-            tails = [Support(table, table.supported()).tail for table in tables]
         predictor = CurePredictor.of(cohort, training, tails)
-        doubts = training.doubts + follow_up.doubts(_tail_names(predictor), tails)
+        doubts = training.doubts + follow_up.doubts(_tail_names(predictor), predictor.tails)
         if predictor.restricted:
             message = (
-                f"The {predictor.family.name} delays have no usable mean, so delays are cut off at "
+                "Follow-up cannot show the mean delay, so delays are cut off at "
                 f"the supported horizon, {predictor.supported_horizon:g} {cohort.unit}."
             )
             doubts.append(Doubt("delay", message, "Read delay effects as within that time."))

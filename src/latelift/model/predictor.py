@@ -9,12 +9,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from latelift.arrays import Array
+from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Fit
 from latelift.learners.training import Training
 from latelift.model.schedule import Schedule
+from latelift.response.calendar_time import Periods
 from latelift.response.follow_up import Z95
 
 GAP_SHARE = 0.5  # of its gap to the additive fit: a fit that beats it is still off by about half
@@ -25,7 +27,8 @@ INTERVAL_ROWS = 4_096
 class Predictor(ABC):
     """`anchor` is the additive fit with its pairs, whose covariance the intervals start from.
 
-    `inflation` and `behind` are described in `Training`.
+    `inflation` and `behind` are described in `Training`. With `periods`, the fits take the period
+    of entry as a last feature, and rows that lack it get the average over the periods.
     """
 
     encoding: Encoding
@@ -35,15 +38,15 @@ class Predictor(ABC):
     desirable: bool
     inflation: float
     behind: bool
+    periods: Periods | None
 
     @staticmethod
-    def shared(
-        training: Training, desirable: bool
-    ) -> tuple[Encoding, Arms, Fit, AdditiveFit, bool, float, bool]:
+    def shared(cohort: Cohort, training: Training) -> dict[str, Any]:
         """The fields that every kind of predictor has."""
-        task = training.task
-        fits = (training.final, task.paired)
-        return (task.encoding, task.arms, *fits, desirable, training.inflation, training.behind)
+        fits = {"fit": training.final, "anchor": training.task.paired}
+        about = {"encoding": cohort.encoding, "arms": cohort.arms, "desirable": cohort.desirable}
+        found = {"inflation": training.inflation, "behind": training.behind}
+        return {**fits, **about, **found, "periods": training.calendar.periods}
 
     @abstractmethod
     def mean(self, parameters: Array, horizon: float) -> Array:
@@ -74,6 +77,10 @@ class Predictor(ABC):
 
     def parameters(self, codes: Array, arm: Any, fit: Fit | None = None) -> Array:
         fit = fit or self.fit
+        if self.periods and codes.shape[1] == len(self.encoding.features):
+            periods = range(1, len(self.periods.shares) + 1)
+            each = [self.parameters(_with_period(codes, k), arm, fit) for k in periods]
+            return np.tensordot(self.periods.shares, each, 1)
         numbers, weights = zip(*self.arms.mixture(arm), strict=True)
         each = [fit.parameters(codes, np.full(len(codes), k, np.int8)) for k in numbers]
         return np.tensordot(weights, each, 1)
@@ -105,6 +112,7 @@ class Predictor(ABC):
     ) -> Array:
         """The additive fit's posterior variance of the effect, by the delta method."""
         design, variance = self.anchor.design, np.empty(len(codes))
+        codes = _with_period(codes, 0) if self.periods else codes  # a missing level is the average
         gradients = [self.mean_gradient(p, horizon) for p in parameters]
         for start in range(0, len(codes), INTERVAL_ROWS):
             at = slice(start, start + INTERVAL_ROWS)
@@ -115,3 +123,7 @@ class Predictor(ABC):
             )
             variance[at] = np.square(gradient @ self.anchor.root).sum(axis=1)
         return variance
+
+
+def _with_period(codes: Array, code: int) -> Array:
+    return np.pad(codes, ((0, 0), (0, 1)), constant_values=code)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from latelift.arrays import Array
+from latelift.cohort import Cohort
 from latelift.learners.likelihoods import Gaussian
 from latelift.learners.training import Training
 from latelift.model.predictor import Predictor
@@ -20,11 +21,13 @@ class MeanPredictor(Predictor):
     scale: float = 1.0
 
     @staticmethod
-    def of(training: Training, desirable: bool) -> "MeanPredictor":
-        shared, likelihood = Predictor.shared(training, desirable), training.task.likelihood
+    def of(cohort: Cohort, training: Training) -> "MeanPredictor":
+        shared, likelihood = Predictor.shared(cohort, training), training.task.likelihood
         if isinstance(likelihood, Gaussian):
-            return MeanPredictor(*shared, False, likelihood.centre, likelihood.scale)
-        return MeanPredictor(*shared)
+            return MeanPredictor(
+                **shared, binary=False, centre=likelihood.centre, scale=likelihood.scale
+            )
+        return MeanPredictor(**shared)
 
     def mean(self, parameters: Array, horizon: float) -> Array:
         return expit(parameters[0]) if self.binary else self.centre + self.scale * parameters[0]

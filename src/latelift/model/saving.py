@@ -14,7 +14,9 @@ from latelift.learners.protocol import Saved
 from latelift.model import answers
 from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
+from latelift.model.recalibration import Course
 from latelift.model.regression import MeanPredictor
+from latelift.response.calendar_time import Periods
 from latelift.response.follow_up import Tail
 from latelift.storage.archive import keyed, named, under, within
 
@@ -23,19 +25,24 @@ _MODEL = {"desirable": "desirable", "inflation": "inflation", "behind": "behind"
 _CURE = {"remainders": "remainders", "restricted": "restricted"}
 _CLOCK = {"unit": "unit", "scale": "scale", "resolution": "resolution", "earliest": "earliest"}
 _TAIL = {"horizon": "horizon", "longest": "longest", "seen": "seen", "low": "low", "high": "high"}
-_TAIL |= {"plateau": "plateau", "trickle": "trickle"}
+_TAIL |= {"plateau": "plateau"}
+_PERIODS = {"cuts": "cuts", "shares": "shares"}
+_COURSE = {"ends": "ends", "observed": "observed", "expected": "expected"}
 _MEAN = {"binary": "binary", "centre": "centre", "scale": "scale"}
 
 
 def pack(model: Predictor) -> Saved:
-    settings = keyed(model, _MODEL)
+    settings, arrays = keyed(model, _MODEL), dict[str, Array]()
+    if model.periods:
+        arrays |= under("periods", keyed(model.periods, _PERIODS))
     if isinstance(model, CurePredictor):
         settings |= keyed(model, _CURE) | {"clock": keyed(model.clock, _CLOCK)}
         settings["tails"] = [keyed(tail, _TAIL) for tail in model.tails]
         settings["family"] = registry.describe(model.family)
+        for k, course in enumerate(model.courses):
+            arrays |= under(f"course{k}", keyed(course, _COURSE))
     else:
         settings["mean"] = keyed(model, _MEAN)
-    arrays: dict[str, Array] = {}
     for name, (about, own) in {
         "cohort": cohort_saving.pack(model.encoding, model.arms),
         "fit": registry.save_fit(model.fit),
@@ -49,11 +56,15 @@ def pack(model: Predictor) -> Saved:
 def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predictor:
     """The predictor, tried on one row so that damage shows now and not at some later call."""
     encoding, arms = cohort_saving.unpack(settings["cohort"], within(arrays, "cohort"))
+    periods = Periods(**named(saved, _PERIODS)) if (saved := within(arrays, "periods")) else None
+    fitted = periods.widened(encoding) if periods else encoding
+    courses = (within(arrays, f"course{k}") for k in range(len(arms)))
     shared: dict[str, Any] = named(settings, _MODEL) | {
         "encoding": encoding,
         "arms": arms,
-        "fit": registry.load_fit((settings["fit"], within(arrays, "fit")), encoding, arms),
-        "anchor": AdditiveFit.load((settings["anchor"], within(arrays, "anchor")), encoding, arms),
+        "periods": periods,
+        "fit": registry.load_fit((settings["fit"], within(arrays, "fit")), fitted, arms),
+        "anchor": AdditiveFit.load((settings["anchor"], within(arrays, "anchor")), fitted, arms),
     }
     model: Predictor
     if "mean" in settings:
@@ -65,6 +76,7 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predicto
             clock=Clock(**named(settings["clock"], _CLOCK)),
             family=registry.restore(settings["family"]),
             tails=[Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
+            courses=[Course(**named(course, _COURSE)) for course in courses if course],
         )
     codes = np.array([[feature.size - 1 for feature in encoding.features]], np.uint8)
     tried = answers.everything(model, arms.labels[-1:], np.inf, 0.95, codes)

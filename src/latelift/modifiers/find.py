@@ -18,6 +18,7 @@ from latelift.modifiers.mmd import mmd_tests
 from latelift.modifiers.multiplicity import result_table
 from latelift.modifiers.selective import selective_tests
 from latelift.parallel.parts import threads
+from latelift.response.calendar_time import Calendar
 from latelift.scores.propensity import fit_propensity
 from latelift.scores.source import ScoreSource
 
@@ -87,7 +88,9 @@ def _randomisation(
 ) -> pd.DataFrame:
     rows = cohort.gathered()
     rows = rows.take(np.argsort(rows.key))
-    propensity = fit_propensity(cohort, Task.of(cohort, seed), trees=True).predict(rows)
+    propensity = fit_propensity(
+        cohort, Task.of(cohort, seed), Calendar.of(cohort).split, trees=True
+    ).predict(rows)
     p_values, importance = mmd_tests(rows, cohort.encoding, propensity, sampler, fdr, seed)
     return result_table(p_values, "distribution", importance)
 

@@ -1,15 +1,16 @@
 """A cohort's life tables, one per arm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import chdtrc
 
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.parallel.parts import Parts
-from latelift.response.life_table import Knots, LifeTable
+from latelift.response.life_table import Knots, LifeTable, share
 
 T = TypeVar("T")
 
@@ -20,19 +21,30 @@ def knots_of(cohort: Cohort) -> Knots:
 
 
 def life_tables(
-    knots: Knots, n_arms: int, parts: Parts[T], weighted: Callable[[T], tuple[Rows, Array]]
+    knots: Knots, count: int, parts: Parts[T], sorted_out: Callable[[T], tuple[Rows, Array, Array]]
 ) -> list[LifeTable]:
-    """`weighted` gives each piece's rows and their weights. With one arm, all rows are pooled."""
+    """`sorted_out` gives each piece's rows, their weights, and the table that each belongs to."""
 
-    def count(piece: T) -> tuple[Array, Array]:
-        rows, weight = weighted(piece)
-        squares = np.bincount(rows.arm * (n_arms > 1), weight**2, n_arms)
-        return knots.count(rows, weight, n_arms), squares
+    def counted(piece: T) -> tuple[Array, Array]:
+        rows, weight, group = sorted_out(piece)
+        return knots.count(rows, weight, group, count), np.bincount(group, weight**2, count)
 
-    return LifeTable.by_arm(knots, *parts.sum(count))
+    return LifeTable.by_arm(knots, *parts.sum(counted))
 
 
 def plain_tables(cohort: Cohort, knots: Knots) -> list[LifeTable]:
     """Each arm as it stands, with sampling weights only. Doses share one table."""
-    n_arms = 1 if cohort.arms.continuous else len(cohort.arms)
-    return life_tables(knots, n_arms, cohort.parts, lambda rows: (rows, rows.weight))
+    count = 1 if cohort.arms.continuous else len(cohort.arms)
+    return life_tables(
+        knots, count, cohort.parts, lambda rows: (rows, rows.weight, rows.arm % count)
+    )
+
+
+def differ_in_follow_up(tables: Sequence[LifeTable]) -> float:
+    """The p-value of a log-rank test of loss to follow-up, each table against the rest."""
+    lost = np.array([table.lost for table in tables])
+    exposed = np.array([table.at_risk - table.responses for table in tables])
+    chance, part = share(lost.sum(0), exposed.sum(0)), share(exposed, exposed.sum(0))
+    variance = (lost.sum(0) * (1 - chance) * part * (1 - part)).sum(axis=1)
+    squares = (lost - exposed * chance).sum(axis=1) ** 2 / np.maximum(variance, 1.0)
+    return float(len(tables) * chdtrc(1, squares.max()))

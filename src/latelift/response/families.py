@@ -53,6 +53,10 @@ class Family(ABC):
         """This family with any settings that it reads from the observed delays filled in."""
         return self
 
+    def prepared(self, t: Array) -> Any:
+        """Times in any form that the two gradient methods take, for use with many `theta`."""
+        return t
+
     @abstractmethod
     def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
         """log P(D > t)."""

@@ -9,10 +9,9 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.cohort.clock import Clock
 from latelift.errors import InputError, warn
-from latelift.response.follow_up import Support
+from latelift.response.follow_up import Support, common_horizon
 
 Horizons = float | Sequence[float | None] | Array | None
-ARM_SLACK = 1.05  # arms that share one follow-up end at slightly different times, by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +21,19 @@ class Reach:
 
     @property
     def supported(self) -> float:
-        return min(arm.horizon for arm in self.arms)
+        return common_horizon([arm.horizon for arm in self.arms])
 
     def checked(self, horizons: Horizons) -> Array:
-        """The horizons as numbers. Those near the end of follow-up warn; those past it refuse."""
+        """The horizons as numbers. Those near the end of follow-up warn, and those that the
+        control or every other arm falls short of are refused."""
         times, clock = as_numbers(horizons), self.clock
         latest, ends = times[np.isfinite(times)].max(initial=0), [a.longest for a in self.arms]
         supported = f"The supported horizon is {self.supported:g} {clock.unit}"
-        past = clock.end(latest) > clock.end(max(ends)) * (1 + 1e-9)
-        if past or latest > ARM_SLACK * min(ends) + clock.resolution / 2:
+        control, *others = (arm.reaches(latest) for arm in self.arms)
+        if clock.end(latest) > clock.end(max(ends)) * (1 + 1e-9) or not (control and any(others)):
             raise InputError(
-                f"Horizon {latest:g} is past the end of follow-up, {min(ends):g} {clock.unit}. "
-                f"{supported}. Ask for that or less, or for the eventual effect."
+                f"Horizon {latest:g} is past the end of follow-up, {min(ends[0], max(ends[1:])):g} "
+                f"{clock.unit}. {supported}. Ask for that or less, or for the eventual effect."
             )
         if clock.end(latest) > clock.end(self.supported) * (1 + 1e-5):  # as printed, it passes
             warn(

@@ -1,7 +1,8 @@
 """The flexible delay family: a hazard that is a weighted sum of Gaussian kernels in time."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from latelift.response.families import NUMPY, Backend, Family
 
 ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
 LEAST_HAZARD = 1e-30
+
+
+class _Times(NamedTuple):
+    areas: Array
+    bumps: Array
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,18 @@ class Kernel(Family):
 
     def _grid(self, ndim: int) -> tuple[Array, Array, Array]:
         """Centres, widths and a flag for the last kernel, shaped to broadcast against times."""
+        centres, widths, last = (row.reshape((-1,) + (1,) * ndim) for row in self._rows)
+        return centres, widths, last
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array, Array]:
         centres = np.array(self.centres)
         widths = 0.6 * np.gradient(centres) if len(centres) > 1 else np.ones(1)
-        last = np.arange(len(centres)) == len(centres) - 1
-        shape = (-1,) + (1,) * ndim
-        return centres.reshape(shape), widths.reshape(shape), last.reshape(shape)
+        return centres, widths, np.arange(len(centres)) == len(centres) - 1
+
+    def prepared(self, t: Array) -> "_Times":
+        distinct, places = np.unique(t, return_inverse=True)
+        return _Times(*(table(distinct, NUMPY)[:, places] for table in (self._areas, self._bumps)))
 
     def _bumps(self, t: Array, backend: Backend) -> Array:
         xp = backend.xp
@@ -72,13 +85,15 @@ class Kernel(Family):
         return backend.xp.log(hazard + LEAST_HAZARD) + self.log_sf(t, theta, backend)
 
     def log_sf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
-        parts = self._heights(theta, NUMPY) * self._areas(t, NUMPY)
+        areas = t.areas if isinstance(t, _Times) else self._areas(t, NUMPY)
+        parts = self._heights(theta, NUMPY) * areas
         total = parts.sum(axis=0)
         return -total, np.concatenate([total[None], -parts])
 
     def log_pdf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
         value, gradient = self.log_sf_gradient(t, theta)
-        parts = self._heights(theta, NUMPY) * self._bumps(t, NUMPY)
+        bumps = t.bumps if isinstance(t, _Times) else self._bumps(t, NUMPY)
+        parts = self._heights(theta, NUMPY) * bumps
         hazard = parts.sum(axis=0) + LEAST_HAZARD
         gradient[0] -= 1
         gradient[1:] += parts / hazard

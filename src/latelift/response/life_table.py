@@ -1,6 +1,7 @@
 """Responses and losses to follow-up, counted per arm on a fine, bounded grid of times."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,16 +33,20 @@ class Knots:
 
     def time(self, knot: int) -> float:
         """The recorded time that ends at a knot."""
-        return float(f"{self.ends[knot] - self.clock.resolution:.15g}")
+        return max(float(f"{self.ends[knot] - self.clock.resolution:.15g}"), 0.0)
+
+    def thinned(self, most: int) -> "Knots":
+        """At most about `most` of these knots, the last among them."""
+        stride = -(-len(self.ends) // most)
+        return Knots(self.ends[::-1][::stride][::-1], self.clock)
 
     def index(self, rows: Rows) -> Array:
         return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)
 
-    def count(self, rows: Rows, weight: Array, n_arms: int) -> Array:
-        """(2, n_arms, n_knots): the weight that falls silent, and that responds, at each knot."""
-        shape = (2, n_arms, len(self.ends))
-        arm = rows.arm if n_arms > 1 else np.zeros_like(rows.arm)
-        cells = np.ravel_multi_index((rows.event.astype(int), arm, self.index(rows)), shape)
+    def count(self, rows: Rows, weight: Array, group: Array, n_groups: int) -> Array:
+        """(2, n_groups, n_knots): the weight that falls silent, and that responds, at each knot."""
+        shape = (2, n_groups, len(self.ends))
+        cells = np.ravel_multi_index((rows.event.astype(int), group, self.index(rows)), shape)
         return np.bincount(cells, weight, np.prod(shape)).reshape(shape).astype(float)
 
 
@@ -56,23 +61,23 @@ class LifeTable:
     @staticmethod
     def by_arm(knots: Knots, counts: Array, squares: Array) -> list["LifeTable"]:
         """From `Knots.count` and each arm's sum of squared weights."""
-        scaled = counts * (counts.sum(axis=(0, 2)) / squares)[:, None]
+        scaled = counts * (counts.sum(axis=(0, 2)) / np.maximum(squares, 1e-300))[:, None]
         return [LifeTable(knots, *arm) for arm in scaled.transpose(1, 0, 2)]
 
-    @property
+    @cached_property
     def at_risk(self) -> Array:
         return from_here_on(self.lost + self.responses)
 
-    @property
+    @cached_property
     def silent(self) -> Array:
         """Kaplan-Meier: the chance of no response through each knot."""
         return np.cumprod(1 - share(self.responses, self.at_risk))
 
-    @property
+    @cached_property
     def followed(self) -> Array:
         """The chance of being followed up to each knot: G just before it."""
         stays = 1 - share(self.lost, self.at_risk - self.responses)
-        return np.append(1.0, np.cumprod(stays)[:-1])
+        return np.append(1.0, np.cumprod(stays)[:-1] * (self.at_risk[0] > 0))
 
     @property
     def last(self) -> int:

@@ -11,6 +11,8 @@ Follow-up must be independent of the response, given the features and the arm.
 `parameters` has shape (2 + n_shapes, n_rows): the logit, then the family's `theta`.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy.special import expit
 
@@ -49,37 +51,54 @@ def log_likelihood_gradient(
     family: Family, parameters: Array, seen: Observed
 ) -> tuple[Array, Array]:
     """Each row's log likelihood, and its derivatives in the shape of `parameters`."""
-    logit, theta = parameters[0], parameters[1:]
-    value, gradient = np.empty(len(logit)), np.empty(parameters.shape)
-    exact = seen.lower == seen.upper
+    return Prepared.of(family, seen)(parameters)
 
-    rows = np.flatnonzero(~seen.event)
-    log_sf, slope = family.log_sf_gradient(seen.upper[rows], theta[:, rows])
-    odds = logit[rows] + log_sf
-    value[rows], posterior = softplus(odds), expit(odds)
-    gradient[0, rows], gradient[1:, rows] = posterior, posterior * slope
 
-    rows = np.flatnonzero(seen.event & exact)
-    log_pdf, slope = family.log_pdf_gradient(seen.upper[rows], theta[:, rows])
-    value[rows], gradient[0, rows], gradient[1:, rows] = logit[rows] + log_pdf, 1.0, slope
+class Prepared(NamedTuple):
+    """Rows sorted into the three cases, each with its times as the family likes them.
 
-    rows = np.flatnonzero(seen.event & ~exact)
-    log_mass, slope = log_mass_gradient(family, theta[:, rows], seen.lower[rows], seen.upper[rows])
-    value[rows], gradient[0, rows], gradient[1:, rows] = logit[rows] + log_mass, 1.0, slope
+    A solver asks for the same rows' gradient at many parameters.
+    """
 
-    gradient[0] -= expit(logit)
-    return value - softplus(logit), gradient
+    family: Family
+    silent: tuple[Array, Any]
+    exact: tuple[Array, Any]
+    within: tuple[Array, Any, Any]
+
+    @staticmethod
+    def of(family: Family, seen: Observed) -> "Prepared":
+        exact, ready = seen.lower == seen.upper, family.prepared
+        a, b, c = map(np.flatnonzero, (~seen.event, seen.event & exact, seen.event & ~exact))
+        within = (c, ready(seen.lower[c]), ready(seen.upper[c]))
+        return Prepared(family, (a, ready(seen.upper[a])), (b, ready(seen.upper[b])), within)
+
+    def __call__(self, parameters: Array) -> tuple[Array, Array]:
+        family, logit, theta = self.family, parameters[0], parameters[1:]
+        value, gradient = np.empty(len(logit)), np.ones(parameters.shape)
+        rows, time = self.silent
+        log_sf, own = family.log_sf_gradient(time, theta.take(rows, axis=1))
+        odds = logit[rows] + log_sf
+        value[rows], posterior = softplus(odds), expit(odds)
+        gradient[0, rows], gradient[1:, rows] = posterior, posterior * own
+        if len(rows := self.exact[0]):
+            log_pdf, own = family.log_pdf_gradient(self.exact[1], theta.take(rows, axis=1))
+            value[rows], gradient[1:, rows] = logit[rows] + log_pdf, own
+        if len(rows := self.within[0]):
+            log_mass, own = log_mass_gradient(family, theta.take(rows, axis=1), *self.within[1:])
+            value[rows], gradient[1:, rows] = logit[rows] + log_mass, own
+        gradient[0] -= expit(logit)
+        return value - softplus(logit), gradient
 
 
 def log_mass_gradient(
     family: Family, theta: Array, lower: Array, upper: Array
 ) -> tuple[Array, Array]:
     """log(S(lower) - S(upper)) and its derivatives."""
-    before, before_slope = family.log_sf_gradient(lower, theta)
-    after, after_slope = family.log_sf_gradient(upper, theta)
+    before, before_gradient = family.log_sf_gradient(lower, theta)
+    after, after_gradient = family.log_sf_gradient(upper, theta)
     share = -np.expm1(-np.maximum(before - after, LEAST_DROP))
-    slope = before_slope + (before_slope - after_slope) * (1 / share - 1)
-    return before + np.log(share), slope
+    gradient = before_gradient + (before_gradient - after_gradient) * (1 / share - 1)
+    return before + np.log(share), gradient
 
 
 def pending(family: Family, parameters: Array, seen: Observed, backend: Backend = NUMPY) -> Array:

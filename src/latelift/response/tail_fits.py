@@ -2,95 +2,82 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc
 
 from latelift.arrays import Array
+from latelift.cohort.clock import INSTANT
 from latelift.response.families import LogLogistic, LogNormal, Weibull
-from latelift.response.profile import Cells, Points, best_fit, profile
+from latelift.response.life_table import LifeTable, coarse, share
+from latelift.response.profile import Cells, Profile, profile
 
 FAMILIES = (Weibull(), LogNormal(), LogLogistic())
-FEWEST_CELLS, FEWEST_RESPONSES = 8, 10
+N_CELLS, FEWEST_CELLS, FEWEST_RESPONSES = 36, 8, 10
 MISFIT = 0.002  # the p-value below which a family does not describe the table
-GROSS_MISFIT = 0.02  # in deviance per response, so that a huge table's tiny misfit does not count
-LEFT_OUT = (0.0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94)  # shares of responses, earliest first
-HOPELESS = 5.0  # a lag in log likelihood from which a family reaches no interval
+GOOD_FIT = 0.03
+LEFT_OUT = (0.0, 0.3, 0.6, 0.85)  # shares of responses, earliest first
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
-    """The families' `fits` to the `cells` that were kept, which are the latest.
+class TailFits:
+    """Each family's profile. Misfit that remains is `dispersion`, which divides the likelihood."""
 
-    `described` is the share of responses in them, or 0 if no family fits even those. `gross` says
-    that every family misses the whole table by far. Misfit that remains is `dispersion`, which
-    divides the log likelihood.
-    """
-
-    cells: Cells
-    fits: Sequence[Points]
+    profiles: Sequence[Profile]
     dispersion: float
-    described: float
-    gross: bool
+    smooth: bool  # whether some family fits the whole table well
 
     @property
     def lags(self) -> Array:
         """How far each family's log likelihood is behind the best."""
-        values = np.array([fit.value[0] for fit in self.fits])
+        values = np.array([each.value.max() for each in self.profiles])
         return (values.max() - values) / self.dispersion
 
-    @cached_property
-    def _profiles(self) -> dict[int, tuple[Array, Array]]:
-        close = np.flatnonzero(self.lags < HOPELESS).tolist()
-        return {k: profile(FAMILIES[k], self.cells, self.fits[k]) for k in close}
-
     def later(self, z: float, handicaps: Array) -> tuple[float, float]:
-        """The range of the chance of responding later, within `z` standard errors of the best."""
-        curves = [
-            (later, value / self.dispersion - handicaps[k])
-            for k, (later, value) in self._profiles.items()
-        ]
-        top = max(value.max() for _, value in curves)
-        ranges = [_within(later, np.sqrt(2 * (top - value)), z) for later, value in curves]
-        return min(low for low, _ in ranges), max(high for _, high in ranges)
+        """The range of the share still to come, within `z` standard errors of the best fit."""
+        behind = handicaps * self.dispersion
+        top = max(each.value.max() - lag for each, lag in zip(self.profiles, behind, strict=True))
+        pairs = zip(self.profiles, behind, strict=True)
+        lows, highs = zip(
+            *(each.within(top + lag, self.dispersion, z) for each, lag in pairs), strict=True
+        )
+        return min(lows), max(highs)
 
 
-def describe(cells: Cells) -> Description:
-    """Where no family fits the whole table, early cells are left out until one does.
+def fit_tail(table: LifeTable, knot: int) -> TailFits | None:
+    """The tail past a knot. The earliest cells are left out until some family fits the rest.
 
-    The tail is what matters here.
+    None if no family fits even the latest responses, or the table is too small to tell.
     """
-    total, described, gross = cells.responses.sum(), 0.0, False
-    before = np.append(0, np.cumsum(cells.responses)) / total
+    if (cells := _cells(table, knot)) is None:
+        return None
+    before = np.append(0, np.cumsum(cells.responses)) / cells.responses.sum()
     for first in np.unique(np.searchsorted(before, LEFT_OUT)):
         late = cells.after(first)
         if first and (
             len(late.responses) < FEWEST_CELLS or late.responses.sum() < FEWEST_RESPONSES
         ):
             break
-        used, fits = late, [best_fit(family, late) for family in FAMILIES]
-        deviance = max(2 * (used.saturated - max(fit.value[0] for fit in fits)), 0)
-        freedom = max(len(used.responses) - 3, 1)
-        if chdtrc(freedom, deviance) > MISFIT:
-            described = 1 - before[first]
-            break
-        gross = gross or (not first and deviance - freedom > GROSS_MISFIT * total)
-    return Description(used, fits, max(deviance / freedom, 1.0), described, gross)
+        profiles = [profile(family, late) for family in FAMILIES]
+        deviance = max(2 * (late.saturated - max(each.value.max() for each in profiles)), 0)
+        dof = max(len(late.responses) - 3, 1)
+        if (p_value := chdtrc(dof, deviance)) > MISFIT:
+            return TailFits(
+                profiles, max(deviance / dof, 1.0), smooth=not first and p_value > GOOD_FIT
+            )
+    return None
 
 
-def _within(later: Array, distance: Array, z: float) -> tuple[float, float]:
-    """Where a profile, in standard errors from the top, crosses z. (1, 0) if it is never within."""
-    inside = np.flatnonzero(distance <= z)
-    if not len(inside):
-        return 1.0, 0.0
-
-    # A fit whose delays have all ended long ago cannot be moved to expect more.
-    top = 1.0 if later[-1] > 1e-4 else float(later[-1])
-
-    def crossing(last: int, beyond: int, limit: float) -> float:
-        if not 0 <= beyond < len(later):
-            return limit
-        return float(np.interp(z, distance[[last, beyond]], later[[last, beyond]]))
-
-    return crossing(inside[0], inside[0] - 1, 0.0), crossing(inside[-1], inside[-1] + 1, top)
+def _cells(table: LifeTable, knot: int) -> Cells | None:
+    ends = table.knots.ends
+    if not table.responses.any() or ends[knot] <= 0:
+        return None
+    size = int(np.flatnonzero(table.at_risk > 0)[-1]) + 1
+    bounds = coarse(ends[:size], table.responses[:size], N_CELLS)
+    bounds = bounds[ends[bounds] > 0]  # exact zeros join the first cell
+    if len(bounds) < 4:
+        return None
+    responses, at_risk = table.cells(bounds)
+    silent = np.append(1.0, np.cumprod(1 - share(responses, at_risk))[:-1])
+    exposure = np.maximum(at_risk, 1e-9) / np.maximum(silent, 1e-9)
+    return Cells(np.append(INSTANT, ends[bounds] / ends[knot]), responses, exposure)

@@ -18,6 +18,8 @@ from latelift.learners.folds import CrossFit
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Fit
 from latelift.learners.task import Task
+from latelift.parallel.parts import LocalParts, Parts
+from latelift.response.calendar_time import Split
 from latelift.response.life_table import Knots, from_here_on
 from latelift.scores.nuisance import on_every_row, tuned_if_predictive
 
@@ -38,6 +40,7 @@ class Censoring:
 
     knots: Knots
     hazard: Array
+    split: Split
     model: CrossFit[Fit] | None = None
     ceiling: Array | None = None
 
@@ -48,6 +51,18 @@ class Censoring:
             rows, lambda fit, at: fit.parameters(rows.codes[at], rows.arm[at])
         )
         return _risk(logs).astype(np.float32)
+
+    def refitted(self, pieces: Parts[tuple[Rows, Array]]) -> "Censoring":
+        """With the baseline of some rows, given with their risks."""
+        knots, n_arms, split = self.knots, len(self.hazard), self.split
+
+        def counts(piece: tuple[Rows, Array]) -> Array:
+            (rows, risk), weight = piece, piece[0].weight * split.balancing(piece[0])
+            return np.array(
+                [knots.count(rows, w, rows.arm, n_arms) for w in (weight, weight * risk)]
+            )
+
+        return replace(self, hazard=_cumulative(pieces.sum(counts)))
 
     def inverse(self, hazard: Array, risk: Array | float, arm: Array) -> Array:
         """1 / G, from the baseline's cumulative hazard."""
@@ -76,13 +91,14 @@ class Loss(Likelihood):
         return np.log(chance) - exposure, (step * (1 - chance) / chance - exposure)[None]
 
 
-def fit_censoring(task: Task, knots: Knots) -> Censoring:
+def fit_censoring(task: Task, knots: Knots, split: Split) -> Censoring:
+    """The time of entry fixes follow-up, so it cannot be a feature here. Where the `split` changes
+    with it, rows are weighted to give each arm the follow-up of the whole cohort."""
     n_arms = len(task.arms)
 
     def baseline(model: CrossFit[Fit] | None) -> Censoring:
-        draft = Censoring(knots, np.zeros(0), model)
-        counts = task.parts.sum(lambda rows: _counts(knots, n_arms, rows, draft.risk(rows)))
-        return replace(draft, hazard=_cumulative(counts))
+        draft = Censoring(knots, np.zeros((n_arms, 0)), split, model)
+        return draft.refitted(task.parts.map(lambda rows: (rows, draft.risk(rows))))
 
     plain = baseline(None)
     if plain.hazard[:, :-1].max() == 0:  # all are followed to the end
@@ -96,7 +112,7 @@ def fit_censoring(task: Task, knots: Knots) -> Censoring:
         risk = _risk(
             AdditiveFit(problem.design, tuned.coefficients).parameters(rows.codes, rows.arm)
         )
-        better = Censoring(knots, _cumulative(_counts(knots, n_arms, rows, risk)))
+        better = plain.refitted(LocalParts([(rows, risk)]))
         problem = replace(problem, task=replace(task, likelihood=Loss(better)))
         tuned = solver.tune(problem.on_sample(), tuned.coefficients, tuned.prior)
     whole = on_every_row(problem, tuned)
@@ -107,10 +123,6 @@ def fit_censoring(task: Task, knots: Knots) -> Censoring:
 
 def _risk(outputs: Array) -> Array:
     return np.exp(np.clip(outputs[0], -12, 12))
-
-
-def _counts(knots: Knots, n_arms: int, rows: Rows, risk: Array) -> Array:
-    return np.array([knots.count(rows, w, n_arms) for w in (rows.weight, rows.weight * risk)])
 
 
 def _cumulative(counts: Array) -> Array:

@@ -36,9 +36,7 @@ class _Delays:
     overrun: Array
 
 
-def delay_tables(
-    source: ResponseSource, reference: int, limit: float
-) -> Iterator[tuple[int, ScoreTable]]:
+def delay_tables(source: ResponseSource, reference: int, limit: float) -> Iterator[ScoreTable]:
     """For each other arm, three estimands: the mean delay, with longer ones counted as `limit`;
     the share who respond after the supported horizon; and the mean time by which they overrun it.
     """
@@ -47,7 +45,7 @@ def delay_tables(
     for arm in range(len(source.cohort.arms)):
         if arm != reference:
             pair = np.array([reference, arm])
-            yield arm, ScoreTable(source, estimands, pair, pieces, partial(_scores, pair))
+            yield ScoreTable(source, estimands, pair, pieces, partial(_scores, pair))
 
 
 def _delays(model: Extrapolation, horizon: float, chunk: Followed) -> _Delays:

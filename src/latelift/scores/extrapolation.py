@@ -33,7 +33,7 @@ class Extrapolation:
         total, weight = parts.sum(
             lambda c: (c.rows.weight @ draft.remainders(c), c.rows.weight.sum())
         )
-        expected = np.maximum(total / weight, 1e-300)
+        expected = np.maximum(total / max(weight, 1e-300), 1e-300)
         allowed = np.minimum(expected, [tail.high for tail in tails])
         return replace(draft, trust=allowed / expected, remainder=allowed)
 

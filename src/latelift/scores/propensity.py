@@ -20,6 +20,7 @@ from latelift.learners.protocol import Fit
 from latelift.learners.task import Task
 from latelift.learners.trees import Growth
 from latelift.parallel.parts import Parts
+from latelift.response.calendar_time import Split
 from latelift.scores.nuisance import on_every_row, tuned_if_predictive
 
 MOST_COEFFICIENTS = 6_000
@@ -31,13 +32,13 @@ CLIP = 0.02  # of an arm's share: the lowest propensity used, unless the arm is 
 
 @dataclass(frozen=True, eq=False)
 class Multinomial(Likelihood):
-    """The arms' log odds are those of their `shares`, moved by parameters along `contrasts`."""
+    """The log odds of the arms' shares on the day, moved by parameters along `contrasts`."""
 
-    shares: Array
+    split: Split
     contrasts: Array
 
     def logits(self, rows: Rows, parameters: Array) -> Array:
-        return np.log(self.shares)[:, None] + self.contrasts @ parameters
+        return np.log(self.split.of_rows(rows).T) + self.contrasts @ parameters
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         logs = log_softmax(self.logits(rows, parameters), axis=0)
@@ -76,7 +77,7 @@ class Weighting:
 
 @dataclass(frozen=True, eq=False)
 class Propensity:
-    """The arms' shares, moved by an additive model and then by trees where those predict."""
+    """The arms' shares in each period of entry, moved by an additive model and by trees."""
 
     model: Multinomial
     fits: CrossFit[Fit] | None = None
@@ -86,7 +87,7 @@ class Propensity:
         if rows.propensity.shape[1]:
             return rows.propensity
         if self.fits is None:
-            return np.broadcast_to(self.model.shares, (len(rows), len(self.model.shares)))
+            return self.model.split.of_rows(rows)
         moves = self.fits.predict(
             rows, lambda fit, at: fit.parameters(rows.codes[at], rows.arm[at])
         )
@@ -95,7 +96,7 @@ class Propensity:
     def weighting(self, cohort: Cohort, nuisances: Parts[Any]) -> Weighting:
         """Estimated weights are scaled to add up to the cohort in each arm (Hajek, 1971)."""
         sizes = cohort.summary["rows"].to_numpy()
-        floor = self.model.shares * np.minimum(CLIP, 10 / np.sqrt(sizes))
+        floor = self.model.split.overall * np.minimum(CLIP, 10 / np.sqrt(sizes))
         clipped = Weighting(floor, np.ones(len(sizes)))
         if cohort.sample.propensity.shape[1]:
             return clipped
@@ -103,10 +104,9 @@ class Propensity:
         return Weighting(floor, np.where(by_arm > 0, by_arm / whole, 1.0))
 
 
-def fit_propensity(cohort: Cohort, task: Task, *, trees: bool) -> Propensity:
+def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> Propensity:
     """With `trees`, boosting on the sample also looks for what the additive model misses."""
-    weights = cohort.summary["weight"].to_numpy()
-    model = Multinomial(weights / weights.sum(), task.arms.basis[:, 1:])
+    model = Multinomial(split, task.arms.basis[:, 1:])
     if task.sample.propensity.shape[1] or not task.encoding.features:
         return Propensity(model)
     design = Design.build(task.encoding, np.ones((1, 1)), len(task.arms) - 1, 5)
@@ -115,7 +115,7 @@ def fit_propensity(cohort: Cohort, task: Task, *, trees: bool) -> Propensity:
             f"{len(task.arms)} arms by {len(task.encoding.features)} features are too many to "
             "estimate the assignment. Give it as propensity, or use fewer features."
         )
-    share = task.effective_share * _assigned_share(task)
+    share = task.effective_share * cohort.assigned_share
     task = replace(task, effective_share=share, likelihood=model, anchor=None, paired=None)
     trees = trees and len(task.sample) * share >= FEWEST_ROWS_FOR_TREES
     # Smooth pairs suit the outcome model. Trees alone here catch the sharp edges that it blurs.
@@ -134,13 +134,3 @@ def fit_propensity(cohort: Cohort, task: Task, *, trees: bool) -> Propensity:
             model, CrossFit.of(task.folds, lambda k: trial.refit(rest(k)) if k else trial)
         )
     return Propensity(model, CrossFit(starts, task.folds) if tuned else None)
-
-
-def _assigned_share(task: Task) -> float:
-    """Independent assignments per row: less than 1 where whole clusters share an arm."""
-    rows = task.sample
-    if not task.clustered:
-        return 1.0
-    n_clusters = len(np.unique(rows.cluster))
-    whole = len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) == n_clusters
-    return n_clusters / len(rows) if whole else 1.0

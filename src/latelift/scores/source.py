@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import chdtrc
 
 from latelift.arrays import Array
 from latelift.cohort import Cohort
@@ -14,10 +16,13 @@ from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit
+from latelift.learners.task import Task
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Support, Tail
 from latelift.scores.propensity import fit_propensity
+
+UNLIKELY = 1e-3  # the p-value from which groups count as different
 
 Payoff = Callable[[Array], Array]
 """The value of a response after each delay, in the cohort's unit. Step k counts as k + 1/2."""
@@ -106,6 +111,10 @@ class Nuisances:
     parameters: Array  # (n_arms, n_parameters, n) of the outcome model
     propensity: Array  # (n, n_arms), before clipping
 
+    def take(self, at: Array) -> Self:
+        by_row = {f.name: getattr(self, f.name)[at] for f in fields(self)[2:]}
+        return type(self)(self.rows.take(at), self.parameters[:, :, at], **by_row)
+
     @property
     def own(self) -> Array:
         """(n_parameters, n): the parameters in the arm received."""
@@ -120,11 +129,31 @@ class ScoreSource(ABC):
 
     def __init__(self, cohort: Cohort, training: Training) -> None:
         self.cohort, self.training, self.fits = cohort, training, training.cross_fit()
-        self.propensity = fit_propensity(cohort, training.task, trees=training.trial is not None)
-        predict = partial(_nuisances, self.fits, self.propensity.predict)
+        self.task, calendar = Task.of(cohort, training.task.seed), training.calendar
+        self.task = self.task.sampled() if training.task.size < len(cohort) else self.task
+        trees = training.trial is not None
+        self.propensity = fit_propensity(cohort, self.task, calendar.split, trees=trees)
+        coded = calendar.periods.coded if calendar.periods else unchanged
+        predict = partial(_nuisances, self.fits, coded, self.propensity.predict)
         self.nuisances: Parts[Any] = cohort.parts.map(predict).kept()
         self.sample: Any = predict(cohort.sample)
         self.weighting = self.propensity.weighting(cohort, self.nuisances)
+
+    def within(self, chosen: Parts[Array]) -> Self:
+        """The source of some rows alone: the same models, with weights of their own."""
+        some = copy(self)
+        some.nuisances = (
+            self.nuisances.zip(chosen).map(lambda piece: piece[0].take(piece[1])).kept()
+        )
+        some.weighting = self.propensity.weighting(self.cohort, some.nuisances)
+        return some
+
+    def tells_apart(self, groups: Parts[Array], count: int) -> bool:
+        """Whether groups differ in ways that shared weights miss, so that each needs its own."""
+        pieces = self.nuisances.zip(groups)
+        gap, variance = pieces.sum(partial(_imbalance, self.weighting.propensity, count))
+        squares = gap**2 / np.maximum(variance, 1e-300) * self.cohort.assigned_share
+        return bool(gap.size * chdtrc(1, squares.max()) < UNLIKELY)
 
     @abstractmethod
     def estimands(self, horizons: Any = None, payoff: Payoff | None = None) -> list[Estimand]:
@@ -158,6 +187,16 @@ class ScoreSource(ABC):
         return None
 
 
+def _imbalance(propensity: Callable[[Any], Array], count: int, piece: Any) -> tuple[Array, Array]:
+    """By group and arm: how far the inverse weights miss the group's size, and the variance."""
+    (chunk, group), rows = piece, piece[0].rows
+    chances = propensity(chunk).T
+    gaps = ((rows.arm == np.arange(len(chances))[:, None]) / chances - 1) * rows.weight
+    noise = np.maximum(gaps**2, rows.weight**2 * np.abs(1 / chances - 1))
+    gap, variance = (np.array([np.bincount(group, row, count) for row in x]) for x in (gaps, noise))
+    return gap, variance
+
+
 def unchanged(piece: Any) -> Any:
     return piece
 
@@ -166,11 +205,16 @@ def _then(first: Callable[[Any], Any], second: Callable[[Any], Any], piece: Any)
     return second(first(piece))
 
 
-def _nuisances(fits: CrossFit[Fit], propensity: Callable[[Rows], Array], rows: Rows) -> Nuisances:
-    chances = propensity(rows)
+def _nuisances(
+    fits: CrossFit[Fit],
+    coded: Callable[[Rows], Rows],
+    propensity: Callable[[Rows], Array],
+    rows: Rows,
+) -> Nuisances:
+    chances, every = propensity(rows), coded(rows).codes
 
     def every_arm(fit: Fit, at: Array) -> Array:
-        codes, arms = rows.codes[at], range(chances.shape[1])
+        codes, arms = every[at], range(chances.shape[1])
         each = [fit.parameters(codes, np.full(len(at), arm, np.int8)) for arm in arms]
         return np.array(each, np.float32)
 

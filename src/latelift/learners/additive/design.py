@@ -133,9 +133,9 @@ class Design:
         wide, narrow = lookup
         return np.vstack([*(indicators @ table for table in wide), narrow[:, group]])
 
-    def gradient(self, gradients: Array, indicators: sparse.csr_array, group: Array) -> Array:
+    def gradient(self, gradients: Array, transposed: sparse.csc_array, group: Array) -> Array:
         """The derivative by each coefficient, from derivatives by each row's outputs."""
-        n_groups, transposed = len(self.basis), indicators.T
+        n_groups = len(self.basis)
         by_group = np.zeros((len(gradients), len(self.orders), n_groups))
         for k, gradient in enumerate(gradients):
             if k < self.n_wide:

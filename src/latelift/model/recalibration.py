@@ -1,0 +1,83 @@
+"""A silent person's chance of responding, on the course that the arm's life table has shown.
+
+A smooth family misses waves and second speeds, which a life table shows plainly. So the model says
+only who is likelier than whom: over any stretch of time, a person's hazard is scaled by the ratio
+of the hazard observed there to the hazard that the model expected of those at risk.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from latelift.arrays import Array
+from latelift.cohort.clock import INSTANT, Clock
+from latelift.cohort.rows import Rows
+from latelift.response.families import Family
+from latelift.response.follow_up import Tail
+from latelift.response.life_table import LifeTable, coarse
+
+N_CELLS, MOST_ROWS = 72, 1_500
+BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
+EVEN_SHARE = 0.05  # of the observed hazard: where the model expects none, all share it alike
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """One arm's cumulative hazards at ascending `ends`, the first `n_seen` within follow-up."""
+
+    ends: Array
+    observed: Array
+    expected: Array
+
+    @property
+    def n_seen(self) -> int:
+        return len(self.ends) - len(BEYOND)
+
+    @staticmethod
+    def of(table: LifeTable, tail: Tail, family: Family, rows: Rows, parameters: Array) -> "Course":
+        """From some of the arm's `rows` and their parameters. The tail is the model's, within
+        what the verdict allows."""
+        clock, fine = table.knots.clock, table.knots.ends
+        size = max(int(np.searchsorted(fine, clock.end(tail.horizon) * (1 + 1e-9))), 1)
+        spikes = np.flatnonzero(table.responses[1:size] > 0.02 * table.responses.sum())
+        knots = np.union1d(coarse(fine[:size], table.responses[:size], N_CELLS), spikes)
+        knots = knots[fine[knots] > 0]
+        last = max(fine[size - 1], INSTANT * clock.scale)
+        ends = np.concatenate([[0.0], fine[knots], last * BEYOND])
+        silent = _silent(family, clock, parameters, ends[:, None])
+        starts = np.minimum(ends[:-1, None], ends[len(knots)] * (1 - 1e-9))
+        at_risk = (clock.end(rows.time) > starts) / np.maximum(
+            silent[np.minimum(np.arange(len(starts)), len(knots))], 1e-9
+        )
+        weight = (at_risk + 1e-6) * rows.weight
+        steps = np.log(np.sum(weight * silent[:-1], axis=1) / np.sum(weight * silent[1:], axis=1))
+        expected = np.append(0.0, np.cumsum(steps))
+        chance = -np.expm1(expected[len(knots)] - expected[len(knots) + 1 :])
+        chance *= min(tail.high / max((1 - tail.seen) * chance[-1], 1e-300), 1.0)
+        seen = np.append(0.0, -np.log(np.maximum(table.silent[knots], 1e-9)))
+        return Course(
+            ends, np.append(seen, seen[-1] - np.log1p(-chance.clip(0, 1 - 1e-9))), expected
+        )
+
+    def hazard(
+        self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array
+    ) -> Array:
+        """(k, n): each row's hazard from the instant `now` to each of its instants `until`."""
+        until = np.clip(until, now, np.maximum(self.ends[-1], now))
+        own = np.log(
+            _silent(family, clock, parameters, now[None])
+            / _silent(family, clock, parameters, until)
+        )
+        observed, expected = (
+            np.interp(until, self.ends, curve) - np.interp(now, self.ends, curve)
+            for curve in (self.observed, self.expected)
+        )
+        even = EVEN_SHARE * observed + 1e-12
+        return observed * (own.clip(0) + even) / (expected + even)
+
+
+def _silent(family: Family, clock: Clock, parameters: Array, ends: Array) -> Array:
+    """(k, n): the chance of no response by the instants `ends`, (k, 1) or (k, n)."""
+    log_sf = family.log_sf(np.maximum(ends / clock.scale, INSTANT), parameters[1:, None])
+    return np.maximum(expit(-parameters[0]) + expit(parameters[0]) * np.exp(log_sf), 1e-9)
