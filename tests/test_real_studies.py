@@ -133,9 +133,10 @@ def test_without_features_rates_and_time_gained_are_kaplan_meiers(study, name):
     analysis = ll.analyze(cohort, learner="additive")
     # Standard errors allow for few responses, and these two studies have arms with very few.
     widest = {"udca": 1.75, "smoking_cessation": 1.2}.get(name, 1.1)
+    within = 0.3 if name == "illinois" else 0.2  # its entrants drift, which the model allows for
 
     rates = analysis.rates(horizons).set_index(keys)
-    assert_near(rates, figures.rename(columns={"rate": "estimate"}), 0.2, (0.97, widest))
+    assert_near(rates, figures.rename(columns={"rate": "estimate"}), within, (0.97, widest))
 
     control = cohort.summary["arm"].iloc[0]
     base, treated = figures.loc[control], figures.drop(control, level="arm")

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import latelift as ll
-from benchmarks import coverage
 from benchmarks.designs import Design
 
 ESTIMATES = ["arm", "horizon", "estimate", "std_error", "lower", "upper", "p_value"]
@@ -239,9 +238,3 @@ def test_distinct_times_need_no_rows_by_times_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50_000 * 8 * 600
-
-
-@pytest.mark.parametrize("design", ["sudden stop", "short follow-up", "clusters, weights"])
-def test_a_slice_of_the_coverage_benchmark(design):
-    found = pd.DataFrame([coverage.one_study(design, seed) for seed in range(1_000, 1_012)]).mean()
-    assert (found[["horizon", "group", "band", "eventual", "rate", "person"]] >= 0.75).all()

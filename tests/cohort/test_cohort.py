@@ -191,7 +191,7 @@ def test_a_cluster_stays_in_one_fold(dtype):
 
 
 def test_repeated_ids_are_refused():
-    with pytest.raises(InputError, match=r"'who' repeats.*\('b'\).*cluster"):
+    with pytest.raises(InputError, match=r"'who' repeats.*\('b'\).*from_events"):
         followed(table(who=["a", " b", "c", "b"]), id="who")
 
 

@@ -15,7 +15,19 @@ from latelift.cli import app
 PINNED = Path(__file__).with_name("interface.txt")
 # Their constructors and these members are for the package's own use.
 BUILT_INSIDE = ("Analysis", "Cohort", "Evaluation", "Family", "Policy")
-INTERNAL = {"assigned_share", "clock", "require_times", "responses", "timed", "adopt", "anchor", "gathered", "require_comparison", "require_fit", "restore"}
+INTERNAL = {
+    "assigned_share",
+    "clock",
+    "require_times",
+    "responses",
+    "timed",
+    "adopt",
+    "anchor",
+    "gathered",
+    "require_comparison",
+    "require_fit",
+    "restore",
+}
 
 
 def arguments(name, function):

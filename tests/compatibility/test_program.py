@@ -110,8 +110,10 @@ class Release:
         recorded = self.recorded("estimates", name, found)
         assert recorded, name
         for row, (estimate, error) in recorded.items():
-            near = pytest.approx([estimate, error], abs=DRIFT * error)
-            assert found.get(row) == near, f"{name}: {row}"
+            assert found[row][0] == pytest.approx(estimate, abs=DRIFT * error), f"{name}: {row}"
+            # An eventual interval also allows for the late pace, which 0.1.0 left out.
+            widest = 2 if "inf" in row else 1 + DRIFT
+            assert 1 - DRIFT <= found[row][1] / error <= widest, f"{name}: {row}"
 
     def assert_table(self, name, table):
         self.assert_names(name, table)

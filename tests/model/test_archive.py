@@ -110,7 +110,7 @@ def test_a_failed_save_leaves_the_earlier_file(saved, tmp_path, monkeypatch):
 
 def test_foreign_newer_and_huge_files_are_refused(saved, tmp_path, monkeypatch):
     def newer(members):
-        members["manifest.json"] = json.dumps(json.loads(members["manifest.json"]) | {"format": 2})
+        members["manifest.json"] = json.dumps(json.loads(members["manifest.json"]) | {"format": 99})
 
     path = tmp_path / "other"
     for data, message in [

@@ -57,7 +57,7 @@ def test_late_responses_state_their_horizon(run):
     ("options", "message"),
     [
         (f"{LATE} --method mmd", "Use method 'dr'"),
-        (f"{PLAIN} --learner boosted", "late responses"),
+        (f"{PLAIN} --delay weibull", "needs the time of each response"),
         (f"{PLAIN} --profiles plain.csv", "plain.csv"),
     ],
 )

@@ -5,7 +5,7 @@ from scipy import optimize
 import latelift as ll
 from latelift.response import follow_up
 from latelift.response.cohort_tables import knots_of, plain_tables
-from latelift.response.profile import Cells, best_fit, profile
+from latelift.response.profile import Cells, profile
 
 
 def tail_of(cohort_of, rate, delays, watched, seed=0):
@@ -13,7 +13,7 @@ def tail_of(cohort_of, rate, delays, watched, seed=0):
     delay = np.where(rng.random(len(delays)) < rate, delays, np.inf)
     cohort = cohort_of(np.zeros(len(delay)), np.minimum(delay, watched), delay <= watched)
     (table,) = plain_tables(cohort, knots_of(cohort))
-    return follow_up.assess([table], [table.supported()])[0]
+    return follow_up.assess([table], [table.supported()])[0].tail
 
 
 @pytest.mark.parametrize(
@@ -42,29 +42,26 @@ def test_a_second_hump_that_is_under_way_is_not_missed(cohort_of):
     assert tail.seen + tail.high > 0.5
 
 
-def test_a_slow_trickle_after_a_rush_is_mature_and_says_so(cohort_of):
+def test_a_steady_trickle_after_a_rush_may_go_on_until_all_have_responded(cohort_of):
     rng = np.random.default_rng(4)
     delays = np.where(
         rng.random(8_000) < 0.5, rng.uniform(0, 1, 8_000), rng.exponential(100, 8_000)
     )
     tail = tail_of(cohort_of, 1.0, delays, 4.0)
-    assert (tail.verdict, tail.trickle) == ("mature", True)
-    assert "trickle" in follow_up.doubts(["a"], [tail])[0].message
+    assert (tail.verdict, tail.unbounded) == ("too early", True)
 
 
 def test_the_profile_matches_a_general_optimiser():
-    family, edges = ll.Weibull(), np.linspace(1e-12, 2, 13)
-    silent = 1000 * (0.6 + 0.4 * np.exp(-(edges**1.2)))
-    cells = Cells(edges, np.round(-np.diff(silent)), np.round(silent[:-1]), 2.0)
-    later, value = profile(family, cells, best_fit(family, cells))
+    family, edges = ll.Weibull(), np.linspace(1e-12, 1, 13)
+    counts = np.round(400 * -np.diff(np.exp(-((1.5 * edges) ** 1.2))))
+    found = profile(family, Cells(edges, counts, np.full(12, 1000.0)))
 
-    def constrained(q):
-        def loss(theta):
-            log_sf = family.log_sf(edges, theta[:, None])
-            quiet = 1 - q + q * np.exp(log_sf - log_sf[-1])
-            return -cells.log_likelihood(1 - quiet[1:] / quiet[:-1])
+    def loss(theta):
+        chances = -np.diff(np.exp(family.log_sf(edges, theta[:, None])))
+        return -counts @ np.log(chances / chances.sum())
 
-        return -optimize.minimize(loss, np.zeros(2), method="Nelder-Mead").fun
-
-    near = np.flatnonzero(value > value.max() - 4)[::4]
-    np.testing.assert_allclose(value[near], [constrained(q) for q in later[near]], atol=0.03)
+    best = optimize.minimize(loss, np.zeros(2), method="Nelder-Mead")
+    waiting = np.exp(family.log_sf(edges[-1:], best.x[:, None]))[0]
+    assert found.value.max() == pytest.approx(-best.fun, abs=0.1)
+    low, high = found.within(found.value.max(), 1.0, 0.5)
+    assert low < 0.001 * counts.sum() * waiting / (1 - waiting) < high < 1.5 * low

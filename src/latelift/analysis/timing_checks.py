@@ -31,7 +31,7 @@ def run(source: ResponseSource) -> Iterator[Check]:
         yield Check.of("drift", True, span.ratio, message, remedy)
     for moment in calendar.resumed:
         message = f"Entry resumes by {_date(cohort, moment + width - 1)}, as in a second campaign."
-        remedy = "Overall answers assume that it will go on as the first did. Ask for each with by."
+        remedy = "Overall answers reach no further than its follow-up. Ask for each with by."
         yield Check.of("drift", True, np.nan, message, remedy)
     yield from (_shock(cohort, calendar, span) for span in calendar.shocks)
     if calendar.edges is not None and not (calendar.periods or calendar.shocks):

@@ -49,7 +49,7 @@ def with_support(
                 value[j], notes[j] = np.nan, notes[j] or f"{said} here."
             else:  # the model's guess at these rows may be wholly wrong
                 moves = mass * np.array([abs(level), max(abs(level), estimand.step - level)])
-                notes[j] = notes[j] or f"{said} in some of these rows." * matters
+                notes[j] = notes[j] or f"{said} in some of these rows." * bool(matters)
         elif estimand.horizon > support.horizon and matters:
             # Past the supported horizon, one more response would count for all who were lost.
             stands_for = 0.5 / max(support.followed(estimand.horizon), 1e-4)

@@ -224,9 +224,11 @@ def _changes_of_hazard(cohort: Cohort, edges: Array) -> tuple[list[Span], list[S
         square, first, end, ratio = scans[axis]
         if size**2 * chdtrc(1, square) > 10 * CHANCE:
             break
-        if first == 0 and axis == 0:  # name the later entrants, as the ones who differ
-            first, end, ratio = end, int(entry[expected > 0].max()) + 1, 1 / max(ratio, 1e-3)
-        found[axis].append(Span(edges[first], edges[end], ratio))
+        # Name the later entrants as the ones who differ, and of dates the lesser part.
+        if first == 0 and (axis == 0 or 2 * expected[axes[1] < end].sum() > expected.sum()):
+            first, end, ratio = end, int(axes[axis][expected > 0].max()) + 1, 1 / max(ratio, 1e-3)
+        if axis == 0 or all(edges[end] < s.start or s.end < edges[first] for s in found[1]):
+            found[axis].append(Span(edges[first], edges[end], ratio))
         factor = factor * np.where((axes[axis] >= first) & (axes[axis] < end), max(ratio, 1e-3), 1)
     return found
 

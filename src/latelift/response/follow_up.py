@@ -116,7 +116,7 @@ class Support:
         if paced < silent and self.fits:
             low, high = self.fits.later(Z95, self.handicaps)
             utmost = self.fits.later(Z_PLATEAU, 0 * self.handicaps)[1]
-            most = POWER_TAIL * paced if plateau else 1.0
+            most = POWER_TAIL * max(paced, low) if plateau else 1.0
             low, (high, utmost) = min(low, paced), np.clip([high, utmost], paced * shown, most)
         seen = 1 - silent
         everyone = seen + utmost >= EVERYONE

@@ -34,7 +34,7 @@ from latelift.scores.source import (
 
 N_CELLS = 20
 MOST_CELLS = 500_000  # in all the strata's life tables together
-LEAST_FOLLOWED = 0.03  # at a supported horizon, for all but the tenth who are lost soonest
+LEAST_FOLLOWED, SOONEST = 0.03, 0.1  # at a supported horizon, for all but the share lost soonest
 
 
 class ResponseSource(ScoreSource):
@@ -113,21 +113,32 @@ class ResponseSource(ScoreSource):
         return replace(table, pieces=table.map(blind).kept(), compute=unchanged)
 
     def _supported(self) -> list[int]:
-        """Each arm's knot. It comes earlier where features mark out rows that are soon lost."""
+        """Each arm's knot. It comes earlier where features mark out rows that are soon lost, or
+        where a later campaign is stacked on an earlier one, whose course it need not follow."""
         step = np.uint64(len(self.cohort) // 100_000 + 1)
         picked = self.nuisances.gather(
             lambda c: np.array([c.risk, c.rows.arm])[:, c.rows.key % step == 0]
         )
         (risk, arm), knots = np.hstack(picked), []
         for a, (table, hazard) in enumerate(zip(self.plain, self.censoring.hazard, strict=True)):
-            high = np.quantile(risk[arm == a], 0.9) if (arm == a).any() else 1.0
+            high = np.quantile(risk[arm == a], 1 - SOONEST) if (arm == a).any() else 1.0
             followed = np.exp(-high * hazard[:-1]) >= LEAST_FOLLOWED
             knots.append(min(table.supported(), int(np.flatnonzero(followed)[-1])))
+        if resumed := self.training.calendar.resumed:
+            latest = partial(_entered_since, resumed[-1])
+            tables = life_tables(self.censoring.knots, len(knots), self.nuisances, latest)
+            for a, (table, whole) in enumerate(zip(tables, self.plain, strict=True)):
+                if table.at_risk[0] > SOONEST * whole.at_risk[0]:
+                    knots[a] = min(knots[a], table.supported())
         return knots
 
 
 def _followed(censoring: Censoring, chunk: Nuisances) -> Followed:
     return Followed(chunk.rows, chunk.parameters, chunk.propensity, censoring.risk(chunk.rows))
+
+
+def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:
+    return chunk.rows, chunk.rows.weight * (chunk.rows.outcome.entry >= moment - 1), chunk.rows.arm
 
 
 def _weighted(weighting: Weighting, chunk: Followed) -> tuple[Rows, Array, Array]:
