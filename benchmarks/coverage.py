@@ -24,7 +24,7 @@ def truth_of(name: str) -> dict:
     by_horizon = truth.effect(X, horizon=design.horizon)
     return {
         "horizon": by_horizon.mean(),
-        "group": pd.Series(by_horizon).groupby(X[design.by]).mean(),
+        "group": pd.Series(by_horizon).groupby(X[design.by]).mean().to_dict(),
         "band": np.array([truth.effect(X, horizon=time).mean() for time in CURVE]),
         "eventual": truth.effect(X).mean(),
         "rate": np.array([truth.response_rate(X, arm=arm).mean() for arm in (0, 1)]),
@@ -68,7 +68,7 @@ def one_study(name: str, seed: int, learner: str = "additive") -> dict:
     found = {
         "horizon": holds(effects[:1], truth["horizon"]),
         "eventual": holds(effects[1:], truth["eventual"]),
-        "group": holds(groups, truth["group"][groups[design.by]].to_numpy()),
+        "group": holds(groups, groups[design.by].map(truth["group"]).to_numpy()),
         "gain": holds(policy.values[:1], gain, "gain_"),
         "forecast": holds(forecast, to_come),
         "in": np.sum(~silent) / eventually.sum(),

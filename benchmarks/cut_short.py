@@ -16,6 +16,7 @@ import latelift as ll
 from benchmarks.harness import cached, markdown_table, publish
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8)  # of the whole study's supported horizon
+COUNTED = ["most in", "mature", "false", "short"]
 
 
 def studies(folder):
@@ -92,8 +93,7 @@ def judged(table, control):
                     "mature": mature,
                     "most in": most_in,
                     "false": mature and not most_in,
-                    "reached": row.upper >= later,
-                    "width": row.upper - row.lower,
+                    "short": max(later - row.upper, 0),
                 }
             )
     return found
@@ -109,11 +109,19 @@ def main():
     }
     results["all"] = pd.concat(results)
     rows = [
-        [name, len(found), *found[["most in", "mature", "false", "reached"]].sum().astype(int)]
+        [name, len(found), *(found[COUNTED] > 1e-9).sum(), 100 * found["short"].max()]
         for name, found in results.items()
     ]
-    header = ["study", "arms and cuts", "80% in", "mature", "falsely", "reach the later rate"]
-    publish("benchmarks-honesty.md", "cut short", markdown_table(header, rows))
+    header = [
+        "study",
+        "arms and cuts",
+        "80% in",
+        "mature",
+        "falsely",
+        "limit too low",
+        "by at most",
+    ]
+    publish("benchmarks-honesty.md", "cut short", markdown_table(header, rows, digits=1))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from latelift import charts, simulate
     from latelift.analysis import Analysis, analyze, replay
     from latelift.cohort import Cohort
+    from latelift.cohort.from_log import with_past
     from latelift.learners.additive import Additive
     from latelift.learners.boosted import Boosted
     from latelift.learners.neural import CFRDF, TDF
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Analysis": "analysis",
     "Cohort": "cohort",
+    "with_past": "cohort.from_log",
     "analyze": "analysis",
     "replay": "analysis",
     "load": "loading",

@@ -42,9 +42,12 @@ def response_curves(analysis: Analysis, *, arms: Arms = None, level: float = 0.9
     return _charts(analysis, arms, level).response_curves(analysis.response_curves(level=level))
 
 
-def effect_by_horizon(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
+def effect_by_horizon(
+    analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
+) -> Chart:
     """Each arm's effect over time, with a band that holds for the whole curve."""
-    return _charts(analysis, arms, level).effect_by_horizon(analysis.curve(level=level))
+    charts = _charts(analysis, arms, level, measure)
+    return charts.effect_by_horizon(analysis.curve(level=level, measure=measure))
 
 
 def effects(analysis: Analysis, *, level: float = 0.95) -> Chart:
@@ -103,7 +106,8 @@ def profiles(
 
 def policy_values(analysis: Analysis, *, policy: Policy | None = None, arms: Arms = None) -> Chart:
     """What a policy gains, beside treating everybody and the delay-blind policy."""
-    charts = _charts(analysis, arms, policy.options["level"] if policy else 0.95)
+    options = policy.options if policy else {}
+    charts = _charts(analysis, arms, options.get("level", 0.95), options.get("measure"))
     policy = policy or learn_policy(analysis, horizon=findings.firm_horizon(analysis))
     return charts.policy_values(policy.values, policy.options)
 
@@ -128,14 +132,16 @@ def balance(analysis: Analysis) -> Chart:
     return charts.balance(analysis.balance)
 
 
-def _charts(analysis: Analysis, arms: Arms = None, level: float = 0.95) -> Charts:
+def _charts(
+    analysis: Analysis, arms: Arms = None, level: float = 0.95, measure: str | None = None
+) -> Charts:
     require_analysis(analysis, "A chart")
     known = analysis.cohort.arms
     numbers = range(len(known)) if arms is None else dict.fromkeys(map(known.number, arms))
     shown = [known.labels[number] for number in numbers if number]
     if arms is not None and not 0 < len(shown) <= MOST_ARMS:
         raise InputError(f"arms must name from 1 to {MOST_ARMS} treated arms.")
-    return Charts(findings.describe(analysis, checked_level(level)), shown[:MOST_ARMS])
+    return Charts(findings.describe(analysis, checked_level(level), measure), shown[:MOST_ARMS])
 
 
 def _evaluation(analysis: Analysis, scores: Any, level: float) -> Evaluation:

@@ -3,10 +3,13 @@
 import importlib.util
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -49,6 +52,18 @@ def checked_level(level: object) -> float:
     if isinstance(level, float) and 0 < level < 1:
         return level
     raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def by_measure(offered: Mapping[str, T], measure: object) -> T:
+    """What stands for one measure. None is the first."""
+    if measure is None:
+        return next(iter(offered.values()))
+    if isinstance(measure, str) and measure in offered:
+        return offered[measure]
+    raise InputError(
+        f"measure must be one of {listing(offered)} here, not {measure!r}. A count needs a log of "
+        "events (Cohort.from_events, --events), and an amount its column of amounts too."
+    )
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.analysis.replays import replay as run_replay
-from latelift.errors import Doubt, InputError, LateliftWarning
+from latelift.errors import Doubt, InputError, LateliftWarning, by_measure
 from latelift.learners.training import seed_from
 from latelift.model.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
@@ -26,6 +26,7 @@ MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
 MOST_PROFILED = 6  # modifiers
 FEWEST_PROFILED = 10  # rows; a smaller group of a profile would describe its members
 NO_FEATURES = "No features were given, so people cannot be told apart."
+ABOUT_RESPONSES = ("follow-up", "delay", "waves", "fit")  # checks that say nothing of a total
 _STEPS = {
     "evaluation": "Ranking people",
     "modifiers": "Finding modifiers",
@@ -52,7 +53,8 @@ class Findings:
     `groups` has the same by each grouping column. `evaluation` and `policy` are about the eventual
     effect, or the supported horizon where it is too early for that. A step that was not run is
     None, and `left_out` gives the reason under its name. The tables from `time_gained` to
-    `fitted_curves` are about timing, and are None for an outcome that has none.
+    `fitted_curves` are about timing, and are None for an outcome that has none; a count or an
+    amount has a `curve`, and `payback`.
     """
 
     about: dict[str, Any]
@@ -76,6 +78,7 @@ class Findings:
     forecast: Any = None
     delay_sensitivity: Any = None
     fitted_curves: Any = None
+    payback: Any = None
     groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     evaluation: Evaluation | None = None
     modifiers: pd.DataFrame | None = None
@@ -110,46 +113,55 @@ def gather(
     level: float = 0.95,
     policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
+    measure: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Findings:
     """`policy` is one already learned, or options for `learn_policy`.
 
     `replay` runs by default on cohorts of up to 300,000 rows, with the additive learner.
     """
-    cohort = analysis.cohort
+    if isinstance(policy, Policy) and measure is None:
+        measure = policy.options.get("measure")
+    cohort, source = analysis.cohort, by_measure(analysis.sources, measure)
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
-    asked: Any = finite or None
-    if not cohort.plain:
-        finite = finite or [analysis.supported_horizon]
-        asked = [*finite, None]
+    finite = finite or [h for h in [source.firm_horizon] if h is not None]
+    asked: Any = [*finite, None] if source.tails else finite or None
+    shared: dict[str, Any] = {"level": level, "measure": source.measure}
+    deciding = firm_horizon(analysis) if source.tails else max(finite, default=None)
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
         progress("Estimating effects")
-        effects = analysis.ate(asked, level=level)
-        groups = {column: analysis.ate(asked, by=column, level=level) for column in by}
+        effects = analysis.ate(asked, **shared)
+        groups = {column: analysis.ate(asked, by=column, **shared) for column in by}
         progress("Choosing whom to treat")
-        decision = _decision(analysis, policy or {}, level)
+        decision = _decision(analysis, policy or {}, shared | {"horizon": deciding})
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
+    aside = () if source.tails else ABOUT_RESPONSES
+    doubts = [doubt for doubt in analysis.doubts if doubt.check not in aside]
+    checks = analysis.diagnostics[~analysis.diagnostics["check"].isin(aside)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
-        further = _further(analysis, level, replay, progress)
+        further = _further(analysis, shared | {"horizon": deciding}, replay, progress)
         progress("Forecasting and checking")
+        if source.tails:
+            further |= _timing(analysis, finite, level)
+        elif finite:
+            further |= {"curve": analysis.curve(**shared), "payback": analysis.payback(**shared)}
         return Findings(
-            about=describe(analysis, level),
+            about=describe(analysis, **shared),
             counts=cohort.summary,
-            delay_blind=cohort.delay_blind(),
+            delay_blind=source.cohort.delay_blind(),
             effects=effects,
-            rates=analysis.rates(asked, level=level),
-            lift=analysis.lift(asked, level=level),
-            sensitivity=analysis.sensitivity(asked, level=level),
-            diagnostics=analysis.diagnostics,
+            rates=analysis.rates(asked, **shared),
+            lift=analysis.lift(asked, **shared),
+            sensitivity=analysis.sensitivity(asked, **shared),
+            diagnostics=checks.reset_index(drop=True),
             balance=analysis.balance,
             calibration=analysis.calibration,
-            doubts=[*analysis.doubts, *(Doubt("estimates", message, "") for message in messages)],
+            doubts=[*doubts, *(Doubt("estimates", message, "") for message in messages)],
             groups=groups,
             policy=decision,
             **further,
-            **({} if cohort.plain else _timing(analysis, finite, level)),
         )
 
 
@@ -188,10 +200,15 @@ def _seed_and_threads(analysis: Analysis) -> dict[str, Any]:
     return {"random_state": seed_from(analysis.model.random_state), "n_jobs": analysis.model.n_jobs}
 
 
-def _decision(analysis: Analysis, policy: Policy | Mapping[str, Any], level: float) -> Decision:
+def _decision(
+    analysis: Analysis, policy: Policy | Mapping[str, Any], asked: Mapping[str, Any]
+) -> Decision:
+    """A rule that a later horizon reverses is learned again for the supported one."""
     if isinstance(policy, Mapping):
-        options = {"horizon": firm_horizon(analysis), "level": level, **policy}
+        options, chosen = {**asked, **policy}, "horizon" in policy
         policy = learn_policy(analysis, **options)
+        if not chosen and any(doubt.check == "reversal" for doubt in policy.doubts):
+            policy = learn_policy(analysis, **{k: v for k, v in options.items() if k != "horizon"})
     elif not isinstance(policy, Policy):
         raise InputError(
             f"policy must be the result of learn_policy, or a dict of its options, not {policy!r}."
@@ -201,20 +218,21 @@ def _decision(analysis: Analysis, policy: Policy | Mapping[str, Any], level: flo
 
 
 def _further(
-    analysis: Analysis, level: float, replay: bool | None, progress: Callable[[str], object]
+    analysis: Analysis,
+    asked: Mapping[str, Any],
+    replay: bool | None,
+    progress: Callable[[str], object],
 ) -> dict[str, Any]:
     """The steps that not every cohort allows. One that refuses is left out, with its reason."""
     left_out: dict[str, str] = {}
     steps: dict[str, Callable[[], dict[str, Any]]] = {}
     if analysis.cohort.features:
-        steps["evaluation"] = lambda: {
-            "evaluation": evaluate(analysis, horizon=firm_horizon(analysis), level=level)
-        }
-        steps["modifiers"] = partial(_modifiers, analysis, level)
+        steps["evaluation"] = lambda: {"evaluation": evaluate(analysis, **asked)}
+        steps["modifiers"] = partial(_modifiers, analysis, **asked)
     else:
         left_out |= dict.fromkeys(("evaluation", "modifiers"), NO_FEATURES)
-    if analysis.cohort.plain:
-        left_out["replay"] = "An outcome known at once has no earlier cut-offs."
+    if asked["measure"] != "response":
+        left_out["replay"] = "Only first responses are replayed."
     elif replay or (replay is None and len(analysis.cohort) <= MOST_REPLAYED):
         steps["replay"] = lambda: {"replay": quick_replay(analysis)}
     elif replay is None:
@@ -231,8 +249,8 @@ def _further(
     return found
 
 
-def _modifiers(analysis: Analysis, level: float) -> dict[str, Any]:
-    options = _seed_and_threads(analysis)
+def _modifiers(analysis: Analysis, level: float, **asked: Any) -> dict[str, Any]:
+    options = _seed_and_threads(analysis) | asked
     tests = find_modifiers(analysis, **options)
     selected = tests.loc[tests["selected"], "feature"].tolist()[:MOST_PROFILED]
     if not selected:
@@ -242,9 +260,13 @@ def _modifiers(analysis: Analysis, level: float) -> dict[str, Any]:
     return {"modifiers": tests, "profiles": shown}
 
 
-def describe(analysis: Analysis, level: float) -> dict[str, Any]:
+def describe(analysis: Analysis, level: float, measure: str | None = None) -> dict[str, Any]:
     """The study, the options and the versions."""
     cohort, model = analysis.cohort, analysis.model
+    source, columns = by_measure(analysis.sources, measure), cohort.roles.columns()
+    if log := cohort.roles.log:
+        del columns["response"]
+        columns |= {"time": log.time} | ({} if log.amount is None else {"amount": log.amount})
     libraries = ("numpy", "scipy", "pandas", "lightgbm")
     return {
         "rows": len(cohort),
@@ -252,16 +274,17 @@ def describe(analysis: Analysis, level: float) -> dict[str, Any]:
         "arms": list(cohort.arms.labels),
         "control": cohort.arms.control,
         "features": cohort.features,
-        "columns": cohort.roles.columns(),
+        "columns": columns,
+        "events": None if cohort.events is None else cohort.events.to_dict(),
         "cutoff": cohort.calendar and cohort.calendar[1],
         "unit": cohort.unit,
         "resolution": cohort.resolution,
         "desirable": cohort.desirable,
         "known_assignment": bool(cohort.roles.propensity),
-        "measure": analysis.source.measure,
-        "is_rate": analysis.source.estimands()[0].bounds == (0, 1),
-        "supported_horizon": analysis.source.firm_horizon,
-        "verdict": None if cohort.plain else main_verdict(analysis),
+        "measure": source.measure,
+        "is_rate": source.estimands()[0].bounds == (0, 1),
+        "supported_horizon": source.firm_horizon,
+        "verdict": main_verdict(analysis) if source.tails else None,
         "level": level,
         "delay_family": model.family_ and model.family_.name,
         "learner_weights": dict(model.weights_.groupby(level=0, sort=False).sum()),
@@ -275,7 +298,7 @@ def average_strata(analysis: Analysis) -> pd.DataFrame:
     """The average of the model's strata, per arm, with their bounds and the verdict."""
     model, rows, found = analysis.model.timed("strata"), analysis.cohort.sample, []
     control, *rates = (
-        model.mean(model.parameters(rows.codes, a), np.inf) for a in model.arms.labels
+        model.mean(a, model.parameters(rows.codes, a), np.inf) for a in model.arms.labels
     )
     for arm, rate in zip(model.arms.labels[1:], rates, strict=True):
         each = shares(control, rate, model.desirable)

@@ -1,6 +1,6 @@
 """Statements about a cohort, all from one cross-fit."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import diagnostics, fit_checks, forecast, sensitivity
+from latelift.analysis import diagnostics, fit_checks, forecast, payback, sensitivity
 from latelift.analysis.averages import Averages, tidy
 from latelift.analysis.delays import delay_means
+from latelift.analysis.sources import sources_of
 from latelift.arrays import Array
 from latelift.cohort import Cohort
-from latelift.errors import Doubt, InputError, checked_level
+from latelift.errors import Doubt, InputError, by_measure, checked_level
 from latelift.estimates.intervals import Means, Row
-from latelift.learners.training import require_cohort, train
+from latelift.learners.training import require_cohort, train_measures
 from latelift.model import DelayedUplift
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.scores.first_response import ResponseSource
-from latelift.scores.known import KnownSource
+from latelift.scores.followed import FollowedSource
 from latelift.scores.source import Payoff, Scores, ScoreSource
 
 CURVE_POINTS = 24
@@ -55,11 +56,10 @@ def analyze(
     cohort.arms.require_discrete("analyze")
     model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
-        source = (KnownSource if cohort.plain else ResponseSource)(
-            cohort, train(cohort, learner, delay, random_state)
-        )
-        model.adopt(cohort, source.training, source.tails)
-        analysis = Analysis(model, source)
+        trainings = train_measures(cohort, learner, delay, random_state)
+        sources = sources_of(trainings)
+        model.adopt(trainings, {measure: source.tails for measure, source in sources.items()})
+        analysis = Analysis(model, sources)
     for doubt in analysis.doubts[len(cohort.doubts) :]:
         doubt.warn()
     return analysis
@@ -81,6 +81,8 @@ class Analysis:
     - `horizon`: a time, a list of times, or None for eventually. An outcome known at once has none.
     - `by`: a feature or a kept column, whose groups each get their rows.
     - `reference`: the arm to compare with, by default the control.
+    - `measure`: for a log of events, "count" or "amount" in place of the first "response". Their
+      horizon is by default the supported one.
     - `level`: the intervals' confidence.
 
     Attributes:
@@ -89,10 +91,11 @@ class Analysis:
         doubts: Every warning about the cohort and the analysis.
     """
 
-    def __init__(self, model: DelayedUplift, source: ScoreSource) -> None:
-        self.cohort, self.model, self.source = source.cohort, model, source
-        self._averages = Averages(source)
-        checks = diagnostics.run(source, model.doubts_)
+    def __init__(self, model: DelayedUplift, sources: Mapping[str, ScoreSource]) -> None:
+        self.sources, self.source = sources, by_measure(sources, None)
+        self.cohort, self.model = self.source.cohort, model
+        self._averages = {measure: Averages(source) for measure, source in sources.items()}
+        checks = diagnostics.run(list(sources.values()), model.doubts_)
         self.diagnostics = pd.DataFrame(checks)
         self.doubts = [Doubt(c.check, c.message, c.remedy) for c in checks if c.status == "warning"]
 
@@ -130,6 +133,7 @@ class Analysis:
         reference: Any = None,
         level: float = 0.95,
         population: str = "all",
+        measure: str | None = None,
     ) -> pd.DataFrame:
         """The average treatment effect: how many more respond by `horizon`, as a difference in
         rates; or the difference in means of an outcome known at once.
@@ -139,16 +143,19 @@ class Analysis:
         """
         base = self._number(reference)
         contrast = partial(Means.difference, reference=base, level=checked_level(level))
-        return self._table(self.source.estimands(horizon), by, base, contrast, population)
+        return self._table(measure, horizon, by, base, contrast, population)
 
     def rates(
-        self, horizon: Horizons = None, *, by: Hashable = None, level: float = 0.95
+        self,
+        horizon: Horizons = None,
+        *,
+        by: Hashable = None,
+        level: float = 0.95,
+        measure: str | None = None,
     ) -> pd.DataFrame:
         """The response rate by `horizon`, or the mean outcome, if everyone had each arm."""
         contrast = partial(Means.level, level=checked_level(level))
-        return self._table(self.source.estimands(horizon), by, None, contrast).drop(
-            columns="p_value"
-        )
+        return self._table(measure, horizon, by, None, contrast).drop(columns="p_value")
 
     def lift(
         self,
@@ -157,11 +164,12 @@ class Analysis:
         by: Hashable = None,
         reference: Any = None,
         level: float = 0.95,
+        measure: str | None = None,
     ) -> pd.DataFrame:
         """The relative change in the response rate or the mean: 0.2 is a fifth more."""
         base = self._number(reference)
         contrast = partial(Means.lift, reference=base, level=checked_level(level))
-        return self._table(self.source.estimands(horizon), by, base, contrast)
+        return self._table(measure, horizon, by, base, contrast)
 
     def time_gained(
         self,
@@ -188,7 +196,8 @@ class Analysis:
             since = replace(
                 estimand, bounds=(0, end), step=end / 2, payoff=partial(np.subtract, end)
             )
-            tables.append(self._table([since], by, base, contrast))
+            with threads(self.model.n_jobs):
+                tables.append(by_measure(self._averages, None).table([since], by, base, contrast))
         order = np.argsort(
             np.concatenate([pd.factorize(t["arm"])[0] for t in tables]), kind="stable"
         )
@@ -218,21 +227,34 @@ class Analysis:
         return tidy(rows, by)
 
     def curve(
-        self, horizons: Horizons = None, *, reference: Any = None, level: float = 0.95
+        self,
+        horizons: Horizons = None,
+        *,
+        reference: Any = None,
+        level: float = 0.95,
+        measure: str | None = None,
     ) -> pd.DataFrame:
         """The effect at each of `horizons`, by default a grid up to the supported one.
 
         `band_lower` and `band_upper` hold for all of an arm's horizons at once.
         """
-        estimands = self.source.estimands(self.grid() if horizons is None else horizons)
+        averages = by_measure(self._averages, measure)
+        times = self.grid(measure=measure) if horizons is None else horizons
+        estimands = averages.source.estimands(times)
         if any(np.isinf(estimand.horizon) for estimand in estimands):
             raise InputError("A curve needs finite horizons.")
         with threads(self.model.n_jobs):
-            return self._averages.curve(estimands, self._number(reference), checked_level(level))
+            return averages.curve(estimands, self._number(reference), checked_level(level))
 
-    def grid(self, n_points: int = CURVE_POINTS) -> Array:
+    def grid(self, n_points: int = CURVE_POINTS, *, measure: str | None = None) -> Array:
         """Evenly spaced horizons, on the recorded steps, up to the supported one."""
-        return self.responses("A curve").reach.at(np.arange(1, n_points + 1) / n_points)
+        return self._followed("A curve", measure).reach.at(np.arange(1, n_points + 1) / n_points)
+
+    def payback(self, *, measure: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """A row for each arm whose early gain, the `peak`, has clearly shrunk to `effect` by a
+        later `horizon`. The estimate is the part paid back."""
+        with threads(self.model.n_jobs):
+            return payback.paybacks(self._followed("payback", measure), checked_level(level))
 
     def response_curves(self, *, level: float = 0.95) -> pd.DataFrame:
         """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
@@ -256,9 +278,11 @@ class Analysis:
                 source, self.model.timed("forecast"), waits, checked_level(level)
             )
 
-    def sensitivity(self, horizon: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
+    def sensitivity(
+        self, horizon: Horizons = None, *, level: float = 0.95, measure: str | None = None
+    ) -> pd.DataFrame:
         """How strong a hidden confounder would have to be to erase each effect, as E-values."""
-        return sensitivity.confounding(self.lift(horizon, level=level))
+        return sensitivity.confounding(self.lift(horizon, level=level, measure=measure))
 
     def delay_sensitivity(
         self,
@@ -295,7 +319,13 @@ class Analysis:
         horizon."""
         return fit_checks.calibration(self.source)
 
-    def scores(self, horizon: float | None = None, *, payoff: Payoff | None = None) -> Any:
+    def scores(
+        self,
+        horizon: float | None = None,
+        *,
+        payoff: Payoff | None = None,
+        measure: str | None = None,
+    ) -> Any:
         """Each person's doubly robust score: a table on the cohort's index, with a column per arm.
 
         A column's mean, under the cohort's weights, is that arm's `rates(horizon)`. With `payoff`,
@@ -307,7 +337,7 @@ class Analysis:
             return pd.DataFrame(piece[0].value, piece[1].index, labels)
 
         with threads(self.model.n_jobs):
-            table = self.source.at(horizon, payoff)
+            table = by_measure(self.sources, measure).at(horizon, payoff)
             return table.pieces.map(table.compute).zip(self.cohort.tables).frame(labelled)
 
     def __repr__(self) -> str:
@@ -329,14 +359,21 @@ class Analysis:
 
     def _table(
         self,
-        estimands: Sequence[Any],
+        measure: str | None,
+        horizon: Horizons,
         by: Hashable,
         reference: int | None,
         contrast: Callable[..., Row],
         population: str = "all",
     ) -> pd.DataFrame:
+        averages = by_measure(self._averages, measure)
         with threads(self.model.n_jobs):
-            return self._averages.table(estimands, by, reference, contrast, population)
+            estimands = averages.source.estimands(horizon)
+            return averages.table(estimands, by, reference, contrast, population)
+
+    def _followed(self, purpose: str, measure: str | None) -> FollowedSource:
+        source = by_measure(self.sources, measure)
+        return source if isinstance(source, FollowedSource) else self.responses(purpose)
 
     def _delays(
         self, reference: int, horizon: float | None, by: Hashable

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import fit_checks, timing_checks
+from latelift.analysis import fit_checks, payback, timing_checks
 from latelift.analysis.checks import Check
 from latelift.arrays import Array
 from latelift.cohort import Cohort
@@ -15,17 +15,20 @@ from latelift.cohort.rows import Rows
 from latelift.errors import Doubt
 from latelift.response.cohort_tables import differ_in_follow_up
 from latelift.scores.first_response import ResponseSource
-from latelift.scores.source import ScoreSource
+from latelift.scores.source import Scores, ScoreSource
+from latelift.scores.totals import TotalSource
 
 RARELY = 0.001  # the p-value below which a check fails
 POOR_OVERLAP = 0.04  # of an arm's share: a propensity below this is poor
 MOST_POOR = 0.05
 IMBALANCE, LARGE_IMBALANCE = 0.1, 0.25  # standard deviations (Austin, 2009; Rubin, 2001)
+FEW_PEOPLE, MOST_CARRIED = 5, 0.5  # the share of the variance that so few may carry
 FEWEST_ROWS, FEWEST_RESPONSES, FEWEST_CLUSTERS = 50, 10, 20
 
 
-def run(source: ScoreSource, doubts: Sequence[Doubt]) -> list[Check]:
-    """The cohort's own doubts come first, then the model's, then each check."""
+def run(sources: Sequence[ScoreSource], doubts: Sequence[Doubt]) -> list[Check]:
+    """The cohort's own doubts come first, then the model's, then each check of its measures."""
+    source, last = sources[0], sources[-1]
     cohort = source.cohort
     earlier = [
         Check(d.check, "warning", np.nan, d.message, d.remedy) for d in (*cohort.doubts, *doubts)
@@ -39,6 +42,8 @@ def run(source: ScoreSource, doubts: Sequence[Doubt]) -> list[Check]:
         *_balance(source),
         *([_censoring(source), _fit(source)] if isinstance(source, ResponseSource) else []),
         _calibration(source),
+        *(payback.checks(last) if isinstance(last, TotalSource) else []),
+        *_outliers(last),
     ]
 
 
@@ -186,3 +191,26 @@ def _calibration(source: ScoreSource) -> Check:
     message = f"Held-out predictions are within {gap.max():.2g} of what was seen, in every fifth."
     remedy = "Average effects still hold, but per-person predictions are off. Try another learner."
     return Check.of("calibration", failed.any(), gap.max(), message, remedy)
+
+
+def _outliers(source: ScoreSource) -> Iterator[Check]:
+    """How much of the variance of an unbounded outcome's means its largest few rows carry."""
+    table = source.at(source.firm_horizon)
+    if np.isfinite(table.estimands[0].bounds).all() or len(source.cohort) < FEWEST_ROWS:
+        return
+    total, largest = table.map(_squares).sum(lambda found: found)
+    share = sum(sorted(largest)[-FEW_PEOPLE:]) / (total or 1.0)
+    message = (
+        f"The {FEW_PEOPLE} people who stand out most carry {share:.0%} of the variance of the "
+        f"mean {source.measure}."
+    )
+    remedy = (
+        "The estimate hangs on a few people, and its interval is rough. Check their rows. Nothing "
+        "is trimmed unless you cap the amounts."
+    )
+    yield Check.of("outliers", share > MOST_CARRIED, share, message, remedy)
+
+
+def _squares(chunk: Scores) -> tuple[float, list[float]]:
+    squares = (chunk.rows.weight * chunk.rows.in_own_arm(chunk.value - chunk.predicted)) ** 2
+    return float(squares.sum()), np.sort(squares)[-FEW_PEOPLE:].tolist()

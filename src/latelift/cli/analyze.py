@@ -10,9 +10,9 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Json, Level, command, names
+from latelift.cli.options import Fitting, Json, Level, Measure, command, names
 from latelift.cli.tables import Columns, Source
-from latelift.errors import LateliftWarning, checked_level
+from latelift.errors import LateliftWarning, by_measure, checked_level
 
 if TYPE_CHECKING:
     from latelift.analysis import Analysis
@@ -33,6 +33,7 @@ def analyze(
         list[float] | None, Option(help="A time by which to count responses. Repeatable.")
     ] = None,
     by: Annotated[list[str] | None, Option(help="Columns to give effects by.")] = None,
+    measure: Measure = None,
     level: Level = 0.95,
     replay: Annotated[
         bool | None, Option(help="Replay earlier cut-offs. Default: up to 300,000 rows.")
@@ -54,6 +55,7 @@ def analyze(
         step("Reading the table")
         with columns.cohort(source, names(by)) as cohort:
             policy = deciding.options(cohort)
+            by_measure(dict.fromkeys(cohort.measures), measure)
             step(f"Fitting {len(cohort):,} rows")
             analysis = ll.analyze(cohort, **fitting.options)
             found = findings.gather(
@@ -63,6 +65,7 @@ def analyze(
                 level=level,
                 policy=policy,
                 replay=replay,
+                measure=measure,
                 progress=step,
             )
             written = write(out, analysis, found, step)

@@ -24,13 +24,20 @@ class Deciding:
         str, Option(help="The rule's depth, from 0 to 4, or 'none' to follow the model.")
     ] = "2"
     discount: Annotated[float, Option(help="How fast a response loses worth, per unit.")] = 0.0
+    cost_per_response: Annotated[
+        list[str] | None, Option(help="Paid once when a treated person responds, like --cost.")
+    ] = None
+    cost_per_event: Annotated[
+        list[str] | None, Option(help="Paid for each of a treated person's events, like --cost.")
+    ] = None
 
     def options(self, cohort: "Cohort") -> dict[str, Any]:
         """The arguments of `learn_policy`, checked, so that a slip is refused before the fit."""
+        from latelift.policy.follow_through import COSTS
         from latelift.policy.learning import checked_depth
         from latelift.policy.stakes import Stakes
 
-        stakes = vars(self) | {"cost": _cost(self.cost)}
+        stakes = vars(self) | {name: _cost(getattr(self, name), name) for name in COSTS}
         depth = stakes.pop("depth")
         Stakes.of(cohort, **stakes)
         levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
@@ -45,8 +52,8 @@ def _number(text: str, kind: type) -> Any:
         return text
 
 
-def _cost(given: list[str] | None) -> Any:
+def _cost(given: list[str] | None, option: str) -> Any:
     items = names(given) or ["0"]
     if len(items) == 1 and "=" not in items[0]:
         return _number(items[0], float)
-    return by_arm(given, "cost")
+    return by_arm(given, option.replace("_", "-"))

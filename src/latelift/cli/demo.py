@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,12 +18,21 @@ STORY = """\
 A simulated campaign. Over eight weeks, customers got a coupon, a reminder or nothing, and many
 purchases are still to come. In truth the coupon wins buyers, and the reminder only hurries them.
 """
+ORDER_HORIZONS = (14.0, 90.0)
+ORDER_STAKES = {"value": 0.3, "cost": {"coupon": 0.1, "points": 1.0}}
+ORDER_STORY = """\
+A simulated shop, with its order log. Customers got a coupon, loyalty points or nothing. In truth
+the coupon only pulls orders forward, at a discount, and points make members order more.
+"""
 
 
 @command
 def demo(
     fitting: Fitting,
     rows: Annotated[int, Option(min=1_000, help="How many customers to simulate.")] = 30_000,
+    orders: Annotated[
+        bool, Option("--orders", help="Repeat buyers with an order log, judged in revenue.")
+    ] = False,
     out: Out = Path("latelift-demo"),
     json: Json = False,
 ) -> None:
@@ -37,11 +46,15 @@ def demo(
     with console.progress() as step, warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step(f"Fitting {rows:,} simulated customers")
-        study = simulate.campaign(rows, random_state=seed_from(fitting.random_state))
+        seed = seed_from(fitting.random_state)
+        study: Any = (simulate.orders if orders else simulate.campaign)(rows, random_state=seed)
+        asked: dict[str, Any] = {"horizons": HORIZONS, "policy": STAKES}
+        if orders:
+            asked = {"horizons": ORDER_HORIZONS, "policy": ORDER_STAKES, "measure": "amount"}
         analysis = analyze(study.cohort, **fitting.options)
-        found = findings.gather(analysis, horizons=HORIZONS, policy=STAKES, progress=step)
-        found = replace(found, truth=study.true_averages(HORIZONS))
+        found = findings.gather(analysis, progress=step, **asked)
+        found = replace(found, truth=study.true_averages(asked["horizons"]))
         written = write(out, analysis, found, step)
     if not json:
-        print(STORY)
+        print(ORDER_STORY if orders else STORY)
     present(found, written, json)

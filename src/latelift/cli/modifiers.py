@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from latelift.cli import console
-from latelift.cli.options import Fitting, Json, command
+from latelift.cli.options import Fitting, Json, Measure, command
 from latelift.cli.tables import Columns, Source
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def modifiers(
     horizon: Annotated[
         float | None, Option(help="A time by which to count. Default: the supported horizon.")
     ] = None,
+    measure: Measure = None,
     sampler: Annotated[str | None, Option(help="For mmd: linear or vae.")] = None,
     profiles: Annotated[
         Path | None, Option(help="A file for the effect across each selected feature's values.")
@@ -45,7 +46,7 @@ def modifiers(
 
     if profiles is not None:
         refuse_overwrite(profiles, source.paths)
-    shared: dict[str, Any] = {"scale": scale, "horizon": horizon}
+    shared: dict[str, Any] = {"scale": scale, "horizon": horizon, "measure": measure}
     shared |= {"random_state": fitting.random_state, "n_jobs": fitting.n_jobs}
     with console.progress() as step:
         step("Reading the table")
@@ -76,7 +77,7 @@ def _text(found: "pd.DataFrame", fdr: float, unit: str, n_arms: int) -> str:
     said = f"At a false discovery rate of {fdr:g}, {finding}."
     if "horizon" in found:
         said += f" Responses count up to {span(found['horizon'].iloc[0], unit)}."
-        if (found["verdict"] != "mature").any():
+        if "verdict" in found and (found["verdict"] != "mature").any():
             said += " Follow-up is not mature, so responding sooner can pass for responding at all."
     shown = found[["feature"]].assign(
         selected=found["selected"].map({True: "yes", False: "no"}),

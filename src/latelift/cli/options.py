@@ -16,6 +16,9 @@ from latelift.errors import InputError, listing
 Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Level = Annotated[float, Option(help="The intervals' confidence level.")]
 Horizon = Annotated[float | None, Option(help="A time by which to count. Default: eventually.")]
+Measure = Annotated[
+    str | None, Option(help="With --events: response (the first event), count or amount.")
+]
 
 
 def names(given: list[str] | None) -> list[str]:

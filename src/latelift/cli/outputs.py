@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,9 @@ def write_analysis(out: Path, analysis: Analysis, findings: Findings) -> list[Pa
         report.write_text(render(findings), encoding="utf-8")
         results.write_text(dumps(findings) + "\n", encoding="utf-8")
         model.save(saved)
-        predictions = cohort.tables.frame(
-            lambda table: labelled(table, copied, model.predict_frame)
-        )
+        horizon = None if findings.payback is None else findings.leading["horizon"].iloc[0]
+        predict = partial(model.predict_frame, measure=findings.about["measure"], horizon=horizon)
+        predictions = cohort.tables.frame(partial(labelled, copied=copied, predict=predict))
         write_rows(predictions, paths[-1])
     return paths
 

@@ -2,17 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from latelift.cli import console
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Horizon, Json, Level, command
+from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, command
 from latelift.cli.tables import Columns, Source
 from latelift.errors import InputError, checked_level
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from latelift.policy import Policy
 
 
@@ -23,14 +25,19 @@ def policy(
     fitting: Fitting,
     deciding: Deciding,
     horizon: Horizon = None,
+    measure: Measure = None,
     level: Level = 0.95,
     out: Annotated[Path | None, Option(help="A file to save the policy in, for predict.")] = None,
+    evaluate: Annotated[
+        Path | None, Option(help="A saved policy to value on this table, in place of learning one.")
+    ] = None,
     sql: Annotated[bool, Option("--sql", help="Print only the rule, as SQL.")] = False,
     json: Json = False,
 ) -> None:
     """Learn whom to treat, and say what that is worth."""
     from latelift.analysis import analyze
-    from latelift.policy import learn_policy
+    from latelift.loading import load
+    from latelift.policy import Policy, learn_policy
     from latelift.storage.files import refuse_overwrite
 
     checked_level(level)
@@ -40,14 +47,23 @@ def policy(
         if out.is_dir():
             raise InputError(f"--out must be a file, such as {out / 'policy.latelift'}.")
         refuse_overwrite(out, source.paths)
+    if not isinstance(saved := evaluate and load(evaluate), Policy | None) or (saved and out):
+        raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:
             options = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
             analysis = analyze(cohort, **fitting.options)
+            if saved is not None:
+                step("Valuing the policy")
+                values = saved.evaluate(analysis, horizon=horizon, level=level)
+                console.show({"values": values}, json, lambda: _values(values))
+                return
             step("Learning the policy")
-            learned = learn_policy(analysis, horizon=horizon, level=level, **options)
+            learned = learn_policy(
+                analysis, horizon=horizon, level=level, measure=measure, **options
+            )
     if out is not None:
         learned.save(out)
     result = {"rules": learned.rules(), "sql": None if options["depth"] is None else learned.sql()}
@@ -59,35 +75,38 @@ def policy(
 
 
 def _text(learned: "Policy") -> str:
-    from latelift.report.numbers import amount, limits, percent, signed_amount
+    from latelift.report.numbers import limits, signed_amount
     from latelift.report.text import printable, table
 
-    def judged(row: dict[str, Any]) -> dict[str, Any]:
-        return {"verdict": row["verdict"]} if "verdict" in row else {}
+    leads = [
+        {
+            "over": row["against"],
+            "lead": signed_amount(row["estimate"]),
+            "interval": limits(row, signed_amount),
+            "verdict": row.get("verdict", ""),
+        }
+        for row in learned.comparison.to_dict("records")
+    ]
+    rules = "\n".join(f"  {printable(line)}" for line in learned.rules().split("\n"))
+    return (
+        f"Whom to treat\n{rules}\n\n{_values(learned.values)}\n\n"
+        f"The learned policy's lead per person\n{table(leads)}"
+    )
 
-    values = [
+
+def _values(values: "pd.DataFrame") -> str:
+    from latelift.report.numbers import amount, limits, percent, signed_amount
+    from latelift.report.text import table
+
+    rows = [
         {
             "policy": row["policy"] + ("" if row["within_limit"] else " (over the limit)"),
             "treats": percent(row["share_treated"]),
             "value": amount(row["estimate"]),
             "gain": signed_amount(row["gain"]),
             "interval": limits({e: row[f"gain_{e}"] for e in ("lower", "upper")}, signed_amount),
-            **judged(row),
+            "verdict": row.get("verdict", ""),
         }
-        for row in learned.values.to_dict("records")
+        for row in values.to_dict("records")
     ]
-    leads = [
-        {
-            "over": row["against"],
-            "lead": signed_amount(row["estimate"]),
-            "interval": limits(row, signed_amount),
-            **judged(row),
-        }
-        for row in learned.comparison.to_dict("records")
-    ]
-    rules = "\n".join(f"  {printable(line)}" for line in learned.rules().split("\n"))
-    return (
-        f"Whom to treat\n{rules}\n\n"
-        f"Value per person, net of costs, and the gain over treating nobody\n{table(values)}\n\n"
-        f"The learned policy's lead per person\n{table(leads)}"
-    )
+    return f"Value per person, net of costs, and the gain over treating nobody\n{table(rows)}"

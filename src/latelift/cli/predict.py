@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from latelift.cli import console
-from latelift.cli.options import Horizon, Json, Level, command, names
+from latelift.cli.options import Horizon, Json, Level, Measure, command, names
 from latelift.cli.tables import Source
 from latelift.errors import InputError, listing
 
@@ -25,6 +25,10 @@ def predict(
     ] = None,
     horizon: Horizon = None,
     arm: Annotated[str | None, Option(help="One arm, or a dose. Default: every arm.")] = None,
+    measure: Measure = None,
+    start: Annotated[
+        str | None, Option(help="With --events: the time, or column, at which these people start.")
+    ] = None,
     level: Level = 0.95,
     id: Annotated[str | None, Option(help="A column of row keys to copy out.")] = None,
     keep: Annotated[list[str] | None, Option(help="Other columns to copy out.")] = None,
@@ -32,6 +36,8 @@ def predict(
 ) -> None:
     """Predict for new rows with a saved model or policy."""
     from latelift.cli.outputs import labelled, write_rows
+    from latelift.cohort.from_log import with_past
+    from latelift.cohort.roles import PAST
     from latelift.loading import load
     from latelift.model import DelayedUplift
     from latelift.storage.files import refuse_overwrite
@@ -43,11 +49,24 @@ def predict(
         raise InputError("On Dask, predictions go to Parquet files: give a folder as --out.")
     saved, copied = load(model), [id, *names(keep)] if id else names(keep)
     if isinstance(saved, DelayedUplift):
-        answer = partial(saved.predict_frame, horizon=horizon, arm=arm, level=level)
-        encoding = saved.predictor_.encoding
+        answer = partial(
+            saved.predict_frame, horizon=horizon, arm=arm, level=level, measure=measure
+        )
+        encoding, past = saved.predictor_.encoding, saved.past_
+        unit = saved.timed("--events").clock.unit if source.events else ""
     else:
         answer, encoding = partial(_assigned, saved), saved.encoding
-    with console.progress() as step, source.frame([*map(str, encoding.names), *copied]) as frame:
+        past, unit = saved.about.get("past"), saved.about.get("unit", "days")
+    wanted = [str(name) for name in (*encoding.names, *copied) if name not in PAST]
+    with console.progress() as step, source.frame(wanted) as table:
+        frame = table
+        if source.events is not None:
+            log: dict[str, Any] = source.log | {
+                "past": source.past or past,
+                "start": start,
+                "unit": unit,
+            }
+            frame = with_past(table, source.event_table(id), id=id, **log)
         encoding.require_columns(frame.columns)
         if absent := [name for name in copied if name not in frame.columns]:
             raise InputError(f"The table has no column {listing(absent)} to copy out.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from latelift.cli.options import by_arm, names
-from latelift.errors import require_extra
+from latelift.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from latelift.cohort import Cohort
@@ -30,29 +30,54 @@ class Source:
     scheduler: Annotated[
         str | None, Option(help="Run on Dask: a scheduler's address, or 'local' to start workers.")
     ] = None
+    events: Annotated[
+        str | None, Option(help="A log of these people's events, such as orders, to join by --id.")
+    ] = None
+    time: Annotated[str | None, Option(help="The log's column of times.")] = None
+    amount: Annotated[str | None, Option(help="The log's column of amounts.")] = None
+    past: Annotated[
+        float | None, Option(help="How far before the start the log gives features; 0 for none.")
+    ] = None
+    cap: Annotated[float | None, Option(help="The most that one event's amount counts for.")] = None
+
+    def __post_init__(self) -> None:
+        if self.events is None and any(option is not None for option in self.log.values()):
+            raise InputError("--time, --amount, --past and --cap describe a log. Give --events.")
+
+    @property
+    def log(self) -> dict[str, Any]:
+        return {"time": self.time, "amount": self.amount, "past": self.past, "cap": self.cap}
 
     @property
     def paths(self) -> list[Path]:
         """What must never be overwritten."""
         from latelift.tables.reading import parquet_files
 
-        return [Path(self.file)] if Path(self.file).is_file() else [*parquet_files(self.file)]
+        return [path for name in (self.file, self.events) if name for path in parquet_files(name)]
 
     @contextmanager
     def frame(self, wanted: Sequence[str]) -> Iterator[Any]:
         """The table: in memory, or with a scheduler as a Dask frame, while the cluster is open."""
         if self.scheduler is None:
-            from latelift.tables.reading import read_table
-
-            options = {"encoding": self.encoding, "sheet": self.sheet, "decimal": self.decimal}
-            yield read_table(self.file, wanted=wanted, **options)  # type: ignore[arg-type]
+            yield self._read(self.file, wanted, self.sheet)
             return
         require_extra("dask", "distributed", "--scheduler")
         from latelift.parallel.distributed import cluster
-        from latelift.tables.reading import read_on_dask
 
         with cluster(self.scheduler):
-            yield read_on_dask(self.file)
+            yield self._read(self.file, wanted)
+
+    def event_table(self, id: str | None) -> Any:
+        """The log, which on Dask is usable only within the block of `frame`."""
+        return self._read(str(self.events), [name for name in (id, self.time, self.amount) if name])
+
+    def _read(self, file: str, wanted: Sequence[str], sheet: str | None = None) -> Any:
+        from latelift.tables.reading import read_on_dask, read_table
+
+        if self.scheduler is not None:
+            return read_on_dask(file)
+        options: dict[str, Any] = {"encoding": self.encoding, "decimal": self.decimal}
+        return read_table(file, wanted=wanted, sheet=sheet, **options)
 
 
 @dataclass(frozen=True)
@@ -102,12 +127,25 @@ class Columns:
     def cohort(self, source: Source, also_keep: Sequence[str] = ()) -> Iterator["Cohort"]:
         """The cohort, which on Dask is usable only within the block."""
         from latelift.cohort import Cohort
-        from latelift.cohort.roles import Roles
+        from latelift.cohort.roles import FIRST, PAST, Roles
 
         roles: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
         roles |= {name: names(roles[name]) for name in ("features", "keep", "categorical")}
         roles["propensity"] = by_arm(self.propensity, "propensity") or None
-        with source.frame([*Roles(**roles).wanted(), *also_keep]) as frame:
-            features = Roles(**roles).resolved(list(frame.columns))[0].features
+        if source.events is not None:
+            if self.start is None or {self.response, self.duration, self.outcome} != {None}:
+                raise InputError("With --events, give --start and --cutoff; the log has the rest.")
+            roles["response"] = FIRST
+        given = Roles(**roles)
+        with source.frame(
+            [name for name in (*given.wanted(), *also_keep) if name != FIRST]
+        ) as frame:
+            header = [*frame.columns, *([FIRST, *PAST] if source.events else [])]
+            features = given.resolved(list(dict.fromkeys(header)))[0].features
+            features = [*features, *header[len(frame.columns) :]]
             roles["keep"] += [name for name in also_keep if name not in features]
-            yield Cohort.from_frame(frame, **roles)
+            if source.events is None:
+                yield Cohort.from_frame(frame, **roles)
+            else:
+                del roles["response"]
+                yield Cohort.from_events(frame, source.event_table(self.id), **source.log, **roles)

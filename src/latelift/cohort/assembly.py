@@ -55,7 +55,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         raise InputError(" ".join(["The table has no usable rows.", *map(str, faults)]))
     if roles.dose is None:
         arms = Arms.discrete({arm for arm, _ in strata}, roles.control, roles.treatment)
-    if not bound.distributed:
+    if not bound.distributed and len(lengths) == 1:
         (whole,) = bound.gather(lambda piece: piece)
         _refuse_repeated_ids(whole, roles)
         for name in roles.features:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -10,13 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import first_response
+from latelift.cohort import first_response, from_log
 from latelift.cohort.assembly import assemble
 from latelift.cohort.clock import Clock
+from latelift.cohort.events import EventLog
 from latelift.cohort.known import Known
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.reporting import ReportedResponse
-from latelift.cohort.roles import Roles
+from latelift.cohort.roles import FIRST, Log, Roles
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts, gathered
@@ -28,15 +30,20 @@ from latelift.tables.reading import read_table
 class Cohort:
     """People, what they were given, and what has been seen of them since.
 
-    Build one with `from_frame` or `read`. `summary` counts rows and responses by arm, `dropped`
-    lists what `invalid="drop"` left out, and `doubts` holds the warnings raised.
+    Build one with `from_frame`, `read` or `from_events`. `summary` counts rows and responses by
+    arm, `dropped` lists what `invalid="drop"` left out, `events` counts what became of a log's
+    rows, and `doubts` holds the warnings raised.
 
     Code that reads rows uses `parts`, the encoded chunks, or `tables`, the same rows as given.
     `sample` is every row of a small cohort, and a weighted sample of a large one.
     """
 
+    events: pd.Series | None = None
+
     def __init__(self, source: Parts[pd.DataFrame], roles: Roles, doubts: Sequence[Doubt]) -> None:
         self.kind = _kind(roles)
+        self.measures = self.kind.measures(roles)
+        self.measure = self.measures[0]
         built = assemble(source, roles, self.kind)
         self.roles, self._source = roles, source
         self.parts, self.tables, self.sample = built.parts, built.tables, built.sample
@@ -137,6 +144,55 @@ class Cohort:
         frame = read_table(path, wanted=wanted, encoding=encoding, sheet=sheet, decimal=decimal)
         return cls.from_frame(frame, **roles)
 
+    @classmethod
+    def from_events(
+        cls,
+        people: Any,
+        events: Any,
+        *,
+        id: Hashable,
+        start: Hashable,
+        time: Hashable,
+        cutoff: Any = None,
+        amount: Hashable = None,
+        past: float | None = None,
+        cap: float | None = None,
+        encoding: str = "utf-8",
+        decimal: str | None = None,
+        **roles: Any,
+    ) -> "Cohort":
+        """Join a table of people with a log of their events, such as orders. Frames or paths.
+
+        People without events stay in. Events before a person's start become the features
+        `past_count`, `past_amount` and `past_recency`, and those after the cut-off are left out.
+        Questions then take `measure`: "response" for the first event, "count" or "amount".
+
+        Args:
+            id: The column, in both tables, that names the person.
+            start, cutoff: When each person began, and the time up to which the log is complete.
+            time, amount: The log's columns of when each event happened, and what it came to.
+            past: How far before the start to look, in the cohort's unit; 0 for not at all. By
+                default, as far as the log covers for everyone, up to a year.
+            cap: The most that one event's amount may count for. By default nothing is trimmed.
+            encoding, decimal: For files, as in `read`.
+            roles: `treatment`, `features` and the other arguments of `from_frame`.
+
+        Example:
+            >>> Cohort.from_events("people.csv", "orders.csv", id="customer", treatment="arm",
+            ...     start="sent_at", time="ordered_at", amount="total", cutoff="2026-03-01")
+        """
+        inspect.signature(cls.from_frame).bind(None, response=FIRST, **roles)
+        log, reading = Log(time, amount, past, cap), {"encoding": encoding, "decimal": decimal}
+        given = Roles(id=id, start=start, response=FIRST, cutoff=cutoff, log=log, **roles)
+        people = from_log.table_of(people, [n for n in given.wanted() if n != FIRST], **reading)
+        events = from_log.table_of(events, log.columns(id), **reading)
+        found, checked, doubts = from_log.joined(people, events, given)
+        cohort = cls(found.people, checked, doubts)
+        cohort.events = found.counts
+        for doubt in cohort.doubts:
+            doubt.warn()
+        return cohort
+
     def __len__(self) -> int:
         return int(self._tally[0].sum())
 
@@ -210,6 +266,18 @@ class Cohort:
         whole = len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) == count
         return count / len(rows) if whole else 1.0
 
+    def measured(self, measure: str) -> "Cohort":
+        """The same rows, with the outcome of one of the cohort's `measures`."""
+        if measure == self.measure:
+            return self
+        view, derived = copy(self), partial(_measured, measure)
+        view.clock, view.measure, view.doubts = self.clock, measure, []
+        view.parts, view.sample = self.parts.map(derived).kept(), derived(self.sample)
+        view.kind = type(view.sample.outcome)
+        view._tally = view.parts.sum(partial(_tally, n_arms=len(self.arms)))
+        view.nonzero = view._tally[1].astype(int)
+        return view
+
     def gathered(self) -> Rows:
         """Every row, in the table's order."""
         return gathered(self.parts, Rows.join)
@@ -257,7 +325,13 @@ class Cohort:
             raise InputError(f"Every row of arm {listing(empty)} has weight 0. Leave the arm out.")
 
 
+def _measured(measure: str, rows: Rows) -> Rows:
+    return replace(rows, outcome=rows.outcome.measured(measure))
+
+
 def _kind(roles: Roles) -> type[Outcome]:
+    if roles.log is not None:
+        return EventLog
     if roles.start is None:
         return first_response.FirstResponse if roles.outcome is None else Known
     return first_response.DatedResponse if roles.reported is None else ReportedResponse

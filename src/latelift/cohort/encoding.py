@@ -9,6 +9,7 @@ import pandas as pd
 
 from latelift.arrays import Array
 from latelift.cohort.arms import label_text
+from latelift.cohort.roles import PAST
 from latelift.cohort.splines import spread_points, tamed
 from latelift.errors import InputError, listing, warn
 from latelift.tables import values as read
@@ -129,6 +130,8 @@ class Encoding:
             raise InputError(
                 f"The table lacks the features {listing(absent, 20)}. "
                 f"Its columns are {listing(columns, 30)}."
+                + " The past features come from a log: see with_past (--events)."
+                * any(name in PAST for name in absent)
             )
 
     def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:

@@ -29,6 +29,10 @@ class FirstResponse(Outcome):
         time, event = _from_durations(frame, roles, check)
         return cls(np.array(time), event)
 
+    @classmethod
+    def measures(cls, roles: Roles) -> list[str]:
+        return ["response"]
+
     @property
     def so_far(self) -> Array:
         return self.event
@@ -65,7 +69,7 @@ class DatedResponse(FirstResponse):
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "DatedResponse":
-        return cls(*_from_timestamps(frame, roles, check))
+        return cls(*from_timestamps(frame, roles, check)[:3])
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         dates = np.round(self.entry + self.time * SECONDS[roles.unit])[self.event]
@@ -117,10 +121,13 @@ def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tup
     return np.minimum(time, roles.until), (event == 1) & (time <= roles.until)
 
 
-def _from_timestamps(
+def from_timestamps(
     frame: pd.DataFrame, roles: Roles, check: Inspection
-) -> tuple[Array, Array, Array]:
-    """A response after the cut-off is not yet known, so its row is silent through the cut-off."""
+) -> tuple[Array, Array, Array, Array]:
+    """The time followed, the event, the entry, and the time from the start to the cut-off.
+
+    A response after the cut-off is not yet known, so its row is silent through the cut-off.
+    """
     start, response, cutoff = instants(frame, roles)[:3]
     check.flag(start.isna().to_numpy(), f"Column {roles.start!r} is empty", "Give each its start.")
     check.flag(
@@ -142,9 +149,16 @@ def _from_timestamps(
     )
     cutoff = cutoff - pd.Timedelta(seconds=float(roles.lag or 0) * SECONDS[roles.unit])
     event = response <= cutoff
-    followed = (response.where(event, cutoff) - start).dt.total_seconds().to_numpy()
-    entry = (start - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-    return followed / SECONDS[roles.unit], event.to_numpy(), entry
+    followed, window = (
+        (end - start).dt.total_seconds().to_numpy() / SECONDS[roles.unit]
+        for end in (response.where(event, cutoff), cutoff)
+    )
+    return followed, event.to_numpy(), seconds(start), window
+
+
+def seconds(times: pd.Series) -> Array:
+    """Since 1970, with NaN where a time is missing."""
+    return (times - pd.Timestamp(0, tz=times.dt.tz)).dt.total_seconds().to_numpy()
 
 
 def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:

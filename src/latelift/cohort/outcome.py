@@ -6,11 +6,11 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
 from latelift.cohort.roles import Roles
+from latelift.cohort.rows import joined
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
 
@@ -22,14 +22,23 @@ class Outcome(ABC):
     average: ClassVar[str] = "mean"
 
     @classmethod
-    @abstractmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> Self:
         """The outcome of one piece of the table. Impossible rows are flagged in `check`."""
+        raise TypeError(f"{cls.__name__} is derived from another outcome, not read.")
 
     @property
     @abstractmethod
     def so_far(self) -> Array:
         """What a plain count sees of each row. Samples keep the rows where it is not zero."""
+
+    @classmethod
+    def measures(cls, roles: Roles) -> list[str]:
+        """What can be asked about. The first is the default, and is this outcome itself."""
+        return ["outcome"]
+
+    def measured(self, measure: str) -> "Outcome":
+        """The outcome of one of the other `measures`."""
+        return self
 
     @classmethod
     def completion(cls, sample: Any) -> Callable[[Any], "Outcome"]:
@@ -49,4 +58,4 @@ class Outcome(ABC):
 
     @classmethod
     def join(cls, chunks: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(c, f.name) for c in chunks]) for f in fields(cls)))
+        return cls(*(joined([getattr(c, f.name) for c in chunks]) for f in fields(cls)))

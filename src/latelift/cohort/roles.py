@@ -15,6 +15,35 @@ SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks":
 SECONDS |= {"months": 2_629_800, "years": 31_557_600}
 _NAMED = ("treatment", "dose", "start", "response", "duration", "event", "outcome")
 _DESIGN = ("weight", "cluster", "id", "reported")
+FIRST, PACKED = "(first event)", "(events)"  # the columns that joining a log adds
+PAST = ("past_amount", "past_count", "past_recency")
+
+
+@dataclass(frozen=True)
+class Log:
+    """The options of `Cohort.from_events` that are about its log."""
+
+    time: Hashable
+    amount: Hashable = None
+    past: float | None = None
+    cap: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.time is None:
+            raise InputError("Name the column of the events' times as time (--time).")
+        for option, value in (("past", self.past), ("cap", self.cap)):
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < 1e300):
+                raise InputError(f"{option} must be a number, 0 or more, not {value!r}.")
+        if self.cap is not None and self.amount is None:
+            raise InputError("cap limits amounts, so name their column as amount.")
+
+    def columns(self, id: Hashable, header: Sequence[Hashable] | None = None) -> list[Hashable]:
+        """The log's own columns, checked against its `header` if there is one."""
+        named = {"id": id, "time": self.time, "amount": self.amount}
+        used = {role: name for role, name in named.items() if name is not None}
+        for role, name in used.items() if header is not None else ():
+            _require(name, f"the events' {role}", header or ())
+        return list(used.values())
 
 
 @dataclass(frozen=True)
@@ -48,6 +77,7 @@ class Roles:
     dayfirst: bool | None = None
     reported: Hashable = None
     lag: float | None = None
+    log: Any = None
     until: Any = None
     formats: Formats = field(default_factory=Formats)
 
@@ -145,7 +175,8 @@ class Roles:
     def used(self, header: Sequence[Hashable]) -> list[Hashable]:
         """The columns that resolved roles read."""
         cutoff = [self.cutoff] if isinstance(self.cutoff, str) and self.cutoff in header else []
-        return list(dict.fromkeys([*self.columns().values(), *cutoff, *self.features, *self.keep]))
+        named = [*self.columns().values(), *cutoff, *self.features, *self.keep]
+        return list(dict.fromkeys(named))
 
 
 def _matched(

@@ -33,6 +33,10 @@ class Likelihood(ABC):
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         """Each row's log likelihood, and its derivatives in the shape of `parameters`."""
 
+    def prepared(self, rows: Rows) -> Rows:
+        """The rows as a task holds them, for a likelihood that needs less than their outcome."""
+        return rows
+
     def on(self, rows: Rows) -> Callable[[Array], tuple[Array, Array]]:
         """`gradient` on rows that will be asked about many times."""
         return partial(self.gradient, rows)

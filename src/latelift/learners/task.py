@@ -63,6 +63,9 @@ class Task:
         rows = replace(self.sample, weight=self.sample.weight / self.sample.weight.mean())
         return replace(self, parts=LocalParts([rows]), sample=rows, complete=True, size=len(rows))
 
+    def mapped(self, function: Callable[[Rows], Rows]) -> "Task":
+        return replace(self, parts=self.parts.map(function).kept(), sample=function(self.sample))
+
     def gathered(self) -> Rows:
         """Every row. A small cohort's come in an order that does not depend on the table's."""
         if self.complete and not self.parts.distributed:

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from latelift.cohort import Cohort
+from latelift.cohort.events import Total
 from latelift.errors import Doubt, InputError
 from latelift.learners.additive import Additive
 from latelift.learners.folds import CrossFit
 from latelift.learners.likelihoods import Bernoulli, Cure, Gaussian, Likelihood
+from latelift.learners.neural import CFRDF, TDF
 from latelift.learners.protocol import Fit
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.task import Task
+from latelift.learners.totals import Exposed
 from latelift.response.calendar_time import Calendar
 
 
@@ -27,6 +30,7 @@ class Training:
     If the `calendar` has periods, the task's rows have theirs as a last feature.
     """
 
+    cohort: Cohort
     task: Task
     calendar: Calendar
     trial: Fit | None = None
@@ -62,40 +66,63 @@ class Training:
         return found
 
 
+def train_measures(cohort: Cohort, learner: Any, delay: Any, seed: Any) -> dict[str, Training]:
+    """A training for each of the cohort's measures, on the same folds. Doses have only the first.
+
+    The neural learners describe a first response, so "auto" takes their place for a total.
+    """
+    first = train(cohort, learner, delay, seed)
+    found = {cohort.measure: first}
+    for measure in () if cohort.arms.continuous else cohort.measures[1:]:
+        view, members = cohort.measured(measure), _members(learner_from(learner, cohort.arms))
+        neural = view.kind is Total and any(isinstance(member, CFRDF | TDF) for member in members)
+        chosen = "auto" if neural else learner
+        found[measure] = _trained(view, first.calendar, chosen, delay, first.task.seed, False)
+    return found
+
+
 def train(
     cohort: Cohort, learner: Any, delay: Any, random_state: Any, sampled: bool = False
 ) -> Training:
-    """Every learner starts with the additive fit, which chooses the family and gives intervals.
-
-    With `sampled`, only the cohort's sample is fitted.
-    """
+    """The training of the cohort's own measure. With `sampled`, only its sample is fitted."""
     require_cohort(cohort)
     cohort.require_fit("Fitting")
-    chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed_from(random_state))
-    if periods := (calendar := Calendar.of(cohort)).periods:
-        task = replace(
-            task,
-            encoding=periods.widened(task.encoding),
-            parts=task.parts.map(periods.coded).kept(),
-            sample=periods.coded(task.sample),
-        )
-    members = getattr(chosen, "learners", [chosen])
-    additive = next((member for member in members if isinstance(member, Additive)), Additive())
-    task = additive.anchor(task.sampled() if sampled else task, _likelihoods(cohort, delay))
+    return _trained(cohort, Calendar.of(cohort), learner, delay, seed_from(random_state), sampled)
+
+
+def _members(learner: Any) -> list[Any]:
+    return list(getattr(learner, "learners", [learner]))
+
+
+def _trained(
+    cohort: Cohort, calendar: Calendar, learner: Any, delay: Any, seed: int, sampled: bool
+) -> Training:
+    """Every learner starts with the additive fit, which chooses the family and gives intervals."""
+    chosen, task = learner_from(learner, cohort.arms), Task.of(cohort, seed)
+    likelihoods, periods = _likelihoods(cohort, delay), calendar.periods
+    if periods:
+        task = replace(task.mapped(periods.coded), encoding=periods.widened(task.encoding))
+    if cohort.kind is Total:
+        task = task.mapped(likelihoods[0].prepared)
+    additive = next((each for each in _members(chosen) if isinstance(each, Additive)), Additive())
+    task = additive.anchor(task.sampled() if sampled else task, likelihoods)
     task = replace(task, paired=task.anchor.paired(task))
     if isinstance(chosen, Additive):
-        return Training(task, calendar)
+        return Training(cohort, task, calendar)
     rest, held_out = task.anchored_without(0), task.only(0)
     trial = chosen.fit(rest, held_out)
     # A fit's lead on its own rows, less its lead on others, counts its degrees of freedom.
     inside, outside = (rows.lead(trial, rest.paired) for rows in (rest, held_out))
     optimism = max(inside - outside, 0) * rest.size * task.effective_share
-    return Training(task, calendar, trial, 1 + optimism / task.paired.solution.dof, outside < 0)
+    inflation = 1 + optimism / task.paired.solution.dof
+    return Training(cohort, task, calendar, trial, inflation, outside < 0)
 
 
 def _likelihoods(cohort: Cohort, delay: Any) -> list[Likelihood]:
     """Those to choose among."""
     rows = cohort.sample
+    if cohort.kind is Total:
+        return [Exposed.of(cohort)]
     if not cohort.plain:
         delays = cohort.clock.scaled(rows.time[rows.event])
         return [Cure(family.adapted(delays), cohort.clock) for family in families_from(delay)]

@@ -22,12 +22,12 @@ LIMITS = ("effect", "lower", "upper")
 
 
 def rate(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
-    return {"rate": model.mean(model.parameters(codes, arm), horizon)}
+    return {"rate": model.mean(arm, model.parameters(codes, arm), horizon)}
 
 
 def effect(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
-    control, treated = _pair(model, arm, codes)
-    return {"effect": model.mean(treated, horizon) - model.mean(control, horizon)}
+    control, treated = (rate(model, a, horizon, codes)["rate"] for a in (model.arms.control, arm))
+    return {"effect": treated - control}
 
 
 def interval(model: Predictor, arm: Any, horizon: float, level: float, codes: Array) -> Columns:
@@ -47,7 +47,8 @@ def waiting_effect(model: CurePredictor, arm: Any, times: Array, codes: Array) -
 
 def strata(model: CurePredictor, arm: Any, codes: Array) -> Columns:
     pair = _pair(model, arm, codes)
-    control, treated = rates = [model.mean(parameters, np.inf) for parameters in pair]
+    arms = zip((model.arms.control, arm), pair, strict=True)
+    control, treated = rates = [model.mean(*own, np.inf) for own in arms]
     best = preferred(rates, [model.mean_delay(parameters) for parameters in pair], model.desirable)
     labels = pd.Index([model.arms.control, arm]).to_numpy()
     return shares(control, treated, model.desirable) | {"preferred": labels[best]}
@@ -59,11 +60,15 @@ def everything(
     labels = [model.arms.control, *arms]
     each = [model.parameters(codes, arm) for arm in labels]
     cure = model if isinstance(model, CurePredictor) else None
-    means, noun = [model.mean(p, horizon) for p in each], "rate" if cure else "mean"
+    arms_own = list(zip(labels, each, strict=True))
+    means, noun = [model.mean(*own, horizon) for own in arms_own], "rate" if cure else "mean"
     best = np.argmax(np.array(means) * (1 if model.desirable else -1), axis=0)
     further: list[Columns] = [{}] * len(labels)
     if cure:
-        rates, delays = [cure.mean(p, np.inf) for p in each], [cure.mean_delay(p) for p in each]
+        rates, delays = (
+            [cure.mean(*own, np.inf) for own in arms_own],
+            [cure.mean_delay(p) for p in each],
+        )
         best = preferred(rates, delays, cure.desirable)
         further = [
             {"delay_effect": delay - delays[0], **shares(rates[0], rate, cure.desirable)}
@@ -116,9 +121,9 @@ def dose_curve(model: Predictor, cohort: Cohort, doses: Any, horizon: float) -> 
         weight, codes, found = piece[0].weight, model.encoding.encode(piece[1]), []
         for dose in (model.arms.control, *doses):
             parameters = model.parameters(codes, dose)
-            found.append([weight @ model.mean(parameters, horizon)])
+            found.append([weight @ model.mean(dose, parameters, horizon)])
             if isinstance(model, CurePredictor):
-                responders = weight * model.mean(parameters, np.inf)
+                responders = weight * model.mean(dose, parameters, np.inf)
                 found[-1] += [responders @ model.mean_delay(parameters), responders.sum()]
         return np.array(found)
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
+from latelift.errors import warn
 from latelift.learners.training import Training
 from latelift.model.predictor import Predictor
 from latelift.model.recalibration import MOST_ROWS, Course
@@ -17,6 +17,7 @@ from latelift.model.schedule import Schedule
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.families import Family
 from latelift.response.follow_up import Tail, assess, common_horizon, worst
+from latelift.response.horizons import checked_horizon
 from latelift.response.likelihood import pending, response_rate
 
 
@@ -37,12 +38,12 @@ class CurePredictor(Predictor):
     courses: Sequence[Course] = ()
 
     @staticmethod
-    def of(cohort: Cohort, training: Training, tails: Sequence[Tail]) -> "CurePredictor":
+    def of(training: Training, tails: Sequence[Tail]) -> "CurePredictor":
         """`tails` are those that `analyze` found; without any, the plain life tables give them."""
-        task, rows = training.task, training.task.sample
+        cohort, task, rows = training.cohort, training.task, training.task.sample
         tables = plain_tables(cohort, knots_of(cohort))
         tails = tails or [arm.tail for arm in assess(tables, [t.supported() for t in tables])]
-        shared = Predictor.shared(cohort, training)
+        shared = Predictor.shared(training)
         draft = CurePredictor(**shared, clock=task.clock, family=task.family, tails=tails)
         remainders, courses, restricted = [], [], False
         for number, (table, tail) in enumerate(zip(tables, tails, strict=True)):
@@ -91,7 +92,20 @@ class CurePredictor(Predictor):
     def verdict(self, *arms: Any) -> str:
         return worst(self.tails[self.tail_number(arm)] for arm in arms)
 
-    def mean(self, parameters: Array, horizon: float) -> Array:
+    def checked(self, horizon: float | None, *arms: Any) -> float:
+        by = checked_horizon(horizon)
+        supported = f"the supported horizon, {self.supported_horizon:g} {self.clock.unit}"
+        if np.isinf(by) and (verdict := self.verdict(*arms)) != "mature":
+            warn(f"Follow-up is {verdict!r} for eventual answers. Keep within {supported}.")
+        elif self.supported_horizon < by < np.inf:
+            warn(f"Horizon {by:g} is past {supported}, so this is the model's extrapolation.")
+        return by
+
+    def mean(self, arm: Any, parameters: Array, horizon: float) -> Array:
+        return self.fitted(parameters, horizon)
+
+    def fitted(self, parameters: Array, horizon: float) -> Array:
+        """The chance of responding by the horizon, as the fit alone has it."""
         return response_rate(self.family, parameters, float(self.clock.scaled(horizon)))
 
     def schedule(self, horizon: float, discount: float) -> Schedule:
@@ -105,7 +119,7 @@ class CurePredictor(Predictor):
 
     def remainder(self, parameters: Array, horizon: float) -> Array:
         """The chance of responding, but only after `horizon`."""
-        return expit(parameters[0]) - self.mean(parameters, horizon)
+        return expit(parameters[0]) - self.fitted(parameters, horizon)
 
     def mean_delay(self, parameters: Array) -> Array:
         if not self.restricted:
@@ -129,9 +143,9 @@ class CurePredictor(Predictor):
         share = tail.exposure(later, 1.0, average) * reached
         return down * share, up * share
 
-    def mean_gradient(self, parameters: Array, horizon: float) -> Array:
+    def mean_gradient(self, arm: Any, parameters: Array, horizon: float) -> Array:
         rate, gradients = expit(parameters[0]), np.zeros(parameters.shape)
-        gradients[0] = (1 - rate) * self.mean(parameters, horizon)
+        gradients[0] = (1 - rate) * self.fitted(parameters, horizon)
         if np.isfinite(horizon):
             end = self.clock.scaled(np.array([horizon]))
             log_sf, gradient = self.family.log_sf_gradient(end, parameters[1:])

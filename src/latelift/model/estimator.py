@@ -13,14 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.batches import per_row
-from latelift.errors import Doubt, InputError, checked_level, warn
+from latelift.cohort.events import Total
+from latelift.errors import Doubt, InputError, by_measure, checked_level
 from latelift.learners import registry
 from latelift.learners.stack import StackFit
-from latelift.learners.training import Training, train
+from latelift.learners.training import Training, train_measures
 from latelift.model import answers, saving
 from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
 from latelift.model.regression import MeanPredictor
+from latelift.model.totals import TotalPredictor
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.follow_up import Tail
@@ -35,7 +37,8 @@ class DelayedUplift(BaseEstimator):
 
     `X` is a pandas, Polars, Arrow or Dask table with the cohort's features, or a Cohort. Times are
     in the cohort's unit, and `horizon=None` means eventually. `arm` may be left out where there is
-    one arm beside the control; for a cohort of doses it is a dose.
+    one arm beside the control; for a cohort of doses it is a dose. For a log of events, `measure`
+    may be "count" or "amount", whose horizon is by default the supported one.
 
     Args:
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list
@@ -49,6 +52,7 @@ class DelayedUplift(BaseEstimator):
         weights_: Each stacked learner's weight.
         follow_up_: A row per arm with its verdict and supported horizon; likewise.
         doubts_: The warnings raised by the fit.
+        past_: For a log of events, the window of the past features; see `with_past`.
 
     Example:
         >>> model = DelayedUplift().fit(cohort)
@@ -71,28 +75,31 @@ class DelayedUplift(BaseEstimator):
     def fit(self, cohort: Cohort, y: None = None) -> "DelayedUplift":
         """Fit to every row of a `Cohort`. `analyze` does this too, and gives averages as well."""
         with threads(self.n_jobs):
-            self.adopt(cohort, train(cohort, self.learner, self.delay, self.random_state))
+            self.adopt(train_measures(cohort, self.learner, self.delay, self.random_state), {})
         for doubt in self.doubts_:
             doubt.warn()
         return self
 
-    def adopt(self, cohort: Cohort, training: Training, tails: Sequence[Tail] = ()) -> None:
-        """Become the model of a finished training, with the `tails` that `analyze` found."""
-        if cohort.plain:
-            self._become(MeanPredictor.of(cohort, training), training.doubts)
-            return
-        predictor = CurePredictor.of(cohort, training, tails)
-        doubts = training.doubts + follow_up.doubts(_tail_names(predictor), predictor.tails)
-        if predictor.restricted:
+    def adopt(self, trainings: Mapping[str, Training], tails: Mapping[str, Sequence[Tail]]) -> None:
+        """Become the model of each measure's training, with the `tails` that `analyze` found."""
+        models = {name: _predictor(each, tails.get(name, ())) for name, each in trainings.items()}
+        first, model = by_measure(trainings, None), by_measure(models, None)
+        doubts, log = first.doubts, first.cohort.roles.log
+        if isinstance(model, CurePredictor):
+            doubts += follow_up.doubts(_tail_names(model), model.tails)
             message = (
                 "Follow-up cannot show the mean delay, so delays are cut off at "
-                f"the supported horizon, {predictor.supported_horizon:g} {cohort.unit}."
+                f"the supported horizon, {model.supported_horizon:g} {model.clock.unit}."
             )
-            doubts.append(Doubt("delay", message, "Read delay effects as within that time."))
-        self._become(predictor, doubts)
+            remedy = "Read delay effects as within that time."
+            doubts += [Doubt("delay", message, remedy)] * model.restricted
+        self._become(models, doubts, log and log.past)
 
-    def _become(self, predictor: Predictor, doubts: Sequence[Doubt]) -> None:
-        self.predictor_, self.doubts_, fit = predictor, list(doubts), predictor.fit
+    def _become(
+        self, models: Mapping[str, Predictor], doubts: Sequence[Doubt], past: float | None
+    ) -> None:
+        self.predictor_ = predictor = by_measure(models, None)
+        self.predictors_, self.doubts_, self.past_, fit = models, list(doubts), past, predictor.fit
         self.feature_names_in_ = np.array(predictor.encoding.names, object)
         self.n_features_in_ = len(self.feature_names_in_)
         if isinstance(fit, StackFit):
@@ -110,41 +117,51 @@ class DelayedUplift(BaseEstimator):
             }
             self.family_, self.follow_up_ = predictor.family, pd.DataFrame(columns)
 
-    def effect(self, X: Any, *, horizon: float | None = None, arm: Any = None) -> Array:
+    def effect(
+        self, X: Any, *, horizon: float | None = None, arm: Any = None, measure: str | None = None
+    ) -> Array:
         """The conditional average treatment effect: the arm's rate or mean, less the control's."""
-        model, arm = self._treated(arm)
-        by = self._horizon(horizon, arm, model.arms.control)
-        return _array(self._table(X, answers.effect, arm, by)["effect"])
+        model, arm = self._treated(arm, measure)
+        by = model.checked(horizon, arm, model.arms.control)
+        return _array(self._table(X, answers.effect, model, arm, by)["effect"])
 
     predict = effect
 
     def effect_interval(
-        self, X: Any, *, horizon: float | None = None, arm: Any = None, level: float = 0.95
+        self,
+        X: Any,
+        *,
+        horizon: float | None = None,
+        arm: Any = None,
+        level: float = 0.95,
+        measure: str | None = None,
     ) -> tuple[Array, Array]:
         """Limits for `effect`. They hold on average over people, not for each one."""
-        model, arm = self._treated(arm)
-        by = self._horizon(horizon, arm, model.arms.control)
-        table = self._table(X, answers.interval, arm, by, checked_level(level))
+        model, arm = self._treated(arm, measure)
+        by = model.checked(horizon, arm, model.arms.control)
+        table = self._table(X, answers.interval, model, arm, by, checked_level(level))
         return _array(table["lower"]), _array(table["upper"])
 
-    def response_rate(self, X: Any, *, arm: Any = None, horizon: float | None = None) -> Array:
-        """The chance of responding by `horizon` under one arm, which may be the control."""
-        _, arm = self._treated(arm)
-        return _array(self._table(X, answers.rate, arm, self._horizon(horizon, arm))["rate"])
+    def response_rate(
+        self, X: Any, *, arm: Any = None, horizon: float | None = None, measure: str | None = None
+    ) -> Array:
+        """The chance of responding by `horizon`, or a mean, under one arm or the control."""
+        model, arm = self._treated(arm, measure)
+        return _array(self._table(X, answers.rate, model, arm, model.checked(horizon, arm))["rate"])
 
     def delay_effect(self, X: Any, *, arm: Any = None) -> Array:
         """The mean delay under the arm, less that under the control. Negative is sooner."""
         model, arm = self.timed("delay_effect"), self._treated(arm)[1]
-        self._horizon(None, arm, model.arms.control)
-        return _array(self._table(X, answers.delay_effect, arm)["delay_effect"])
+        model.checked(None, arm, model.arms.control)
+        return _array(self._table(X, answers.delay_effect, model, arm)["delay_effect"])
 
     def waiting_effect(self, X: Any, *, times: Sequence[float], arm: Any = None) -> Array:
         """(n, len(times)): the change in the chance that a responder is still to respond."""
-        arm = self.timed("waiting_effect").arms.treated(arm)
+        model, arm = self.timed("waiting_effect"), self._treated(arm)[1]
         moments = np.array([checked_horizon(time) for time in np.atleast_1d(times)])
         if not len(moments) or np.isinf(moments).any():
             raise InputError(f"times must be one or more finite times, not {times!r}.")
-        return _array(self._table(X, answers.waiting_effect, arm, moments))
+        return _array(self._table(X, answers.waiting_effect, model, arm, moments))
 
     def strata(self, X: Any, *, arm: Any = None) -> pd.DataFrame:
         """The chances of responding `always`, `never`, or under one arm only (`helped`, `harmed`).
@@ -153,8 +170,8 @@ class DelayedUplift(BaseEstimator):
         bounds do not. `preferred` is the better of the arm and the control.
         """
         model, arm = self.timed("strata"), self._treated(arm)[1]
-        self._horizon(None, arm, model.arms.control)
-        return self._table(X, answers.strata, arm)
+        model.checked(None, arm, model.arms.control)
+        return self._table(X, answers.strata, model, arm)
 
     def pending(self, cohort: Cohort) -> Array:
         """The chance that each row responds in the end, given what has been seen of it so far."""
@@ -163,17 +180,24 @@ class DelayedUplift(BaseEstimator):
             return _array(answers.pending(model, cohort)["pending"])
 
     def predict_frame(
-        self, X: Any, *, horizon: float | None = None, arm: Any = None, level: float = 0.95
+        self,
+        X: Any,
+        *,
+        horizon: float | None = None,
+        arm: Any = None,
+        level: float = 0.95,
+        measure: str | None = None,
     ) -> pd.DataFrame:
         """Rates, the effect with its interval, the delay effect, the strata and the verdict.
 
         Past two arms and with no `arm`, each arm's columns end in its label.
         """
-        model = self._fitted()
+        model = self._fitted(measure)
         every = arm is None and not model.arms.continuous
         arms = model.arms.labels[1:] if every else (model.arms.treated(arm),)
-        by = np.inf if horizon is None else self._horizon(horizon, model.arms.control, *arms)
-        return self._table(X, answers.everything, arms, by, checked_level(level))
+        judged = horizon is None and isinstance(model, CurePredictor)  # the table has the verdict
+        by = np.inf if judged else model.checked(horizon, model.arms.control, *arms)
+        return self._table(X, answers.everything, model, arms, by, checked_level(level))
 
     def dose_curve(
         self, cohort: Cohort, *, doses: Sequence[float] | None = None, horizon: float | None = None
@@ -193,11 +217,13 @@ class DelayedUplift(BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one versioned file, atomically. It holds no code and no rows."""
-        settings, arrays = saving.pack(self._fitted())
+        check_is_fitted(self, "predictor_")
+        settings, arrays = saving.pack_each(self.predictors_)
         options = {name: registry.describe(getattr(self, name)) for name in ("learner", "delay")}
         options |= {"random_state": self.random_state, "n_jobs": self.n_jobs}
         doubts = list(map(archive.doubt_keys, self.doubts_))
-        archive.write(path, "model", {**settings, "options": options, "doubts": doubts}, arrays)
+        settings |= {"options": options, "doubts": doubts, "past": self.past_}
+        archive.write(path, "model", settings, arrays)
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "DelayedUplift":
@@ -205,12 +231,13 @@ class DelayedUplift(BaseEstimator):
         options = dict(settings["options"])
         options |= {name: registry.restore(options[name]) for name in ("learner", "delay")}
         model = cls(**options)
-        model._become(saving.unpack(settings, arrays), archive.doubts(settings))
+        models = saving.unpack_each(settings, arrays)
+        model._become(models, archive.doubts(settings), settings.get("past"))
         return model
 
-    def _fitted(self) -> Predictor:
+    def _fitted(self, measure: str | None = None) -> Predictor:
         check_is_fitted(self, "predictor_")
-        return self.predictor_
+        return by_measure(self.predictors_, measure)
 
     def timed(self, purpose: str) -> CurePredictor:
         """The predictor, for questions that only a late response can answer."""
@@ -220,25 +247,22 @@ class DelayedUplift(BaseEstimator):
             f"{purpose} needs responses with times, and this model's outcome has none."
         )
 
-    def _treated(self, arm: Any) -> tuple[Predictor, Any]:
-        return self._fitted(), self._fitted().arms.treated(arm)
+    def _treated(self, arm: Any, measure: str | None = None) -> tuple[Predictor, Any]:
+        return self._fitted(measure), self._fitted().arms.treated(arm)
 
-    def _horizon(self, horizon: float | None, *arms: Any) -> float:
-        """The horizon as a number, with a warning if the answer there is an extrapolation."""
-        if horizon is None and not isinstance(self._fitted(), CurePredictor):
-            return np.inf
-        model, by = self.timed("A horizon"), checked_horizon(horizon)
-        supported = f"the supported horizon, {model.supported_horizon:g} {model.clock.unit}"
-        if np.isinf(by) and (verdict := model.verdict(*arms)) != "mature":
-            warn(f"Follow-up is {verdict!r} for eventual answers. Keep within {supported}.")
-        elif model.supported_horizon < by < np.inf:
-            warn(f"Horizon {by:g} is past {supported}, so this is the model's extrapolation.")
-        return by
-
-    def _table(self, X: Any, answer: Callable[..., Mapping[Any, Any]], *options: Any) -> Any:
-        model = self._fitted()
+    def _table(
+        self, X: Any, answer: Callable[..., Mapping[Any, Any]], model: Predictor, *options: Any
+    ) -> Any:
         with threads(self.n_jobs):
             return per_row(X, model.encoding, partial(answer, model, *options))
+
+
+def _predictor(training: Training, tails: Sequence[Tail]) -> Predictor:
+    if training.cohort.kind is Total:
+        return TotalPredictor.of(training)
+    return (
+        MeanPredictor.of(training) if training.cohort.plain else CurePredictor.of(training, tails)
+    )
 
 
 def _tail_names(model: Predictor) -> list[Any]:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
+from latelift.errors import InputError
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Fit
 from latelift.learners.training import Training
@@ -41,24 +41,31 @@ class Predictor(ABC):
     periods: Periods | None
 
     @staticmethod
-    def shared(cohort: Cohort, training: Training) -> dict[str, Any]:
+    def shared(training: Training) -> dict[str, Any]:
         """The fields that every kind of predictor has."""
+        cohort = training.cohort
         fits = {"fit": training.final, "anchor": training.task.paired}
         about = {"encoding": cohort.encoding, "arms": cohort.arms, "desirable": cohort.desirable}
         found = {"inflation": training.inflation, "behind": training.behind}
         return {**fits, **about, **found, "periods": training.calendar.periods}
 
     @abstractmethod
-    def mean(self, parameters: Array, horizon: float) -> Array:
+    def mean(self, arm: Any, parameters: Array, horizon: float) -> Array:
         """The expected outcome: for a response, its chance by the horizon."""
 
     @abstractmethod
-    def mean_gradient(self, parameters: Array, horizon: float) -> Array:
+    def mean_gradient(self, arm: Any, parameters: Array, horizon: float) -> Array:
         """The derivatives of `mean` by each parameter."""
 
     @property
     def largest_effect(self) -> float:
         return 1.0
+
+    def checked(self, horizon: float | None, *arms: Any) -> float:
+        """The horizon as a number, with a warning if the answer there is an extrapolation."""
+        if horizon is not None:
+            raise InputError("A horizon needs responses with times, and this outcome has none.")
+        return np.inf
 
     def slack(self, arm: Any, parameters: Array, horizon: float) -> tuple[Array, Array]:
         """How far what follow-up has not shown may lower and raise `mean`."""
@@ -71,8 +78,8 @@ class Predictor(ABC):
     def expected(self, codes: Array, schedule: Schedule) -> Array:
         """(n, n_arms): each arm's outcome, counted by the schedule."""
         horizon = float(schedule.ends[-1])
-        return np.column_stack(
-            [self.mean(self.parameters(codes, a), horizon) for a in self.arms.labels]
+        return schedule.counts[:, -1] * np.column_stack(
+            [self.mean(a, self.parameters(codes, a), horizon) for a in self.arms.labels]
         )
 
     def parameters(self, codes: Array, arm: Any, fit: Fit | None = None) -> Array:
@@ -95,7 +102,8 @@ class Predictor(ABC):
         pair = (self.arms.control, arm)
         additive = [self.parameters(codes, a, self.anchor) for a in pair]
         effect, smooth = (
-            self.mean(q, horizon) - self.mean(p, horizon) for p, q in (fitted, additive)
+            self.mean(arm, q, horizon) - self.mean(pair[0], p, horizon)
+            for p, q in (fitted, additive)
         )
         gap = (effect - smooth) * (1.0 if self.behind else GAP_SHARE)
         variance = self.inflation * self._variance(codes, pair, additive, horizon) + gap**2
@@ -113,7 +121,9 @@ class Predictor(ABC):
         """The additive fit's posterior variance of the effect, by the delta method."""
         design, variance = self.anchor.design, np.empty(len(codes))
         codes = _with_period(codes, 0) if self.periods else codes  # a missing level is the average
-        gradients = [self.mean_gradient(p, horizon) for p in parameters]
+        gradients = [
+            self.mean_gradient(*own, horizon) for own in zip(pair, parameters, strict=True)
+        ]
         for start in range(0, len(codes), INTERVAL_ROWS):
             at = slice(start, start + INTERVAL_ROWS)
             gradient: Any = sum(

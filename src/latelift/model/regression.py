@@ -1,12 +1,12 @@
 """The predictor of an outcome that is known at once."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
 from latelift.learners.likelihoods import Gaussian
 from latelift.learners.training import Training
 from latelift.model.predictor import Predictor
@@ -21,18 +21,18 @@ class MeanPredictor(Predictor):
     scale: float = 1.0
 
     @staticmethod
-    def of(cohort: Cohort, training: Training) -> "MeanPredictor":
-        shared, likelihood = Predictor.shared(cohort, training), training.task.likelihood
+    def of(training: Training) -> "MeanPredictor":
+        shared, likelihood = Predictor.shared(training), training.task.likelihood
         if isinstance(likelihood, Gaussian):
             return MeanPredictor(
                 **shared, binary=False, centre=likelihood.centre, scale=likelihood.scale
             )
         return MeanPredictor(**shared)
 
-    def mean(self, parameters: Array, horizon: float) -> Array:
+    def mean(self, arm: Any, parameters: Array, horizon: float) -> Array:
         return expit(parameters[0]) if self.binary else self.centre + self.scale * parameters[0]
 
-    def mean_gradient(self, parameters: Array, horizon: float) -> Array:
+    def mean_gradient(self, arm: Any, parameters: Array, horizon: float) -> Array:
         if self.binary:
             return expit(parameters) * expit(-parameters)
         return np.full(parameters.shape, self.scale)

@@ -16,8 +16,10 @@ from latelift.model.cure import CurePredictor
 from latelift.model.predictor import Predictor
 from latelift.model.recalibration import Course
 from latelift.model.regression import MeanPredictor
+from latelift.model.totals import TotalPredictor
 from latelift.response.calendar_time import Periods
 from latelift.response.follow_up import Tail
+from latelift.response.mean_curve import MeanCurve
 from latelift.storage.archive import keyed, named, under, within
 
 # Each key in the file, and the attribute that it holds. Keys never change; attributes may.
@@ -29,6 +31,27 @@ _TAIL |= {"plateau": "plateau"}
 _PERIODS = {"cuts": "cuts", "shares": "shares"}
 _COURSE = {"ends": "ends", "observed": "observed", "expected": "expected"}
 _MEAN = {"binary": "binary", "centre": "centre", "scale": "scale"}
+_TOTAL = {"scale": "scale", "exposed": "exposed"}
+_CURVE = {"ends": "ends", "total": "total", "exposure": "exposure"}
+_TIMES = {"turn": "turn", "horizon": "horizon"}
+
+
+def pack_each(models: Mapping[str, Predictor]) -> Saved:
+    """The first measure's predictor, with the others under "measures"."""
+    (measure, first), *others = models.items()
+    settings, arrays = pack(first)
+    settings |= {"measure": measure, "measures": {}}
+    for name, model in others:
+        settings["measures"][name], own = pack(model)
+        arrays |= under(f"measures/{name}", own)
+    return settings, arrays
+
+
+def unpack_each(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Predictor]:
+    models = {settings.get("measure", "response"): unpack(settings, arrays)}
+    for name, about in settings.get("measures", {}).items():
+        models[name] = unpack(about, within(arrays, f"measures/{name}"))
+    return models
 
 
 def pack(model: Predictor) -> Saved:
@@ -41,6 +64,9 @@ def pack(model: Predictor) -> Saved:
         settings["family"] = registry.describe(model.family)
         for k, course in enumerate(model.courses):
             arrays |= under(f"course{k}", keyed(course, _COURSE))
+    elif isinstance(model, TotalPredictor):
+        settings |= {"clock": keyed(model.clock, _CLOCK), "total": keyed(model.curve, _TIMES)}
+        arrays |= under("total", keyed(model, _TOTAL) | keyed(model.curve, _CURVE))
     else:
         settings["mean"] = keyed(model, _MEAN)
     for name, (about, own) in {
@@ -69,6 +95,10 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predicto
     model: Predictor
     if "mean" in settings:
         model = MeanPredictor(**shared, **named(settings["mean"], _MEAN))
+    elif "total" in settings:
+        saved, clock = within(arrays, "total"), Clock(**named(settings["clock"], _CLOCK))
+        curve = MeanCurve(**named(saved, _CURVE), **named(settings["total"], _TIMES))
+        model = TotalPredictor(**shared, **named(saved, _TOTAL), clock=clock, curve=curve)
     else:
         model = CurePredictor(
             **shared,

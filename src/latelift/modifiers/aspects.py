@@ -7,11 +7,11 @@ from numbers import Real
 
 from latelift.analysis import Analysis, analyze
 from latelift.cohort import Cohort
-from latelift.errors import InputError
+from latelift.errors import InputError, by_measure
 from latelift.learners.training import train
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.delayed_aspects import delayed_aspects
-from latelift.modifiers.plain_aspects import plain_aspects
+from latelift.modifiers.plain_aspects import mean_aspects, plain_aspects
 from latelift.modifiers.pseudo_outcomes import Aspect
 from latelift.scores.known import KnownSource
 from latelift.scores.source import ScoreSource
@@ -46,11 +46,14 @@ def cohort_of(source: Analysis | Cohort) -> Cohort:
     return cohort
 
 
-def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, seed: int) -> Effects:
+def effects_of(
+    source: Analysis | Cohort, scale: str, horizon: float | None, seed: int, measure: str | None
+) -> Effects:
     if scale not in ("difference", "odds"):
         raise InputError(f"scale must be 'difference' or 'odds', not {scale!r}.")
     cohort = cohort_of(source)
     basis = Basis.of(cohort.encoding, len(cohort))
+    by_measure(dict.fromkeys(cohort.measures), measure)
     if cohort.plain:
         if horizon is not None:
             raise InputError("A plain outcome is known at once and has no horizon. Leave it out.")
@@ -61,16 +64,20 @@ def effects_of(source: Analysis | Cohort, scale: str, horizon: float | None, see
             f"horizon must be one finite time, not {horizon!r}. Leave it out for the latest one."
         )
     analysis = analyze(source, random_state=seed) if isinstance(source, Cohort) else source
-    horizon = analysis.supported_horizon if horizon is None else horizon
+    scored = by_measure(analysis.sources, measure)
+    horizon = scored.firm_horizon if horizon is None else horizon
+    assert horizon is not None
+    if not scored.tails:
+        return Effects(basis, mean_aspects(scored, horizon, scale), horizon)
     verdicts = dict(enumerate(map(analysis.verdict, cohort.arms.labels[1:]), start=1))
-    return Effects(basis, delayed_aspects(analysis.source, horizon, scale), horizon, verdicts)
+    return Effects(basis, delayed_aspects(scored, horizon, scale), horizon, verdicts)
 
 
 def known_source(source: Analysis | Cohort, seed: int) -> ScoreSource:
     """An analysis's scores of an outcome known at once; for a cohort, from fits to its sample."""
     if isinstance(source, Analysis):
         return source.source
-    return KnownSource(source, train(source, "auto", "auto", seed, sampled=True))
+    return KnownSource(train(source, "auto", "auto", seed, sampled=True))
 
 
 def _require_plain_contrast(cohort: Cohort) -> None:

@@ -68,6 +68,7 @@ def doubly_robust_tests(cohort: Cohort, effects: Effects, conditional: bool) -> 
         table[f"p_{kind}"] = np.nan_to_num(combined(kinds == kind), nan=1)
     if effects.horizon is not None:
         table["horizon"] = effects.horizon
+    if effects.verdicts:
         table["verdict"] = [effects.verdicts[arm] for arm in arms]
 
     group_of = {int(j): g for g, members in enumerate(groups) for j in members}

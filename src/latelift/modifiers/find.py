@@ -36,6 +36,7 @@ def find_modifiers(
     horizon: float | None = None,
     sampler: str | samplers.Sampler | None = None,
     n_jobs: int | None = None,
+    measure: str | None = None,
 ) -> pd.DataFrame:
     """Test each feature for whether the treatment's effect depends on it.
 
@@ -52,6 +53,7 @@ def find_modifiers(
             horizon.
         sampler: How "mmd" draws a feature given the rest: "linear" (the default), "vae", or a
             function like those in `latelift.modifiers.samplers`.
+        measure: For a log of events, "count" or "amount" in place of the first "response".
 
     Returns:
         A row per feature, strongest evidence first: `feature`, `p_value`, `q_value`, `selected`,
@@ -69,7 +71,7 @@ def find_modifiers(
     cohort = cohort_of(analysis_or_cohort)
     with threads(n_jobs):
         if method == "dr":
-            effects = effects_of(analysis_or_cohort, scale, horizon, seed)
+            effects = effects_of(analysis_or_cohort, scale, horizon, seed, measure)
             table = doubly_robust_tests(cohort, effects, conditional)
         else:
             _require_simple(cohort, method, conditional, scale, horizon)

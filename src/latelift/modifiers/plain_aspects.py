@@ -46,6 +46,14 @@ def plain_aspects(source: ScoreSource, basis: Basis, scale: str) -> list[Aspect]
     return aspects_of(source, np.nan, measures, source.nuisances.map(lambda c: score(mean(c))))
 
 
+def mean_aspects(source: ScoreSource, horizon: float, scale: str) -> list[Aspect]:
+    """A count or an amount by a horizon piles up at zero, so it too has only a mean."""
+    if scale == "odds":
+        raise InputError("scale='odds' needs responses. Use scale='difference' for a total.")
+    scores = source.at(horizon).map(partial(_mean_scores, odds=False))
+    return aspects_of(source, horizon, [_MEAN], scores)
+
+
 def _mean_scores(mean: Scores, odds: bool) -> list[ArmScores]:
     return [log_odds(mean) if odds else ArmScores(mean, mean.propensity)]
 

@@ -34,6 +34,7 @@ def modifier_profiles(
     level: float = 0.95,
     random_state: int | None = 0,
     n_jobs: int | None = None,
+    measure: str | None = None,
 ) -> pd.DataFrame:
     """Each aspect of the effect, averaged within groups of a feature's values.
 
@@ -57,12 +58,12 @@ def modifier_profiles(
         )
     level, seed = checked_level(level), seed_from(random_state)
     with threads(n_jobs):
-        effects = effects_of(analysis_or_cohort, scale, horizon, seed)
+        effects = effects_of(analysis_or_cohort, scale, horizon, seed, measure)
         if wanted is None:
             tests = doubly_robust_tests(cohort, effects, conditional=True).sort_values("p_value")
             wanted = [cohort.features[j] for j in tests.index[tests["q_value"] <= 0.05]]
         rows = [row for name in wanted for row in _profile(cohort, effects, name, level)]
-    timing = [] if effects.horizon is None else ["horizon", "verdict"]
+    timing = ["horizon"] * (effects.horizon is not None) + ["verdict"] * bool(effects.verdicts)
     return tidy(rows) if rows else pd.DataFrame(columns=[*_LABELS, *COLUMNS, *timing])
 
 
@@ -85,8 +86,9 @@ def _profile(
             row = dict(zip(_LABELS, (*about, str(label), centre, means.rows), strict=True))
             row |= means.difference(1, 0, level)
             if effects.horizon is not None:
-                verdict = worst(support.tail for support in means.support)
-                row |= {"horizon": effects.horizon, "verdict": verdict}
+                row["horizon"] = effects.horizon
+            if effects.verdicts:
+                row["verdict"] = worst(support.tail for support in means.support)
             yield row
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from latelift.analysis import Analysis, require_analysis
 from latelift.analysis.averages import tidy
 from latelift.arrays import Array
-from latelift.errors import InputError, checked_level
+from latelift.errors import InputError, by_measure, checked_level
 from latelift.estimates.estimator import Strata, weighted_means, whole_means
 from latelift.estimates.intervals import Means, Row
 from latelift.parallel.parts import threads
@@ -78,6 +78,7 @@ def evaluate(
     arm: Any = None,
     against: Any = None,
     level: float = 0.95,
+    measure: str | None = None,
 ) -> Evaluation:
     """Judge a ranking of people by the analysis's doubly robust scores.
 
@@ -88,6 +89,7 @@ def evaluate(
         horizon: Count responses up to this time; None for eventually.
         arm: One treated arm; by default each of them.
         against: A second ranking, given like `scores`, to compare with.
+        measure: For a log of events, "count" or "amount" in place of the first "response".
 
     Returns:
         An `Evaluation`: the Qini and TOC curves and areas, calibration, and a test.
@@ -99,7 +101,7 @@ def evaluate(
         raise InputError(f"{arm!r} is the control. Give a treated arm, or leave arm out.")
     tables: dict[str, Table] = {}
     with threads(analysis.model.n_jobs):
-        table = analysis.source.at(horizon).kept()
+        table = by_measure(analysis.sources, measure).at(horizon).kept()
         given, other = (
             None if ranking is None else Ranking.of_scores(table, ranking, option)
             for option, ranking in (("scores", scores), ("against", against))

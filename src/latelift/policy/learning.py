@@ -10,7 +10,7 @@ import numpy as np
 
 from latelift.analysis import Analysis, require_analysis
 from latelift.arrays import Array
-from latelift.errors import Doubt, InputError, checked_level, listing
+from latelift.errors import Doubt, InputError, by_measure, checked_level, listing
 from latelift.estimates.estimator import whole_means
 from latelift.learners.folds import LARGE, CrossFit, Folds
 from latelift.parallel.parts import Parts, threads
@@ -18,11 +18,12 @@ from latelift.policy import tree
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Gains, Histograms
 from latelift.policy.modelled import Bids, ModelRule, clearing_prices
 from latelift.policy.policy import Policy
+from latelift.policy.reversal import reversals
 from latelift.policy.search import grow
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import Node, TreeRule
 from latelift.policy.values import value_tables
-from latelift.scores.source import Scores, ScoreTable
+from latelift.scores.source import Scores, ScoreSource, ScoreTable
 
 DEEPEST = 4
 # The model's share in the gains that a tree is fitted to. Scores alone place splits poorly, and
@@ -42,6 +43,9 @@ def learn_policy(
     horizon: float | None = None,
     discount: float = 0.0,
     level: float = 0.95,
+    measure: str | None = None,
+    cost_per_response: float | Mapping[Hashable, float] = 0.0,
+    cost_per_event: float | Mapping[Hashable, float] = 0.0,
 ) -> Policy:
     """The arm for each person that gives the most value, net of cost.
 
@@ -55,6 +59,10 @@ def learn_policy(
             the model's predictions instead of a tree.
         horizon: Count responses up to this time; None for eventually.
         discount: A rate per unit of time: a response after t is worth value * exp(-discount * t).
+        measure: For a log of events, "count" or "amount". With "amount", `value` is the margin.
+        cost_per_response: Paid once for each treated person who responds, as for a coupon that is
+            redeemed with the first order. Given like `cost`.
+        cost_per_event: The same for each of their events, as for a discount on every order.
 
     Returns:
         A `Policy`, with the rule and what it is worth.
@@ -64,33 +72,47 @@ def learn_policy(
         >>> policy.rules(), policy.values, policy.predict(customers)
     """
     require_analysis(analysis, "learn_policy")
-    stakes = Stakes.of(analysis.cohort, value, cost, budget, share, discount)
+    cohort, per_unit = analysis.cohort, (cost_per_response, cost_per_event)
+    stakes = Stakes.of(cohort, value, cost, budget, share, discount, *per_unit)
     depth, level = None if depth is None else checked_depth(depth), checked_level(level)
-    source = analysis.source
+    source = by_measure(analysis.sources, measure)
+    net = partial(stakes.net, analysis.sources, source.measure)
     with threads(analysis.model.n_jobs):
-        scores = source.at(horizon, stakes.payoff).kept()
+        scores = net(horizon)
         by, (stakes_used, doubts) = scores.estimands[0].horizon, _with_evidence(scores, stakes)
-        model = analysis.model.predictor_
-        modelled = ModelRule(
-            model, model.schedule(by, stakes.discount), stakes.value, stakes_used.costs
-        )
-        learn = partial(_by_model if depth is None else partial(_by_tree, depth), stakes_used)
-        rule, learned = learn(scores, modelled)
+        modelled = ModelRule.of(analysis.model.predictors_, source.measure, by, stakes_used)
+        by_tree = partial(_by_tree, analysis.sources, depth)
+        learn = partial(_by_model if depth is None else by_tree, stakes_used)
+        barred = replace(scores, offset=-stakes_used.costs)
+        rule, learned = learn(barred, modelled)
         rules = {"learned": learned}
-        if blind := source.delay_blind(scores):
+        if len(modelled.models) == 1 and (blind := source.delay_blind(barred)):
             rules["delay-blind"] = learn(blind, None)[1]
-        values, comparison = value_tables(scores, stakes, rules, level, depth is None)
+        valued = partial(value_tables, stakes=stakes, level=level, tuned_together=depth is None)
+        values, comparison = valued(scores, rules=rules)
+        doubts += reversals(source, values, lambda h: valued(net(h), rules={"learned": learned}))
+    first, none = cohort.measure, np.zeros(len(cohort.arms))
+
+    def by_arm(amounts: Array) -> list[tuple[Any, float]]:
+        return list(zip(cohort.arms.labels, amounts.tolist(), strict=True))
+
     options = {
         "value": float(value),
-        "cost": list(zip(analysis.cohort.arms.labels, stakes.costs.tolist(), strict=True)),
+        "cost": by_arm(stakes.costs),
         "budget": None if budget is None else float(budget),
         "share": None if share is None else float(share),
         "depth": depth,
         "horizon": by if np.isfinite(by) else None,
         "discount": stakes.discount,
         "level": level,
+        "measure": source.measure,
+        "cost_per_response": by_arm(stakes.charges.get(first, none)),
+        "cost_per_event": by_arm(stakes.charges.get("count", none)),
     }
-    policy = Policy(rule, values, comparison, options, doubts + _too_early(analysis, values))
+    about = {"rows": len(cohort), "unit": cohort.unit, "desirable": cohort.desirable}
+    about["past"] = analysis.model.past_
+    doubts += _too_early(analysis, values)
+    policy = Policy(rule, values, comparison, options, doubts, about)
     for doubt in policy.doubts:
         doubt.warn()
     return policy
@@ -122,7 +144,11 @@ def _with_evidence(scores: ScoreTable, stakes: Stakes) -> tuple[Stakes, list[Dou
 
 
 def _by_tree(
-    depth: int, stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
+    sources: Mapping[str, ScoreSource],
+    depth: Any,
+    stakes: Stakes,
+    scores: ScoreTable,
+    modelled: ModelRule | None,
 ) -> tuple[Any, Parts[Array]]:
     """The rule, and each row's arm under the rule learned without its fold and under that one.
 
@@ -130,14 +156,17 @@ def _by_tree(
     such help.
     """
     cohort, fits = scores.source.cohort, scores.source.fits
-    gains = scores.map(partial(_gains, stakes, fits.folds))
+    gains = scores.map(partial(_gains, scores.slope, scores.offset, fits.folds))
     shared = Histograms(gains, cohort.encoding, fits.folds.count)
 
     def grown(fold: int | None) -> Node:
         if modelled is None or len(cohort) >= LARGE:
             return grow(shared, stakes, depth, fold)
-        model = modelled.model if fold is None else replace(modelled.model, fit=fits.models[fold])
-        steadied = gains.map(partial(_steadied, replace(modelled, model=model)))
+        models = {
+            name: model if fold is None else replace(model, fit=sources[name].fits.models[fold])
+            for name, model in modelled.models.items()
+        }
+        steadied = gains.map(partial(_steadied, replace(modelled, models=models)))
         return grow(Histograms(steadied, cohort.encoding, fits.folds.count), stakes, depth, fold)
 
     final, by_fold = grown(None), CrossFit.of(fits.folds, grown, threaded=False)
@@ -154,9 +183,9 @@ def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
     return replace(gains, channels=channels)
 
 
-def _gains(stakes: Stakes, folds: Folds, chunk: Scores) -> Gains:
+def _gains(slope: Any, offset: Any, folds: Folds, chunk: Scores) -> Gains:
     rows = chunk.rows
-    return Gains.of(rows.codes, folds(rows), rows.weight, stakes.net(chunk.value))
+    return Gains.of(rows.codes, folds(rows), rows.weight, slope * chunk.value + offset)
 
 
 def _choices(by_fold: CrossFit[Node], final: Node, chunk: Scores) -> Array:
@@ -169,8 +198,10 @@ def _by_model(
     stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
 ) -> tuple[Any, Parts[Array]]:
     """The same for the rule that follows the model. Without one, the folds' rules stand for it."""
-    folds = scores.source.fits.folds
-    bids = scores.map(lambda c: Bids(stakes.net(c.predicted), c.rows.weight, folds(c.rows))).kept()
+    folds, slope, offset = scores.source.fits.folds, scores.slope, scores.offset
+    bids = scores.map(
+        lambda c: Bids(slope * c.predicted + offset, c.rows.weight, folds(c.rows))
+    ).kept()
     prices = clearing_prices(bids, stakes, folds.count)
     held_out = final = bids.map(lambda own: own.choose(stakes.load, prices))
     if (rule := modelled) is not None:

@@ -1,7 +1,7 @@
 """The rule that follows the model: each person gets the arm with the best predicted net value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
+from latelift.errors import by_measure
 from latelift.learners.protocol import Saved
 from latelift.model import saving
 from latelift.model.predictor import Predictor
@@ -23,38 +24,57 @@ BISECTIONS = 30
 
 @dataclass(frozen=True, eq=False)
 class ModelRule:
-    """`charges` are each arm's cost, plus the price that keeps the rule within its limit."""
+    """Each measure's model, counted by its schedule, is worth `value`.
 
-    model: Predictor
-    schedule: Schedule
+    `charges` are each arm's cost, plus the price that keeps the rule within its limit.
+    """
+
+    models: Mapping[str, Predictor]
+    schedules: Mapping[str, Schedule]
     value: float
     charges: Array
 
+    @staticmethod
+    def of(
+        models: Mapping[str, Predictor], measure: str, horizon: float, stakes: Stakes
+    ) -> "ModelRule":
+        schedules = {}
+        for name, shares in stakes.shares(measure).items():
+            schedule = models[name].schedule(horizon, stakes.discount)
+            schedules[name] = replace(schedule, counts=schedule.counts * shares[:, None])
+        return ModelRule({n: models[n] for n in schedules}, schedules, stakes.value, stakes.costs)
+
     @property
     def encoding(self) -> Encoding:
-        return self.model.encoding
+        return by_measure(self.models, None).encoding
 
     @property
     def arms(self) -> Arms:
-        return self.model.arms
+        return by_measure(self.models, None).arms
 
     def net(self, codes: Array) -> Array:
-        return self.value * self.model.expected(codes, self.schedule) - self.charges
+        each = [model.expected(codes, self.schedules[n]) for n, model in self.models.items()]
+        return self.value * np.sum(each, axis=0) - self.charges
 
     def assign(self, codes: Array) -> Array:
         return self.net(codes).argmax(axis=1)
 
     def pack(self) -> Saved:
-        model, arrays = saving.pack(self.model)
-        own = {"charges": self.charges, "ends": self.schedule.ends, "counts": self.schedule.counts}
+        model, arrays = saving.pack_each(self.models)
+        own = {"charges": self.charges}
+        for k, schedule in enumerate(self.schedules.values()):
+            own |= {f"ends{k or ''}": schedule.ends, f"counts{k or ''}": schedule.counts}
         return {"model": model, "worth": self.value}, own | under("model", arrays)
 
     @staticmethod
     def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "ModelRule":
-        model = saving.unpack(settings["model"], within(arrays, "model"))
-        schedule = Schedule(arrays["ends"], arrays["counts"])
-        rule = ModelRule(model, schedule, float(settings["worth"]), arrays["charges"])
-        rule.assign(np.zeros((1, len(model.encoding.features)), np.uint8))
+        models = saving.unpack_each(settings["model"], within(arrays, "model"))
+        schedules = {
+            name: Schedule(arrays[f"ends{k or ''}"], arrays[f"counts{k or ''}"])
+            for k, name in enumerate(models)
+        }
+        rule = ModelRule(models, schedules, float(settings["worth"]), arrays["charges"])
+        rule.assign(np.zeros((1, len(rule.encoding.features)), np.uint8))
         return rule
 
 

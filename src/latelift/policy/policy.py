@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latelift.analysis import Analysis, require_analysis
 from latelift.arrays import Array
 from latelift.cohort.batches import per_row
 from latelift.cohort.encoding import Encoding
-from latelift.errors import Doubt, InputError
+from latelift.errors import Doubt, InputError, checked_level
 from latelift.parallel.parts import threads
 from latelift.policy import wording
+from latelift.policy.follow_through import COSTS, fixed_values
 from latelift.policy.modelled import ModelRule
 from latelift.policy.tree import TreeRule
 from latelift.storage import archive
@@ -30,6 +32,7 @@ class Policy:
         comparison: The learned policy's lead over each of the others, named in `against`.
         options: The arguments that it was learned with, with a cost for every arm.
         doubts: The warnings raised in learning it.
+        about: The `rows`, `unit`, `desirable` and `past` of the cohort that it was learned on.
     """
 
     def __init__(
@@ -39,9 +42,11 @@ class Policy:
         comparison: pd.DataFrame,
         options: Mapping[str, Any],
         doubts: Sequence[Doubt],
+        about: Mapping[str, Any],
     ) -> None:
         self.rule, self.values, self.comparison = rule, values, comparison
-        self.options, self.doubts = {**options, "cost": dict(options["cost"])}, list(doubts)
+        self.options: dict[str, Any] = {k: dict(v) if k in COSTS else v for k, v in options.items()}
+        self.doubts, self.about = list(doubts), dict(about)
 
     @property
     def encoding(self) -> Encoding:
@@ -59,6 +64,19 @@ class Policy:
             table = per_row(X, rule.encoding, lambda codes: {"arm": labels[rule.assign(codes)]})
         column = table["arm"]
         return column.to_numpy() if isinstance(column, pd.Series) else column
+
+    def evaluate(
+        self, analysis: Analysis, *, horizon: float | None = None, level: float | None = None
+    ) -> pd.DataFrame:
+        """The table of `values` for this fixed rule on other people, such as the next campaign's.
+
+        The measure, the value and the costs are the rule's own, as are `horizon` and `level` unless
+        given. On the rows that it was learned from, this would flatter it.
+        """
+        require_analysis(analysis, "Policy.evaluate")
+        level = checked_level(self.options["level"] if level is None else level)
+        with threads(analysis.model.n_jobs):
+            return fixed_values(self.rule, self.options, self.about, analysis, horizon, level)
 
     def rules(self) -> str:
         """The policy in words: for a tree, a line for each kind of person."""
@@ -86,9 +104,10 @@ class Policy:
         """Write one versioned file, atomically. It holds no code and no rows."""
         rule, arrays = self.rule.pack()
         tables = {name: getattr(self, name).to_dict("list") for name in _TABLES}
-        options = self.options | {"cost": list(self.options["cost"].items())}
+        options = {k: list(v.items()) if k in COSTS else v for k, v in self.options.items()}
         about = {
             "rule": rule,
+            "about": self.about,
             "options": options,
             "doubts": list(map(archive.doubt_keys, self.doubts)),
         }
@@ -100,7 +119,14 @@ class Policy:
         kind = TreeRule if "tree" in settings["rule"] else ModelRule
         values, comparison = (pd.DataFrame(settings[name]) for name in _TABLES)
         rule = kind.unpack(settings["rule"], arrays)
-        return cls(rule, values, comparison, settings["options"], archive.doubts(settings))
+        return cls(
+            rule,
+            values,
+            comparison,
+            settings["options"],
+            archive.doubts(settings),
+            settings.get("about", {}),
+        )
 
     def __str__(self) -> str:
         return self.rules()

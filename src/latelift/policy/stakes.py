@@ -1,7 +1,7 @@
 """What a response is worth, what each arm costs, and how much may be spent."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError
-from latelift.scores.source import Payoff
+from latelift.scores.combined import plus
+from latelift.scores.source import Payoff, ScoreSource, ScoreTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +21,25 @@ class Stakes:
 
     `load` is how many times over the limit it would be to give everyone each arm: a policy is
     within the limit if its mean load is at most 1. Under two limits, it is the larger of the two.
+    `charges` has each arm's cost per unit of a measure, for the measures that have one.
     """
 
     value: float
     costs: Array
     load: Array
     discount: float
+    charges: Mapping[str, Array]
 
     @staticmethod
     def of(
-        cohort: Cohort, value: Any, cost: Any, budget: Any, share: Any, discount: Any
+        cohort: Cohort,
+        value: Any,
+        cost: Any,
+        budget: Any,
+        share: Any,
+        discount: Any,
+        cost_per_response: Any = 0.0,
+        cost_per_event: Any = 0.0,
     ) -> "Stakes":
         if not _amount("value", value):
             raise InputError("value must be above 0. For a bad response, set desirable=False.")
@@ -43,9 +53,20 @@ class Stakes:
                 raise InputError("A budget needs a cost. Give cost, or limit people with share.")
             per_person = max(_amount("budget", budget) / len(cohort), 1e-12 * costs.max())
             load = np.maximum(load, costs / per_person)
-        return Stakes(
-            float(value if cohort.desirable else -value), costs, load, _amount("discount", discount)
-        )
+        first = "response" if "response" in cohort.measures else cohort.measure
+        charges = {
+            first: _costs(cohort, cost_per_response, "cost_per_response"),
+            "count": _costs(cohort, cost_per_event, "cost_per_event"),
+        }
+        charges = {measure: each for measure, each in charges.items() if each.any()}
+        if "count" in charges and "count" not in cohort.measures:
+            raise InputError("cost_per_event needs a log of events. Give cost_per_response.")
+        if charges and cohort.plain and not np.isin(cohort.sample.outcome.value, (0, 1)).all():
+            raise InputError("cost_per_response needs an outcome of 0 and 1. Lower value instead.")
+        if charges and budget is not None:
+            raise InputError("A budget covers cost alone, not costs per response. Give share.")
+        signed = float(value if cohort.desirable else -value)
+        return Stakes(signed, costs, load, _amount("discount", discount), charges)
 
     @property
     def limited(self) -> bool:
@@ -55,22 +76,37 @@ class Stakes:
     def payoff(self) -> Payoff | None:
         return partial(_discounted, self.discount) if self.discount else None
 
-    def net(self, rates: Array) -> Array:
-        """(n, n_arms): the value of each arm's (discounted) outcome, less its cost."""
-        return self.value * rates - self.costs
+    def shares(self, measure: str) -> dict[str, Array]:
+        """By measure, that one first: each arm's gain per unit, in multiples of `value`."""
+        shares = {measure: np.ones(len(self.costs))}
+        for name, charges in self.charges.items():
+            shares[name] = shares.get(name, 0.0) - charges / self.value
+        return shares
+
+    def net(self, sources: Mapping[str, ScoreSource], measure: str, horizon: Any) -> ScoreTable:
+        """The scores of each arm's (discounted) value, less its costs."""
+        (_, own), *others = self.shares(measure).items()
+        table = sources[measure].at(horizon, self.payoff)
+        if others and np.isinf(table.estimands[0].horizon):
+            raise InputError("cost_per_event needs a horizon, as events have no end.")
+        own = np.where(own == 0, 1e-12, own)
+        for name, shares in others:
+            other = sources[name].at(table.estimands[0].horizon, self.payoff)
+            table = plus(table, other, shares / own)
+        return replace(table.kept(), slope=self.value * own, offset=-self.costs)
 
 
 def _discounted(rate: float, delay: Array) -> Array:
     return np.exp(-rate * delay)
 
 
-def _costs(cohort: Cohort, cost: Any) -> Array:
+def _costs(cohort: Cohort, cost: Any, name: str = "cost") -> Array:
     costs = np.zeros(len(cohort.arms))
     if not isinstance(cost, Mapping):
-        costs[1:] = _amount("cost", cost)
+        costs[1:] = _amount(name, cost)
         return costs
     for arm, amount in cost.items():
-        costs[cohort.arms.number(arm)] = _amount(f"The cost of {arm!r}", amount)
+        costs[cohort.arms.number(arm)] = _amount(f"The {name} of {arm!r}", amount)
     if costs[0]:
         raise InputError(
             f"The control, {cohort.arms.control!r}, must cost 0. Give the others' costs over it."

@@ -1,7 +1,6 @@
 """What the learned policy is worth, beside nobody, everybody and the delay-blind policy."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +17,7 @@ from latelift.scores.source import ScoreTable
 
 
 def value_tables(
-    scores: ScoreTable,
+    net: ScoreTable,
     stakes: Stakes,
     rules: dict[str, Parts[Array]],
     level: float,
@@ -32,12 +31,11 @@ def value_tables(
     rules rest on chance. Folds that were `tuned_together` agree more than chance would have them,
     so there the noise of the targeting itself, against dealing out the same arms, counts twice.
     """
-    labels, horizon = scores.source.cohort.arms.labels, scores.estimands[0].horizon
-    net, each = replace(scores, slope=stakes.value, offset=-stakes.costs), np.eye(len(labels))
-    choices = rules["learned"]
+    labels, horizon = net.source.cohort.arms.labels, net.estimands[0].horizon
+    choices, each = rules["learned"], np.eye(len(labels))
     for other in list(rules.values())[1:]:
         choices = choices.zip(other).map(np.hstack)
-    weights = scores.map(lambda chunk: chunk.rows.weight)
+    weights = net.source.cohort.parts.map(lambda rows: rows.weight)
     mass = weights.zip(choices).sum(partial(_mass, len(labels)))
     mass, columns = mass / mass[0].sum(), np.eye(len(mass))
 

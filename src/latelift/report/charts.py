@@ -77,7 +77,7 @@ class Charts:
             marks = [NO_EFFECT, band(x, lower, upper, colour), Mark("line", x, y, colour)]
             if truth is not None:
                 known = truth[(truth["arm"] == arm) & np.isfinite(truth["horizon"])]
-                marks.append(Mark("cross", *_columns(known, "horizon", "effect")))
+                marks.append(Mark("cross", *_columns(known, "horizon", "effect", scale=self.scale)))
             panels.append(Panel(self.say.arm(arm), self.time_title, self.effect_title, marks))
         whole = f"{self.say.level} band for the whole curve"
         keys = [Mark("line", text="estimate"), Mark("area", opacity=0.18, text=whole)]

@@ -27,6 +27,7 @@ def write_report(
     policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
     level: float = 0.95,
+    measure: str | None = None,
 ) -> None:
     """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
 
@@ -35,6 +36,7 @@ def write_report(
         by: Features or kept columns to give effects by.
         policy: A result of `learn_policy`, or options for it. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
+        measure: For a log of events, "count" or "amount" in place of the first "response".
     """
     require_analysis(analysis, "write_report")
     with atomic(path) as temporary:
@@ -45,6 +47,7 @@ def write_report(
             level=checked_level(level),
             policy=policy,
             replay=replay,
+            measure=measure,
         )
         temporary.write_text(render(findings, title), encoding="utf-8")
 

@@ -44,19 +44,31 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
         if overall:
             cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
         if overall and findings.truth is not None:
-            cells["truth"] = points(_truth(findings, row["arm"], row["horizon"])["effect"])
+            cells["truth"] = shown(_truth(findings, row["arm"], row["horizon"])["effect"])
         rows.append(cells | {"note": row.get("note", "")})
     return rows
 
 
 def means(findings: Findings) -> Table:
-    """For an outcome known at once: each arm as it stands, and had everyone had it."""
-    shown = Vocabulary(findings.about).mean
+    """For an outcome without a delay: each arm as it stands, and had everyone had it."""
+    shown, seen = Vocabulary(findings.about).mean, findings.counts.set_index("arm")
     return [
         _arm(row)
-        | {"people": _count(seen["rows"]), "as seen": shown(seen["mean"])}
+        | {"people": _count(seen["rows"][row["arm"]])}
+        | _when(findings, row)
+        | {"as seen": shown(seen["mean"][row["arm"]]) if "mean" in seen else ""}
         | _signed(row, "if everyone had it", shown)
-        for row, seen in zip(records(findings.rates), records(findings.counts), strict=True)
+        for row in records(findings.rates)
+    ]
+
+
+def course(findings: Findings) -> Table:
+    """A few points of the curve, with a column per time."""
+    shown, unit = Vocabulary(findings.about).shown, findings.about["unit"]
+    return [
+        {"arm": str(arm)}
+        | {span(row["horizon"], unit): shown(row["estimate"]) for row in records(own)[::-3][::-1]}
+        for arm, own in findings.curve.groupby("arm", sort=False)
     ]
 
 

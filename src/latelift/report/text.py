@@ -61,6 +61,7 @@ def _sections(findings: Findings) -> Iterator[str]:
         yield paragraph(f"{rows}, {features}. The model has the learners {weights}.")
     for arm in about["arms"][1:]:
         yield paragraph(" ".join(words.answer(findings, arm)))
+    yield from map(paragraph, words.paid_back(findings))
     yield paragraph(words.who(findings))
     if say.timing:
         yield paragraph(words.verdict(findings))
@@ -68,6 +69,8 @@ def _sections(findings: Findings) -> Iterator[str]:
     title = f"{'How many more' if say.timing else 'The effect'}, in {printable(say.effect_unit)}"
     effects = table(tables.effects(findings, findings.effects))
     yield f"{title} against {printable(about['control'])}\n{effects}"
+    if findings.payback is not None:
+        yield f"The cumulative effect over time\n{table(tables.course(findings))}"
     for column, grouped in findings.groups.items():
         yield f"By {printable(column)}\n{table(tables.effects(findings, grouped))}"
     if say.timing:
@@ -75,7 +78,7 @@ def _sections(findings: Findings) -> Iterator[str]:
         yield f"{title}\n{table(tables.delays(findings))}"
         yield f"Follow-up\n{table(tables.follow_up(findings))}"
     if about["features"] or priced(findings.policy.options):
-        advice = [*words.stakes(findings), *words.decision(findings)]
+        advice = [*words.stakes(findings), *words.decision(findings), *words.losses(findings)]
         rules = [f"  {printable(line)}" for line in findings.policy.rules.split("\n")]
         yield "\n".join(["Whom to treat", paragraph(" ".join(advice), "  ")])
         yield "\n".join(["The learned rule", *rules])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latelift.policy.follow_through import COSTS
 from latelift.report.numbers import amount, percent, points, signed_amount, when
 
 Row = Mapping[str, Any]
@@ -25,9 +26,11 @@ class Vocabulary:
             f"how many {n}{self.respond}" for n in ("", "people ")
         )
         if not self.timing:
-            name = about["columns"]["outcome"]
-            self.response = f"unit of {name}"
+            name = about["columns"].get(about["measure"], "events")
+            self.response = "event" if about["measure"] == "count" else f"unit of {name}"
             self.how_many = f"the rate of {name}" if about["is_rate"] else f"mean {name}"
+            if about["measure"] in ("count", "amount"):
+                self.how_many = f"{'the number of ' * (name == 'events')}{name} per person"
             self.how_many_people, self.won = (
                 self.how_many,
                 f"{name} {'won' if good else 'prevented'}",
@@ -103,7 +106,8 @@ def capitalised(text: str) -> str:
 
 
 def priced(options: Mapping[str, Any]) -> bool:
-    return bool(options["value"] != 1 or options["discount"] or any(options["cost"].values()))
+    costs = (cost for name in COSTS for cost in options.get(name, {}).values())
+    return bool(options["value"] != 1 or options["discount"] or any(costs))
 
 
 def joined(names: Sequence[Any], last: str = "and") -> str:

@@ -15,7 +15,7 @@ def overview(findings: Findings) -> list[str]:
     if findings.leading["lower"].isna().all():
         return ["There are no intervals, so no effect can be told from chance."]
     timing = [] if findings.delay is None else [_all_how_soon(findings)]
-    return [_all_how_many(findings), *timing, who(findings)]
+    return [_all_how_many(findings), *timing, *paid_back(findings), who(findings)]
 
 
 def answer(findings: Findings, arm: Any) -> list[str]:
@@ -38,6 +38,32 @@ def answer(findings: Findings, arm: Any) -> list[str]:
             )
     blind = points(_of(findings.delay_blind, arm)[0]["estimate"])
     return [*sentences, f"A delay-blind count of {say.responses} so far says {blind} points."]
+
+
+def paid_back(findings: Findings) -> list[str]:
+    """A sentence for each arm whose early gain is paid back later."""
+    say, unit = Vocabulary(findings.about), findings.about["unit"]
+    return [
+        f"{capitalised(say.arm(row['arm']))} pulls events forward: it gains "
+        f"{say.mean(row['peak'])} a person {when(row['peak_horizon'], unit)}, and "
+        f"{'all' if row['effect'] <= 0 else format(row['estimate'] / row['peak'], '.0%')} of that "
+        f"is paid back {when(row['horizon'], unit)}, when the effect is "
+        f"{say.change(row['effect'])}."
+        for row in ([] if findings.payback is None else records(findings.payback))
+    ]
+
+
+def losses(findings: Findings) -> list[str]:
+    """Advice against each arm that clearly loses if everyone has it."""
+    say, options = Vocabulary(findings.about), findings.policy.options
+    return [
+        f"Do not give {say.policy(row['policy']).replace(' for all', ' to everyone')}: "
+        f"it loses {amount(-PER * row['gain'])} ({amount(-PER * row['gain_upper'])} to "
+        f"{amount(-PER * row['gain_lower'])}) in {say.gain(options)} per {PER:,} people"
+        f"{say.when(row)}."
+        for row in records(findings.policy.values)
+        if row["policy"].startswith("everybody") and row["gain_upper"] < 0
+    ][:3]
 
 
 def verdict(findings: Findings) -> str:
@@ -151,7 +177,7 @@ def stakes(findings: Findings) -> list[str]:
     """What the rule was told about values, costs and limits."""
     say, options = Vocabulary(findings.about), findings.policy.options
     costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
-    one = f"{'A' if findings.about['desirable'] else 'Preventing one'} {say.response}"
+    one = f"{'One' if findings.about['desirable'] else 'Preventing one'} {say.response}"
     price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
     sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
     if not priced(options):
@@ -160,6 +186,9 @@ def stakes(findings: Findings) -> list[str]:
             aim if say.timing else f"{'more' if findings.about['desirable'] else 'less'} to be good"
         )
         sentences = [f"No costs were given, so treatment is taken to be free, and {aim}."]
+    for name, each in (("cost_per_response", "who responds"), ("cost_per_event", "and event")):
+        if own := [f"{c:,.10g} for {say.arm(a)}" for a, c in options.get(name, {}).items() if c]:
+            sentences.append(f"It also costs {joined(own)} per person {each}.")
     if options["discount"]:
         step = span(1, findings.about["unit"])
         sentences.append(

@@ -11,7 +11,8 @@ Follow-up must be independent of the response, given the features and the arm.
 `parameters` has shape (2 + n_shapes, n_rows): the logit, then the family's `theta`.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -54,7 +55,8 @@ def log_likelihood_gradient(
     return Prepared.of(family, seen)(parameters)
 
 
-class Prepared(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Prepared:
     """Rows sorted into the three cases, each with its times as the family likes them.
 
     A solver asks for the same rows' gradient at many parameters.

@@ -74,6 +74,17 @@ class Censoring:
         """(n_arms, len(ends)): the cumulative hazard just before each end."""
         return self.hazard[:, np.searchsorted(self.knots.ends, ends * (1 - 1e-12))]
 
+    def martingale(self, rows: Rows, risk: Array, ends: Array) -> Array:
+        """(len(ends), n): the integral of dM / G, which is 1 - 1 / G while followed, then 1."""
+        hazard, index = self.before(ends), self.knots.index(rows)
+        if self.model is None:
+            reach = self.inverse(hazard.T, 1.0, np.arange(len(hazard)))[:, rows.arm]
+        else:
+            reach = self.inverse(hazard.T[:, rows.arm], risk, rows.arm)
+        at_exit = self.inverse(self.hazard[rows.arm, index], risk, rows.arm)
+        lost = ~rows.event & (self.knots.ends[index] < ends[:, None] * (1 - 1e-12))
+        return np.where(lost, 1.0, 1 - np.minimum(reach, at_exit))
+
 
 @dataclass(frozen=True, eq=False)
 class Loss(Likelihood):

@@ -16,7 +16,7 @@ from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.scores.extrapolation import Extrapolation
 from latelift.scores.first_response import ResponseSource
-from latelift.scores.ipcw import Followed
+from latelift.scores.followed import Followed
 from latelift.scores.source import Estimand, Scores, ScoreTable
 
 LEAST_RATE = 1e-9

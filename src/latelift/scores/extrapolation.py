@@ -9,7 +9,8 @@ from scipy.special import expit
 from latelift.arrays import Array
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Tail
-from latelift.scores.ipcw import Followed, Scorer
+from latelift.scores.followed import Followed
+from latelift.scores.ipcw import Scorer
 from latelift.scores.source import Payoff
 
 TAIL_EDGES = np.geomspace(1, 30, 13)  # the cells after the horizon, in multiples of it

@@ -24,15 +24,11 @@ from latelift.cohort.rows import Rows
 from latelift.response.families import Family
 from latelift.response.likelihood import response_rate
 from latelift.scores.censoring import Censoring
+from latelift.scores.followed import Followed
 from latelift.scores.propensity import Weighting
-from latelift.scores.source import Nuisances, Payoff, aipw
+from latelift.scores.source import Payoff, aipw
 
 BLOCK_ROWS = 4_096  # a block's cells-by-rows arrays stay in the processor's cache
-
-
-@dataclass(frozen=True, eq=False)
-class Followed(Nuisances):
-    risk: Array  # (n,) of loss to follow-up, in the arm received
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +81,9 @@ class Scorer:
         inverse_g = censoring.inverse(censoring.hazard[rows.arm, index], risk, rows.arm)
         value = 1.0 if payoff is None else payoff(end - step / 2)
         completed = (rows.event & (end <= edges[picks, None] * (1 + 1e-12))) * (value * inverse_g)
-        hazard = censoring.before(edges)
-        if not hazard.any():
+        if not censoring.before(edges).any():
             return completed
-
-        # The martingale's integral up to each edge: -(1/G - 1) while followed, and 1 once lost.
-        if censoring.model is None:
-            reach = censoring.inverse(hazard.T, 1.0, np.arange(len(hazard)))[:, rows.arm]
-        else:
-            reach = censoring.inverse(hazard.T[:, rows.arm], risk, rows.arm)
-        lost = ~rows.event & (censoring.knots.ends[index] < edges[:, None] * (1 - 1e-12))
-        integral = np.where(lost, 1.0, 1 - np.minimum(reach, inverse_g))
+        integral = censoring.martingale(rows, risk, edges)
         starts = np.append(0.0, edges[:-1])
         middles = np.maximum((starts + edges - step) / 2, starts)
         by_middle = self._responded(own, middles)

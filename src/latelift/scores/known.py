@@ -8,12 +8,10 @@ import numpy as np
 
 from latelift.learners.likelihoods import Bernoulli, Gaussian
 from latelift.scores.propensity import Weighting
-from latelift.scores.source import Estimand, Nuisances, Payoff, Scores, ScoreSource, aipw
+from latelift.scores.source import Estimand, Nuisances, Payoff, Scores, ScoreSource, aipw, notable
 
 
 class KnownSource(ScoreSource):
-    measure = "outcome"
-
     def estimands(self, horizons: Any = None, payoff: Payoff | None = None) -> list[Estimand]:
         if horizons is not None or payoff is not None:
             self.cohort.require_times("A horizon or a discount")
@@ -21,13 +19,12 @@ class KnownSource(ScoreSource):
 
     @cached_property
     def _estimand(self) -> Estimand:
-        """Amounts that are never negative are taken not to be. The step is the typical size of
-        the residuals that carry the variance, which under heavy tails are the large ones."""
+        """Amounts that are never negative are taken not to be."""
         likelihood, rows = self.training.task.likelihood, self.sample.rows
         if isinstance(likelihood, Bernoulli):
             return Estimand(bounds=(0.0, 1.0), step=1.0)
         sizes = np.abs(rows.outcome.value - likelihood.mean(self.sample.own)) / likelihood.scale
-        step = likelihood.scale * (rows.weight @ sizes**3) / (rows.weight @ sizes**2 + 1e-300)
+        step = likelihood.scale * notable(sizes, rows.weight)
         negative = self.cohort.parts.sum(lambda some: int((some.outcome.value < 0).sum()))
         return Estimand(bounds=(-np.inf if negative else 0.0, np.inf), step=float(step))
 

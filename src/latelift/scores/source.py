@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtrc
 
 from latelift.arrays import Array
-from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.folds import CrossFit
@@ -20,7 +19,7 @@ from latelift.learners.task import Task
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Support, Tail
-from latelift.scores.propensity import fit_propensity
+from latelift.scores.propensity import Propensity, fit_propensity
 
 UNLIKELY = 1e-3  # the p-value from which groups count as different
 
@@ -74,6 +73,11 @@ def aipw(rows: Rows, predicted: Array, residual: Array, propensity: Array) -> Ar
     return value
 
 
+def notable(sizes: Array, weight: Array) -> float:
+    """The typical size of the residuals that carry the variance: under heavy tails, the large."""
+    return float(weight @ sizes**3 / (weight @ sizes**2 + 1e-300))
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
     """Every row's scores, which `compute` makes of each of the `pieces` when they are read.
@@ -124,15 +128,19 @@ class Nuisances:
 class ScoreSource(ABC):
     """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample."""
 
-    measure: ClassVar[str]
     tails: Sequence[Tail] = ()
 
-    def __init__(self, cohort: Cohort, training: Training) -> None:
+    def __init__(self, training: Training, sibling: "ScoreSource | None" = None) -> None:
+        """A `sibling` is the source of another measure of the same rows, whose models it shares."""
+        cohort, self.measure = training.cohort, training.cohort.measure
         self.cohort, self.training, self.fits = cohort, training, training.cross_fit()
         self.task, calendar = Task.of(cohort, training.task.seed), training.calendar
         self.task = self.task.sampled() if training.task.size < len(cohort) else self.task
-        trees = training.trial is not None
-        self.propensity = fit_propensity(cohort, self.task, calendar.split, trees=trees)
+        self.propensity: Propensity = (
+            sibling.propensity
+            if sibling
+            else fit_propensity(cohort, self.task, calendar.split, trees=training.trial is not None)
+        )
         coded = calendar.periods.coded if calendar.periods else unchanged
         predict = partial(_nuisances, self.fits, coded, self.propensity.predict)
         self.nuisances: Parts[Any] = cohort.parts.map(predict).kept()

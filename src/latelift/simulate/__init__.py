@@ -8,12 +8,14 @@ from latelift.simulate.modifier_data import (
     nonlin_mean,
     nonlin_var,
 )
+from latelift.simulate.order_data import OrderStudy, orders
 from latelift.simulate.study import ArmTruth, Study, Truth, observe
 from latelift.simulate.toy_data import toy
 
 __all__ = [
     "ArmTruth",
     "ModifierStudy",
+    "OrderStudy",
     "Study",
     "Truth",
     "campaign",
@@ -22,5 +24,6 @@ __all__ = [
     "nonlin_mean",
     "nonlin_var",
     "observe",
+    "orders",
     "toy",
 ]
