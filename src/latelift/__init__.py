@@ -12,7 +12,7 @@ from latelift.version import __version__
 
 if TYPE_CHECKING:
     from latelift import charts, simulate
-    from latelift.analysis import Analysis, analyze, replay
+    from latelift.analysis import Analysis, analyze, monitor, plan, replay
     from latelift.cohort import Cohort
     from latelift.cohort.from_log import with_past
     from latelift.learners.additive import Additive
@@ -33,6 +33,8 @@ _HOMES = {
     "with_past": "cohort.from_log",
     "analyze": "analysis",
     "replay": "analysis",
+    "monitor": "analysis",
+    "plan": "analysis",
     "load": "loading",
     "Additive": "learners.additive",
     "Boosted": "learners.boosted",

@@ -1,6 +1,8 @@
 """Questions about a cohort: averages, groups, delays, the forecast, checks and replay."""
 
 from latelift.analysis.analysis import Analysis, analyze, require_analysis
+from latelift.analysis.monitoring import monitor
+from latelift.analysis.planning import plan
 from latelift.analysis.replays import replay
 
-__all__ = ["Analysis", "analyze", "replay", "require_analysis"]
+__all__ = ["Analysis", "analyze", "monitor", "plan", "replay", "require_analysis"]

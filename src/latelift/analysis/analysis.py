@@ -1,6 +1,7 @@
 """Statements about a cohort, all from one cross-fit."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,16 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import diagnostics, fit_checks, forecast, payback, sensitivity
-from latelift.analysis.averages import Averages, tidy
+from latelift.analysis import (
+    diagnostics,
+    fit_checks,
+    forecast,
+    history_checks,
+    payback,
+    sensitivity,
+)
+from latelift.analysis.averages import Averages, tidy, with_own
 from latelift.analysis.delays import delay_means
 from latelift.analysis.sources import sources_of
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import Doubt, InputError, by_measure, checked_level
 from latelift.estimates.intervals import Means, Row
+from latelift.estimates.sequential import information, planned_rows
 from latelift.learners.training import require_cohort, train_measures
 from latelift.model import DelayedUplift
+from latelift.model.lenders import DRIFT, Lenders, lenders_of
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
@@ -35,6 +45,8 @@ def analyze(
     delay: Any = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
+    history: Any = None,
+    drift: float = DRIFT,
 ) -> "Analysis":
     """Cross-fit the outcome, propensity and censoring models, from which every answer follows.
 
@@ -44,6 +56,9 @@ def analyze(
         delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", or a family.
         random_state: The seed of the folds and the learners.
         n_jobs: Threads to use; by default every core. It changes no result.
+        history: Finished studies to borrow the shape of the delay from, never a rate or an effect:
+            a `Cohort`, an `Analysis`, a fitted or loaded model, or a list of them.
+        drift: How far today's pace may lie from theirs: with 0.1, by about a tenth.
 
     Returns:
         An `Analysis`. Anything doubtful also raises a `LateliftWarning`.
@@ -56,10 +71,11 @@ def analyze(
     cohort.arms.require_discrete("analyze")
     model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
+        past = lenders_of(cohort, history, drift)
         trainings = train_measures(cohort, learner, delay, random_state)
-        sources = sources_of(trainings)
-        model.adopt(trainings, {measure: source.tails for measure, source in sources.items()})
-        analysis = Analysis(model, sources)
+        sources = sources_of(trainings, past.shapes(cohort.arms.labels) if past else ())
+        model.adopt(trainings, by_measure(sources, None).arms)
+        analysis = Analysis(model, sources, past)
     for doubt in analysis.doubts[len(cohort.doubts) :]:
         doubt.warn()
     return analysis
@@ -84,6 +100,11 @@ class Analysis:
     - `measure`: for a log of events, "count" or "amount" in place of the first "response". Their
       horizon is by default the supported one.
     - `level`: the intervals' confidence.
+    - `sequential`: for intervals that hold however often one looks, the rows planned in all, or
+      True for 20,000. Fix it before the first look.
+
+    With history, an answer that is `borrowed` has the one without it as `own_estimate`, `own_lower`
+    and `own_upper`.
 
     Attributes:
         model: The `DelayedUplift` fitted to every row.
@@ -91,7 +112,13 @@ class Analysis:
         doubts: Every warning about the cohort and the analysis.
     """
 
-    def __init__(self, model: DelayedUplift, sources: Mapping[str, ScoreSource]) -> None:
+    def __init__(
+        self,
+        model: DelayedUplift,
+        sources: Mapping[str, ScoreSource],
+        lenders: Lenders | None = None,
+    ) -> None:
+        self.lenders = lenders
         self.sources, self.source = sources, by_measure(sources, None)
         self.cohort, self.model = self.source.cohort, model
         self._averages = {measure: Averages(source) for measure, source in sources.items()}
@@ -117,12 +144,30 @@ class Analysis:
         return follow_up.worst(pair)
 
     @cached_property
+    def borrowed(self) -> pd.DataFrame:
+        """With history, a row per arm: the `share` of its eventual responses that it borrows, all
+        `after` its supported horizon; from which `past_arm` of how many `studies`; the `drift`
+        allowed and the `stretch` of the delays found; and the `conflict`, from 0 to 1."""
+        return history_checks.loans(self.responses("borrowed"))
+
+    @cached_property
+    def without_history(self) -> "Analysis":
+        """The same analysis, had nothing been borrowed."""
+        if self.source.own is None:
+            return self
+        sources, model = {name: x.own or x for name, x in self.sources.items()}, copy(self.model)
+        with threads(model.n_jobs):
+            model.adopt({name: x.training for name, x in sources.items()}, self.source.own.arms)
+            return Analysis(model, sources)
+
+    @cached_property
     def follow_up(self) -> pd.DataFrame:
         """A row per arm: its verdict, the share `seen` by its supported horizon, and its eventual
         rate. The rate's interval reaches down to what has been seen."""
         source = self.responses("follow_up")
         table = self.model.follow_up_.join(self.rates()[["estimate", "lower", "upper"]])
-        table.insert(3, "seen", (table["estimate"] - source.extrapolation.remainder).clip(0, 1))
+        own = self.rates().get("own_estimate", table["estimate"])
+        table.insert(3, "seen", (own - source.extrapolation.remainder).clip(0, 1))
         return table.assign(wait=forecast.waits(source))
 
     def ate(
@@ -134,6 +179,7 @@ class Analysis:
         level: float = 0.95,
         population: str = "all",
         measure: str | None = None,
+        sequential: float | bool | None = None,
     ) -> pd.DataFrame:
         """The average treatment effect: how many more respond by `horizon`, as a difference in
         rates; or the difference in means of an outcome known at once.
@@ -143,7 +189,7 @@ class Analysis:
         """
         base = self._number(reference)
         contrast = partial(Means.difference, reference=base, level=checked_level(level))
-        return self._table(measure, horizon, by, base, contrast, population)
+        return self._table(measure, horizon, by, base, contrast, sequential, population)
 
     def rates(
         self,
@@ -152,10 +198,11 @@ class Analysis:
         by: Hashable = None,
         level: float = 0.95,
         measure: str | None = None,
+        sequential: float | bool | None = None,
     ) -> pd.DataFrame:
         """The response rate by `horizon`, or the mean outcome, if everyone had each arm."""
         contrast = partial(Means.level, level=checked_level(level))
-        return self._table(measure, horizon, by, None, contrast).drop(columns="p_value")
+        return self._table(measure, horizon, by, None, contrast, sequential).drop(columns="p_value")
 
     def lift(
         self,
@@ -165,11 +212,12 @@ class Analysis:
         reference: Any = None,
         level: float = 0.95,
         measure: str | None = None,
+        sequential: float | bool | None = None,
     ) -> pd.DataFrame:
         """The relative change in the response rate or the mean: 0.2 is a fifth more."""
         base = self._number(reference)
         contrast = partial(Means.lift, reference=base, level=checked_level(level))
-        return self._table(measure, horizon, by, base, contrast)
+        return self._table(measure, horizon, by, base, contrast, sequential)
 
     def time_gained(
         self,
@@ -274,9 +322,11 @@ class Analysis:
         given = [*source.reach.at(1 / np.array([8, 4, 2, 1])), None]
         waits = as_numbers(given if after is None else after)
         with threads(self.model.n_jobs):
-            return forecast.to_come(
-                source, self.model.timed("forecast"), waits, checked_level(level)
-            )
+            model = self.model.timed("forecast")
+            table = forecast.to_come(source, model, waits, checked_level(level))
+        if "borrowed" in table:
+            return with_own(table, self.without_history.forecast(waits, level=level))
+        return table
 
     def sensitivity(
         self, horizon: Horizons = None, *, level: float = 0.95, measure: str | None = None
@@ -364,12 +414,14 @@ class Analysis:
         by: Hashable,
         reference: int | None,
         contrast: Callable[..., Row],
+        sequential: object,
         population: str = "all",
     ) -> pd.DataFrame:
         averages = by_measure(self._averages, measure)
         with threads(self.model.n_jobs):
             estimands = averages.source.estimands(horizon)
-            return averages.table(estimands, by, reference, contrast, population)
+            looked = information(len(self.cohort), planned_rows(sequential))
+            return averages.table(estimands, by, reference, contrast, population, looked)
 
     def _followed(self, purpose: str, measure: str | None) -> FollowedSource:
         source = by_measure(self.sources, measure)

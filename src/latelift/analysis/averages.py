@@ -1,6 +1,8 @@
 """Average effects, overall and by group, as tidy tables with a row per arm, horizon and group."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,13 +11,14 @@ import pandas as pd
 
 from latelift.analysis.groups import Groups
 from latelift.arrays import Array
-from latelift.errors import InputError, listing, warn
+from latelift.errors import InputError, LateliftWarning, listing, warn
 from latelift.estimates.estimator import Strata, group_means
 from latelift.estimates.intervals import COLUMNS, Means, Row, band_multiplier
 from latelift.scores.source import Estimand, Nuisances, ScoreSource, ScoreTable
 
 MOST_APART = 200  # groups; more are too small for weights of their own
-TAKEN = ("arm", "horizon", "verdict", "rows", "note", *COLUMNS)
+TAKEN = ("arm", "horizon", "verdict", "rows", "note", "borrowed", *COLUMNS)
+OWN = ("estimate", "lower", "upper")
 
 Grouped = list[tuple[Row, Means]]
 """Each group's columns in a table of results, none for the whole cohort, with its means."""
@@ -27,6 +30,7 @@ class Averages:
     def __init__(self, source: ScoreSource) -> None:
         self.source, self.labels = source, source.cohort.arms.labels
         self._known: dict[Hashable, Grouped] = {}
+        self._own = source.own and Averages(source.own)
 
     def means(
         self, estimands: Sequence[Estimand], by: Hashable, population: str = "all"
@@ -46,9 +50,11 @@ class Averages:
         reference: int | None,
         contrast: Callable[[Means, int], Row],
         population: str = "all",
+        information: float = 0.0,
     ) -> pd.DataFrame:
-        """`contrast` of each arm but the reference."""
+        """`contrast` of each arm but the reference. With `information`, it is sequential."""
         found, n_arms = self.means(estimands, by, population), len(self.labels)
+        found = [(group, replace(means, information=information)) for group, means in found]
         cells = [
             (estimand.horizon, group, means.columns(slice(k * n_arms, (k + 1) * n_arms)))
             for k, estimand in enumerate(estimands)
@@ -60,7 +66,12 @@ class Averages:
             if arm != reference
             for horizon, group, means in cells
         )
-        return tidy(rows, by)
+        table = tidy(rows, by)
+        if self._own and "borrowed" in table:
+            with warnings.catch_warnings(action="ignore", category=LateliftWarning):
+                own = self._own.table(estimands, by, reference, contrast, population, information)
+            return with_own(table, own)
+        return table
 
     def curve(self, estimands: Sequence[Estimand], reference: int, level: float) -> pd.DataFrame:
         """Differences over time, with a band that holds at every time at once."""
@@ -119,6 +130,8 @@ def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     if "horizon" in table and table["horizon"].isna().all():
         del table["horizon"]
+    if "borrowed" in table:
+        table["borrowed"] = table["borrowed"].notna()
     if "note" in table:
         table["note"] = notes = table.pop("note").fillna("")
         if by is not None:
@@ -127,6 +140,11 @@ def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:
     if by is not None:
         table.insert(1, "group" if by in TAKEN else by, table.pop("group"))
     return table
+
+
+def with_own(table: pd.DataFrame, own: pd.DataFrame, names: Sequence[str] = OWN) -> pd.DataFrame:
+    """A table that borrowed, beside the answers of the same rows without history."""
+    return table.assign(**{f"own_{name}": own[name] for name in names})
 
 
 def _overlap(chunk: Nuisances) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import fit_checks, payback, timing_checks
+from latelift.analysis import fit_checks, history_checks, payback, timing_checks
 from latelift.analysis.checks import Check
 from latelift.arrays import Array
 from latelift.cohort import Cohort
@@ -35,6 +35,7 @@ def run(sources: Sequence[ScoreSource], doubts: Sequence[Doubt]) -> list[Check]:
     ]
     return [
         *earlier,
+        *(history_checks.run(source) if isinstance(source, ResponseSource) else []),
         *(timing_checks.run(source) if isinstance(source, ResponseSource) else []),
         *_size(cohort),
         *_assignment(cohort),

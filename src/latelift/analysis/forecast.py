@@ -15,6 +15,7 @@ from latelift.model.cure import CurePredictor
 from latelift.model.recalibration import Course
 from latelift.response.follow_up import Z95, Tail
 from latelift.response.likelihood import response_rate
+from latelift.response.loan import Loan
 from latelift.scores.extrapolation import Extrapolation
 from latelift.scores.first_response import ResponseSource
 
@@ -34,9 +35,8 @@ def to_come(
     the tail allows. A sale leaves the usual pace untold, and an outage may have hidden it.
     """
     cohort, z = source.cohort, ndtri(0.5 + level / 2)
-    ranges = [
-        _extremes(course, tail) for course, tail in zip(model.courses, model.tails, strict=True)
-    ]
+    loans = map(model.loans.get, range(len(model.tails)))
+    ranges = list(map(_extremes, model.courses, model.tails, loans))
     scenarios = (model.courses, *zip(*ranges, strict=True))
     (expected, least, most), variance, crossing = cohort.parts.sum(
         partial(_totals, model, scenarios, after)
@@ -50,6 +50,8 @@ def to_come(
         )
         each = crossing[arm][:, : len(counts)] / np.maximum(at_risk, 1.0)
         variance[arm] += each**2 @ counts + each.max(axis=1, initial=0) ** 2 + 1
+    for arm in model.loans:  # what is borrowed is a multiple of a count that has its own noise
+        variance[arm] += expected[arm] ** 2 * model.courses[arm].relative_variance
     ratios = [1.0, *(span.ratio for span in source.training.calendar.shocks)]
     down = (expected - least * (max(ratios) == 1)).clip(0)
     up = (most / max(min(ratios), 0.25) - expected).clip(0)
@@ -68,6 +70,8 @@ def to_come(
             "verdict": np.repeat([tail.verdict for tail in model.tails], len(after)),
         }
     )
+    if model.loans:
+        table["borrowed"] = np.repeat([tail.borrowed for tail in model.tails], len(after))
     if cohort.calendar is not None:
         seconds = table["after"].replace(np.inf, np.nan) * SECONDS[cohort.unit]
         table.insert(2, "date", cohort.calendar[1] + pd.to_timedelta(seconds.round(), unit="s"))
@@ -78,7 +82,10 @@ def progress(
     fitted: ResponseSource, ending: Extrapolation, arm: int, times: Array
 ) -> tuple[Array, float]:
     """The share of an arm's remainder that the model expects by each time, and that remainder."""
-    some, clock = slice(DRAWN_ROWS), ending.scorer.clock
+    some, clock, support = slice(DRAWN_ROWS), ending.scorer.clock, fitted.arms[arm]
+    if support.loan and support.borrows(np.inf):
+        growth = support.loan.expected(clock.end(np.append(times, np.inf)))
+        return growth[:-1] / growth[-1], float(support.tail.seen * growth[-1])
     ends = clock.scaled(np.append(ending.horizons[arm], times))
     parameters = fitted.sample.parameters[arm][:, some].astype(float)
     weight = fitted.sample.rows.weight[some]
@@ -90,7 +97,7 @@ def progress(
 def waits(fitted: ResponseSource) -> list[float]:
     """Roughly how much longer each arm needs to mature. It rests on the tail that is in doubt."""
     found, ending = [], fitted.extrapolation
-    for arm, tail in enumerate(ending.tails):
+    for arm, tail in enumerate(fitted.tails):
         span = float(ending.scorer.clock.end(tail.horizon))
         share, remainder = progress(fitted, ending, arm, span * AHEAD)
         enough = tail.seen + share * remainder >= WAITED_SHARE * (tail.seen + remainder)
@@ -117,12 +124,14 @@ def extrapolated(
     return pd.concat(tables, ignore_index=True)
 
 
-def _extremes(course: Course, tail: Tail) -> tuple[Course, Course]:
+def _extremes(course: Course, tail: Tail, loan: Loan | None) -> tuple[Course, Course]:
     """The course with the least and with the most that may come past the horizon.
 
     Short of maturity, any stretch may bring more than the busiest one of its length has, so
     another wave may come at once.
     """
+    if loan:
+        return course.growing(loan.ends, loan.growth[1]), course.growing(loan.ends, loan.growth[3])
     seen, silent = course.n_seen, max(1 - tail.seen, 1e-9)
     start, horizon = course.observed[seen - 1], course.ends[seen - 1]
     chance = -np.expm1(start - course.observed[seen:])
@@ -142,14 +151,7 @@ def _extremes(course: Course, tail: Tail) -> tuple[Course, Course]:
             np.maximum(paced, 2 * chance if tail.unbounded else most), tail.high / silent
         )
         most[-1] = tail.high / silent
-    low, high = (
-        replace(
-            course,
-            observed=np.append(course.observed[:seen], start - np.log1p(-x.clip(0, 1 - 1e-9))),
-        )
-        for x in (least, most)
-    )
-    return low, high
+    return course.going_on(course.ends[seen:], least), course.going_on(course.ends[seen:], most)
 
 
 def _totals(

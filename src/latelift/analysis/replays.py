@@ -15,6 +15,7 @@ from latelift.errors import InputError, LateliftWarning
 from latelift.estimates.intervals import COLUMNS
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.training import require_cohort, seed_from
+from latelift.model.lenders import DRIFT, Lenders, lenders
 from latelift.parallel.parts import threads
 from latelift.response.horizons import checked_horizon
 
@@ -30,11 +31,15 @@ def replay(
     delay: Any = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
+    history: Any = None,
+    drift: float = DRIFT,
 ) -> pd.DataFrame:
     """Analyse the table as it stood at each cut-off. Nothing later reaches those analyses.
 
     Cut-offs are times where the cohort has timestamps, and otherwise lengths of follow-up. An
-    `Analysis` may stand in for its cohort, and is then reused.
+    `Analysis` may stand in for its cohort, and is then reused, with its history.
+
+    Each interval holds for one look alone, so they are not for stopping a test: `monitor` is.
 
     A row per cut-off and arm has the estimate and verdict of the day, the `delay_blind` difference
     in shares responded, and `later`: the effect that the whole table shows by `later_horizon`.
@@ -48,10 +53,13 @@ def replay(
     whole.require_times("replay")
     whole.require_fit("replay")
     learner_from(learner, whole.arms), families_from(delay), seed_from(random_state)
-    moments, by = _cutoffs(whole, cutoffs), checked_horizon(horizon)
+    moments, by = checked_cutoffs(whole, cutoffs), checked_horizon(horizon)
     with threads(n_jobs), warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
         final = final or analyze(whole, **options)
+        past: Lenders | None = final.lenders
+        options["history"] = past if history is None else lenders(history, drift, whole.unit)
+        final = final.without_history
         later = final.ate(by if np.isfinite(by) else final.supported_horizon)
         said = [_said(whole, cutoff, by, options).assign(cutoff=cutoff) for cutoff in moments]
     later = later[["arm", "estimate", "horizon"]].set_axis(
@@ -60,6 +68,9 @@ def replay(
     table = pd.concat(said, ignore_index=True).merge(later, on="arm", how="left")
     inside = table["later"].between(table["lower"], table["upper"])
     table["covered"] = inside.astype("boolean").mask(table["lower"].isna())
+    if "borrowed" in table:
+        table["borrowed"] = table["borrowed"].eq(True)
+    table["for_stopping"] = False
     return table[["cutoff", *table.columns.drop("cutoff")]]
 
 
@@ -81,11 +92,13 @@ def _said(cohort: Cohort, cutoff: Any, horizon: float, options: dict[str, Any]) 
     table["supported_horizon"], treated = analysis.supported_horizon, list(then.arms.labels[1:])
     table.loc[treated, "verdict"] = [analysis.verdict(arm) for arm in treated]
     with suppress(InputError):  # the horizon lay ahead
-        table[COLUMNS] = analysis.ate(horizon).set_index("arm")[COLUMNS]
+        found = analysis.ate(horizon).set_index("arm")
+        names = [*COLUMNS, *found.filter(regex="^(borrowed|own_)")]
+        table[names] = found[names]
     return table.reset_index()
 
 
-def _cutoffs(cohort: Cohort, cutoffs: Sequence[Any] | None) -> list[Any]:
+def checked_cutoffs(cohort: Cohort, cutoffs: Sequence[Any] | None) -> list[Any]:
     given = None if cutoffs is None else list(cutoffs) if np.ndim(cutoffs) else [cutoffs]
     if given == []:
         raise InputError("The list of cutoffs is empty. Leave it out for the default ones.")

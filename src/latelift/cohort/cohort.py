@@ -45,7 +45,7 @@ class Cohort:
         self.measures = self.kind.measures(roles)
         self.measure = self.measures[0]
         built = assemble(source, roles, self.kind)
-        self.roles, self._source = roles, source
+        self.roles, self.frames = roles, source
         self.parts, self.tables, self.sample = built.parts, built.tables, built.sample
         self.encoding, self.arms = built.encoding, built.arms
         self.dropped = pd.DataFrame(
@@ -122,7 +122,7 @@ class Cohort:
         header = list(table.columns)
         roles, doubts = Roles(**options).resolved(header)
         source = pieces(table, roles.used(header))
-        formats = Formats.of(source, (start, response, cutoff, reported), dayfirst)
+        formats = Formats.of(source, roles.dated, dayfirst)
         cohort = cls(source, replace(roles, formats=formats), doubts)
         for doubt in cohort.doubts:
             doubt.warn()
@@ -287,8 +287,8 @@ class Cohort:
         self.require_times("as_of")
         roles = replace(self.roles, until=cutoff)
         if roles.start is None:
-            return Cohort(self._source, roles, ())
-        return Cohort(self._source.map(partial(first_response.begun, roles=roles)), roles, ())
+            return Cohort(self.frames, roles, ())
+        return Cohort(self.frames.map(partial(first_response.begun, roles=roles)), roles, ())
 
     def require_times(self, purpose: str) -> None:
         if self.plain:

@@ -19,6 +19,18 @@ FIRST, PACKED = "(first event)", "(events)"  # the columns that joining a log ad
 PAST = ("past_amount", "past_count", "past_recency")
 
 
+def pace(theirs: str, ours: str, owner: str) -> float:
+    """How many of our units make one of the `owner`'s."""
+    if theirs == ours:
+        return 1.0
+    if not {theirs, ours} <= SECONDS.keys():
+        raise InputError(
+            f"{owner} is in {theirs} and the cohort in {ours}, and one cannot be converted to the "
+            f"other. Give both the same unit, or each one of {listing(SECONDS)}."
+        )
+    return SECONDS[theirs] / SECONDS[ours]
+
+
 @dataclass(frozen=True)
 class Log:
     """The options of `Cohort.from_events` that are about its log."""
@@ -123,6 +135,12 @@ class Roles:
             raise InputError("propensity must map each arm to a number or to a column's name.")
         if self.propensity is not None and self.dose is not None:
             raise InputError("propensity needs discrete arms. Leave it out with dose.")
+
+    @property
+    def dated(self) -> list[Hashable]:
+        """The columns of times. The cut-off may be a time itself."""
+        names = (self.start, self.response, self.cutoff, self.reported)
+        return [name for name in names if name is not None]
 
     def columns(self) -> dict[str, Hashable]:
         """The columns that have a role other than feature or kept, by that role."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from latelift.arrays import Array
+from latelift.estimates import sequential
 from latelift.response.follow_up import VERDICTS, Z95, Support
 
 COLUMNS = ["estimate", "std_error", "lower", "upper", "p_value"]
@@ -25,7 +26,8 @@ class Means:
     `influence` is how far one more response would move a mean, which lies from `low` to `high`.
     `size` is the mean size of its weights, and `notes` say why it or its variance is missing.
     At 95%, the unseen tail may lower it by `down` or raise it by `up`; `remainder` is the part
-    that is still to come, and `verdict` a place in `VERDICTS`, or -1 where there is none.
+    that is still to come, and `verdict` a place in `VERDICTS`, or -1 where there is none. A tail
+    may be `borrowed`. With `information`, intervals hold however often one looks.
     """
 
     value: Array
@@ -40,15 +42,18 @@ class Means:
     up: Array
     remainder: Array
     verdict: Array
+    borrowed: Array
     rows: int
     base: float
     support: Sequence[Support] = ()
+    information: float = 0.0
 
     @staticmethod
     def seen(value: Array, **given: Any) -> "Means":
         """Means that owe nothing to a tail."""
         tail: dict[str, Any] = dict.fromkeys(("down", "up", "remainder"), np.zeros(len(value)))
-        return Means(value, **tail, verdict=np.full(len(value), -1), **given)
+        tail |= {"verdict": np.full(len(value), -1), "borrowed": np.zeros(len(value), bool)}
+        return Means(value, **tail, **given)
 
     def columns(self, at: slice) -> "Means":
         own: dict[str, Any] = {
@@ -103,7 +108,8 @@ class Means:
         """
         used = gradient * self.size != 0
         matters = used & (self.size >= NEGLIGIBLE * self.size.max(initial=0, where=used))
-        verdict, said = int(self.verdict.max(initial=min(self.verdict.max(), 0), where=matters)), {}
+        verdict = int(self.verdict.max(initial=min(self.verdict.max(), 0), where=matters))
+        said: Row = {"borrowed": True} if self.borrowed[used].any() else {}
         if verdict >= 0:
             said["verdict"] = VERDICTS[verdict]
         if note := " ".join(dict.fromkeys(filter(None, self.notes[used]))):
@@ -116,11 +122,16 @@ class Means:
                 (0.0, estimate, estimate, float(estimate == 0)) if variance == 0 else [np.nan] * 4
             )
             return dict(zip(COLUMNS, (estimate, *exact), strict=True)) | said
+        if self.information and not self._started(matters):
+            said.setdefault("note", "There are too few responses yet for a sequential interval.")
+            numbers = (estimate, np.sqrt(variance), -np.inf, np.inf, 1.0)
+            return dict(zip(COLUMNS, map(float, numbers), strict=True)) | said
         # Each column's degrees of freedom count by its share of the variance.
         shares = (gradient**2 * np.diag(self.covariance))[used].clip(0) + pseudo + 1e-300
         dof = shares.sum() / (shares / self.dof[used]).sum() if used.any() else self.dof.max()
-        z = ndtri(0.5 + level / 2)
-        sampling = np.sqrt(variance) * stdtrit(dof, 0.5 + level / 2) / z
+        z = sequential.multiplier(level, self.information)
+        t = -stdtrit(dof, max(sequential.tail_area(level, self.information), 1e-100))
+        sampling = np.sqrt(variance) * t / z
         to_come = float(gradient[used] @ self.remainder[used])
 
         def error(sign: int) -> float:
@@ -133,10 +144,17 @@ class Means:
 
         below, above = error(-1), error(1)
         toward_zero = (below if estimate > 0 else above) * np.sqrt(variance) / sampling
-        p_value = 2 * stdtr(dof, -abs(estimate) / toward_zero)
+        p_value = sequential.always_valid(
+            2 * stdtr(dof, -abs(estimate) / toward_zero), self.information
+        )
         std_error = (below + above) / 2 * np.sqrt(variance) / sampling
         numbers = (estimate, std_error, estimate - z * below, estimate + z * above, p_value)
         return dict(zip(COLUMNS, map(float, numbers), strict=True)) | said
+
+    def _started(self, columns: Array) -> bool:
+        """Whether each would hold enough notable outcomes, if all had their average mean."""
+        room = np.minimum(self.value - self.low, self.high - self.value)[columns]
+        return bool(room.mean() >= sequential.FEWEST_RESPONSES * self.influence[columns].max())
 
     def _unit(self, column: int) -> Array:
         return np.eye(len(self.value))[column]

@@ -26,11 +26,21 @@ def with_support(
     weight, value, notes = sums.weight.sum(), means.value.copy(), means.notes.copy()
     influence, room, to_come = means.influence.copy(), np.zeros((2, len(value))), 0 * means.size
     verdict = np.array([0 if np.isinf(estimand.horizon) else -1 for estimand, _, _ in columns])
+    borrowed = np.zeros(len(value), bool)
     for s, j in zip(*np.nonzero(sums.size > 0), strict=True):
         support, (estimand, arm, slope) = cells[s][j], columns[j]
         matters, mass = sums.size[s, j] >= NEGLIGIBLE * sums.size.max(), sums.mass[s, j] / weight
         level, moves = sums.level[s, j] / sums.weight[s], np.zeros(2)
-        if np.isinf(estimand.horizon):
+        if support.loan and support.borrows(estimand.horizon):
+            end = float(support.table.knots.clock.end(estimand.horizon))
+            limits = support.loan.limits(end, whole=abs(mass) > 1 - 1e-9)
+            remainder, borrowed[j] = sums.remainder[s, j] / weight, True
+            moves = np.diff(limits) * remainder / limits[1]
+            to_come[j] += slope * remainder * support.loan.conflict
+            influence[j] = max(influence[j], means.influence[j] * (1 + limits[1]))
+            if np.isinf(end):
+                verdict[j] = max(verdict[j], VERDICTS.index(support.outlook.verdict) * matters)
+        elif np.isinf(estimand.horizon):
             tail, payoff = support.tail, estimand.payoff
             late = 1.0 if payoff is None else max(float(payoff(np.array(tail.horizon))), 1e-300)
             modelled = sums.late[s, j] / sums.weight[s]
@@ -66,5 +76,6 @@ def with_support(
         up=up,
         remainder=to_come,
         verdict=verdict,
+        borrowed=borrowed,
         support=cells[0],
     )

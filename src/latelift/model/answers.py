@@ -10,7 +10,7 @@ import pandas as pd
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.arms import nearest
-from latelift.cohort.roles import SECONDS
+from latelift.cohort.roles import pace
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.model.cure import CurePredictor
@@ -83,6 +83,8 @@ def everything(
     if cure:
         verdict = np.zeros(len(codes), np.int8)
         columns["verdict"] = pd.Categorical.from_codes(verdict, [cure.verdict(*labels)])
+        if cure.loans:
+            columns["borrowed"] = np.full(len(codes), any(cure.loan(a, horizon) for a in labels))
     return columns
 
 
@@ -92,11 +94,7 @@ def pending(model: CurePredictor, cohort: Cohort) -> Any:
         raise InputError("pending needs a Cohort with times, to know how long each row has waited.")
     if cohort.arms.continuous != model.arms.continuous:
         raise InputError("The model and the cohort must both have doses, or both have arms.")
-    factor = 1.0
-    if cohort.unit != model.clock.unit:
-        if not {cohort.unit, model.clock.unit} <= SECONDS.keys():
-            raise InputError(f"The cohort is in {cohort.unit} and the model in {model.clock.unit}.")
-        factor = SECONDS[cohort.unit] / SECONDS[model.clock.unit]
+    factor = 1 / pace(model.clock.unit, cohort.unit, "The model")
     if model.arms.continuous:
         numbers = nearest(np.array(model.arms.labels), np.array(cohort.arms.labels))
     else:

@@ -1,24 +1,27 @@
 """The predictor of a late response: whether it comes, and after what delay."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from latelift.arrays import Array
-from latelift.cohort.clock import Clock
+from latelift.cohort.clock import INSTANT, Clock
 from latelift.errors import warn
 from latelift.learners.training import Training
 from latelift.model.predictor import Predictor
 from latelift.model.recalibration import MOST_ROWS, Course
 from latelift.model.schedule import Schedule
+from latelift.response.borrowing import lend
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.families import Family
-from latelift.response.follow_up import Tail, assess, common_horizon, worst
+from latelift.response.follow_up import Support, Tail, assess, common_horizon, worst
+from latelift.response.history import Shape
 from latelift.response.horizons import checked_horizon
 from latelift.response.likelihood import pending, response_rate
+from latelift.response.loan import EXPECTED, Loan
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,8 @@ class CurePredictor(Predictor):
 
     `remainders` is what the fit expects after each tail's horizon, and `courses` are the arms' life
     tables beside the fit; a file of format 1 has none. Where follow-up cannot show the mean
-    delays, they are `restricted`: longer delays count as the supported horizon.
+    delays, they are `restricted`: longer delays count as the supported horizon. Past that horizon,
+    the arms whose numbers are in `loans` go on as finished studies did.
     """
 
     clock: Clock
@@ -36,13 +40,18 @@ class CurePredictor(Predictor):
     remainders: Sequence[float] = ()
     restricted: bool = False
     courses: Sequence[Course] = ()
+    loans: Mapping[int, Loan] = field(default_factory=dict)
 
     @staticmethod
-    def of(training: Training, tails: Sequence[Tail]) -> "CurePredictor":
-        """`tails` are those that `analyze` found; without any, the plain life tables give them."""
+    def of(
+        training: Training, arms: Sequence[Support], shapes: Sequence[Shape | None] = ()
+    ) -> "CurePredictor":
+        """`arms` are those that `analyze` found. Without any, the plain life tables give them, and
+        they borrow from any `shapes`."""
         cohort, task, rows = training.cohort, training.task, training.task.sample
         tables = plain_tables(cohort, knots_of(cohort))
-        tails = tails or [arm.tail for arm in assess(tables, [t.supported() for t in tables])]
+        arms = arms or assess(tables, [table.supported() for table in tables])
+        tails = [arm.tail for arm in arms]
         shared = Predictor.shared(training)
         draft = CurePredictor(**shared, clock=task.clock, family=task.family, tails=tails)
         remainders, courses, restricted = [], [], False
@@ -60,7 +69,13 @@ class CurePredictor(Predictor):
             restricted |= not (
                 np.isfinite(delays).all() and typical < task.clock.end(draft.supported_horizon)
             )
-        return replace(draft, remainders=remainders, restricted=restricted, courses=courses)
+        if shapes:
+            arms = lend(arms, shapes, np.minimum(remainders, [tail.high for tail in tails]))
+        loans = {k: arm.loan for k, arm in enumerate(arms) if arm.loan and arm.borrows(np.inf)}
+        for k, loan in loans.items():
+            courses[k] = courses[k].growing(loan.ends, loan.growth[EXPECTED])
+        found: dict[str, Any] = {"remainders": remainders, "courses": courses, "loans": loans}
+        return replace(draft, **found, restricted=restricted, tails=[arm.outlook for arm in arms])
 
     @property
     def supported_horizon(self) -> float:
@@ -97,12 +112,23 @@ class CurePredictor(Predictor):
         supported = f"the supported horizon, {self.supported_horizon:g} {self.clock.unit}"
         if np.isinf(by) and (verdict := self.verdict(*arms)) != "mature":
             warn(f"Follow-up is {verdict!r} for eventual answers. Keep within {supported}.")
-        elif self.supported_horizon < by < np.inf:
+        elif self.supported_horizon < by < np.inf and not all(self.loan(a, by) for a in arms):
             warn(f"Horizon {by:g} is past {supported}, so this is the model's extrapolation.")
         return by
 
     def mean(self, arm: Any, parameters: Array, horizon: float) -> Array:
+        if loan := self.loan(arm, horizon):
+            growth = loan.expected(self.clock.end(horizon))
+            return np.minimum(self._seen(arm, parameters) * (1 + growth), 1.0)
         return self.fitted(parameters, horizon)
+
+    def loan(self, arm: Any, horizon: float) -> Loan | None:
+        """What the arm borrows to answer by the horizon, if anything."""
+        number = self.tail_number(arm)
+        return self.loans.get(number) if horizon > self.tails[number].horizon else None
+
+    def _seen(self, arm: Any, parameters: Array) -> Array:
+        return self.fitted(parameters, self.tails[self.tail_number(arm)].horizon)
 
     def fitted(self, parameters: Array, horizon: float) -> Array:
         """The chance of responding by the horizon, as the fit alone has it."""
@@ -114,8 +140,18 @@ class CurePredictor(Predictor):
 
     def expected(self, codes: Array, schedule: Schedule) -> Array:
         """(n, n_arms): each arm's responses, counted by the schedule."""
-        parameters = np.array([self.parameters(codes, arm) for arm in self.arms.labels])
-        return schedule.expected(self.family, self.clock, parameters)
+        columns = []
+        for number, (arm, counts) in enumerate(zip(self.arms.labels, schedule.counts, strict=True)):
+            parameters, loan = self.parameters(codes, arm).astype(float), self.loans.get(number)
+            ends, drops = schedule.ends, -np.diff(counts, append=0.0)
+            if loan:
+                ends, drops = np.minimum(ends, loan.ends[0]), drops * (1 + loan.expected(ends))
+            rates = (
+                drop * response_rate(self.family, parameters, max(end / self.clock.scale, INSTANT))
+                for end, drop in zip(ends, drops, strict=True)
+            )
+            columns.append(sum(rates))
+        return np.column_stack(columns)
 
     def remainder(self, parameters: Array, horizon: float) -> Array:
         """The chance of responding, but only after `horizon`."""
@@ -137,6 +173,9 @@ class CurePredictor(Predictor):
         tail, average = self.tails[number], self.remainders[number]
         if horizon <= tail.horizon:
             return np.zeros(1), np.zeros(1)
+        if loan := self.loan(arm, horizon):
+            down, up = np.diff(loan.limits(float(self.clock.end(horizon)), whole=False))
+            return down * self._seen(arm, parameters), up * self._seen(arm, parameters)
         later = self.remainder(parameters, tail.horizon)
         reached = 1 - self.remainder(parameters, horizon) / np.maximum(later, 1e-12)
         down, up = tail.slack(average)
@@ -144,6 +183,9 @@ class CurePredictor(Predictor):
         return down * share, up * share
 
     def mean_gradient(self, arm: Any, parameters: Array, horizon: float) -> Array:
+        if loan := self.loan(arm, horizon):
+            seen = self.mean_gradient(arm, parameters, self.tails[self.tail_number(arm)].horizon)
+            return seen * (1 + loan.expected(self.clock.end(horizon)))
         rate, gradients = expit(parameters[0]), np.zeros(parameters.shape)
         gradients[0] = (1 - rate) * self.fitted(parameters, horizon)
         if np.isfinite(horizon):

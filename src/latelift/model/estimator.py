@@ -17,15 +17,16 @@ from latelift.cohort.events import Total
 from latelift.errors import Doubt, InputError, by_measure, checked_level
 from latelift.learners import registry
 from latelift.learners.stack import StackFit
-from latelift.learners.training import Training, train_measures
+from latelift.learners.training import Training, require_cohort, train_measures
 from latelift.model import answers, saving
 from latelift.model.cure import CurePredictor
+from latelift.model.lenders import DRIFT, Study, lenders_of
 from latelift.model.predictor import Predictor
 from latelift.model.regression import MeanPredictor
 from latelift.model.totals import TotalPredictor
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
-from latelift.response.follow_up import Tail
+from latelift.response.follow_up import Support
 from latelift.response.horizons import checked_horizon
 from latelift.storage import archive
 
@@ -72,18 +73,31 @@ class DelayedUplift(BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, cohort: Cohort, y: None = None) -> "DelayedUplift":
-        """Fit to every row of a `Cohort`. `analyze` does this too, and gives averages as well."""
+    def fit(
+        self, cohort: Cohort, y: None = None, *, history: Any = None, drift: float = DRIFT
+    ) -> "DelayedUplift":
+        """Fit to every row of a `Cohort`. `analyze` does this too, and gives averages as well; it
+        describes `history` and `drift`."""
+        require_cohort(cohort)
         with threads(self.n_jobs):
-            self.adopt(train_measures(cohort, self.learner, self.delay, self.random_state), {})
+            past = lenders_of(cohort, history, drift)
+            trainings = train_measures(cohort, self.learner, self.delay, self.random_state)
+            self.adopt(trainings, (), past.shapes(cohort.arms.labels) if past else None)
         for doubt in self.doubts_:
             doubt.warn()
         return self
 
-    def adopt(self, trainings: Mapping[str, Training], tails: Mapping[str, Sequence[Tail]]) -> None:
-        """Become the model of each measure's training, with the `tails` that `analyze` found."""
-        models = {name: _predictor(each, tails.get(name, ())) for name, each in trainings.items()}
-        first, model = by_measure(trainings, None), by_measure(models, None)
+    def adopt(
+        self,
+        trainings: Mapping[str, Training],
+        arms: Sequence[Support],
+        shapes: Study | None = None,
+    ) -> None:
+        """Become the model of each measure's training. The first has the follow-up of the `arms`
+        that `analyze` found, or else its own, which may borrow from `shapes`."""
+        first, *others = trainings.values()
+        model = _predictor(first, arms, shapes or ())
+        models = dict(zip(trainings, [model, *map(_predictor, others)], strict=True))
         doubts, log = first.doubts, first.cohort.roles.log
         if isinstance(model, CurePredictor):
             doubts += follow_up.doubts(_tail_names(model), model.tails)
@@ -115,6 +129,8 @@ class DelayedUplift(BaseEstimator):
                 "verdict": [tail.verdict for tail in predictor.tails],
                 "supported_horizon": [tail.horizon for tail in predictor.tails],
             }
+            if predictor.loans:
+                columns["borrowed"] = [tail.borrowed for tail in predictor.tails]
             self.family_, self.follow_up_ = predictor.family, pd.DataFrame(columns)
 
     def effect(
@@ -257,12 +273,12 @@ class DelayedUplift(BaseEstimator):
             return per_row(X, model.encoding, partial(answer, model, *options))
 
 
-def _predictor(training: Training, tails: Sequence[Tail]) -> Predictor:
+def _predictor(training: Training, arms: Sequence[Support] = (), shapes: Any = ()) -> Predictor:
     if training.cohort.kind is Total:
         return TotalPredictor.of(training)
-    return (
-        MeanPredictor.of(training) if training.cohort.plain else CurePredictor.of(training, tails)
-    )
+    if training.cohort.plain:
+        return MeanPredictor.of(training)
+    return CurePredictor.of(training, arms, shapes)
 
 
 def _tail_names(model: Predictor) -> list[Any]:

@@ -5,7 +5,7 @@ only who is likelier than whom: over any stretch of time, a person's hazard is s
 of the hazard observed there to the hazard that the model expected of those at risk.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -15,35 +15,42 @@ from latelift.cohort.clock import INSTANT, Clock
 from latelift.cohort.rows import Rows
 from latelift.response.families import Family
 from latelift.response.follow_up import Tail
-from latelift.response.life_table import LifeTable, coarse
+from latelift.response.life_table import LifeTable
 
-N_CELLS, MOST_ROWS = 72, 1_500
+MOST_ROWS = 1_500
 BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
 EVEN_SHARE = 0.05  # of the observed hazard: where the model expects none, all share it alike
 
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """One arm's cumulative hazards at ascending `ends`, the first `n_seen` within follow-up."""
+    """One arm's cumulative hazards at ascending `ends`.
+
+    The first `n_seen` ends are within follow-up, and `counts` has the responses up to each of them.
+    """
 
     ends: Array
     observed: Array
     expected: Array
+    counts: Array
 
     @property
     def n_seen(self) -> int:
-        return len(self.ends) - len(BEYOND)
+        return len(self.counts)
+
+    @property
+    def relative_variance(self) -> float:
+        """Of the share that has responded by the horizon."""
+        steps = np.diff(-np.expm1(-self.observed[: self.n_seen]))
+        return float(np.sum(steps**2 / np.diff(self.counts).clip(1e-9)) / steps.sum() ** 2)
 
     @staticmethod
     def of(table: LifeTable, tail: Tail, family: Family, rows: Rows, parameters: Array) -> "Course":
         """From some of the arm's `rows` and their parameters. The tail is the model's, within
         what the verdict allows."""
         clock, fine = table.knots.clock, table.knots.ends
-        size = max(int(np.searchsorted(fine, clock.end(tail.horizon) * (1 + 1e-9))), 1)
-        spikes = np.flatnonzero(table.responses[1:size] > 0.02 * table.responses.sum())
-        knots = np.union1d(coarse(fine[:size], table.responses[:size], N_CELLS), spikes)
-        knots = knots[fine[knots] > 0]
-        last = max(fine[size - 1], INSTANT * clock.scale)
+        knots = table.outline(tail.horizon)
+        last = fine[knots].max(initial=INSTANT * clock.scale)
         ends = np.concatenate([[0.0], fine[knots], last * BEYOND])
         silent = _silent(family, clock, parameters, ends[:, None])
         starts = np.minimum(ends[:-1, None], ends[len(knots)] * (1 - 1e-9))
@@ -56,9 +63,21 @@ class Course:
         chance = -np.expm1(expected[len(knots)] - expected[len(knots) + 1 :])
         chance *= min(tail.high / max((1 - tail.seen) * chance[-1], 1e-300), 1.0)
         seen = np.append(0.0, -np.log(np.maximum(table.silent[knots], 1e-9)))
-        return Course(
-            ends, np.append(seen, seen[-1] - np.log1p(-chance.clip(0, 1 - 1e-9))), expected
-        )
+        counts = np.append(0.0, np.cumsum(table.responses)[knots])
+        return Course(ends, seen, expected, counts).going_on(ends[len(seen) :], chance)
+
+    def going_on(self, ends: Array, chances: Array) -> "Course":
+        """This course, if one who is silent at its horizon has these `chances` by later `ends`."""
+        seen, every = self.observed[: self.n_seen], np.append(self.ends[: self.n_seen], ends)
+        observed = np.append(seen, seen[-1] - np.log1p(-chances.clip(0, 1 - 1e-9)))
+        expected = np.interp(every, self.ends, self.expected)
+        return replace(self, ends=every, observed=observed, expected=expected)
+
+    def growing(self, ends: Array, growth: Array) -> "Course":
+        """The same, from multiples of the responses so far. The first end is the horizon's."""
+        odds = np.expm1(self.observed[self.n_seen - 1])
+        later = ends > self.ends[self.n_seen - 1]
+        return self.going_on(ends[later], odds * growth[later])
 
     def hazard(
         self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array

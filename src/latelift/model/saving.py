@@ -19,6 +19,7 @@ from latelift.model.regression import MeanPredictor
 from latelift.model.totals import TotalPredictor
 from latelift.response.calendar_time import Periods
 from latelift.response.follow_up import Tail
+from latelift.response.loan import Loan
 from latelift.response.mean_curve import MeanCurve
 from latelift.storage.archive import keyed, named, under, within
 
@@ -27,9 +28,11 @@ _MODEL = {"desirable": "desirable", "inflation": "inflation", "behind": "behind"
 _CURE = {"remainders": "remainders", "restricted": "restricted"}
 _CLOCK = {"unit": "unit", "scale": "scale", "resolution": "resolution", "earliest": "earliest"}
 _TAIL = {"horizon": "horizon", "longest": "longest", "seen": "seen", "low": "low", "high": "high"}
-_TAIL |= {"plateau": "plateau"}
+_TAIL |= {"plateau": "plateau", "borrowed": "borrowed"}
+_LOAN = {"ends": "ends", "growth": "growth"}
+_FIT_OF_LOAN = {"conflict": "conflict", "stretch": "stretch"}
 _PERIODS = {"cuts": "cuts", "shares": "shares"}
-_COURSE = {"ends": "ends", "observed": "observed", "expected": "expected"}
+_COURSE = {"ends": "ends", "observed": "observed", "expected": "expected", "counts": "counts"}
 _MEAN = {"binary": "binary", "centre": "centre", "scale": "scale"}
 _TOTAL = {"scale": "scale", "exposed": "exposed"}
 _CURVE = {"ends": "ends", "total": "total", "exposure": "exposure"}
@@ -64,6 +67,9 @@ def pack(model: Predictor) -> Saved:
         settings["family"] = registry.describe(model.family)
         for k, course in enumerate(model.courses):
             arrays |= under(f"course{k}", keyed(course, _COURSE))
+        settings["loans"] = {str(k): keyed(x, _FIT_OF_LOAN) for k, x in model.loans.items()}
+        for k, loan in model.loans.items():
+            arrays |= under(f"loan{k}", keyed(loan, _LOAN))
     elif isinstance(model, TotalPredictor):
         settings |= {"clock": keyed(model.clock, _CLOCK), "total": keyed(model.curve, _TIMES)}
         arrays |= under("total", keyed(model, _TOTAL) | keyed(model.curve, _CURVE))
@@ -105,8 +111,12 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predicto
             **named(settings, _CURE),
             clock=Clock(**named(settings["clock"], _CLOCK)),
             family=registry.restore(settings["family"]),
-            tails=[Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
+            tails=[Tail(**named({"borrowed": False} | tail, _TAIL)) for tail in settings["tails"]],
             courses=[Course(**named(course, _COURSE)) for course in courses if course],
+            loans={
+                int(k): Loan(**named(within(arrays, f"loan{k}"), _LOAN), **named(x, _FIT_OF_LOAN))
+                for k, x in settings.get("loans", {}).items()
+            },
         )
     codes = np.array([[feature.size - 1 for feature in encoding.features]], np.uint8)
     tried = answers.everything(model, arms.labels[-1:], np.inf, 0.95, codes)

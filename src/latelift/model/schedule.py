@@ -5,9 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from latelift.arrays import Array
-from latelift.cohort.clock import INSTANT, Clock
-from latelift.response.families import Family
-from latelift.response.likelihood import response_rate
 
 N_CELLS = 32
 
@@ -30,11 +27,3 @@ class Schedule:
         ends = np.unique([*(-np.log1p(-falls) / discount), *early, end])
         value = np.exp(-discount * np.append(0.0, ends))
         return Schedule(ends, np.tile((value[1:] + value[:-1]) / 2, (n_arms, 1)))
-
-    def expected(self, family: Family, clock: Clock, parameters: Array) -> Array:
-        """(n, n_arms), from parameters (n_arms, 2 + n_shapes, n)."""
-        times, columns = np.maximum(self.ends / clock.scale, INSTANT), []
-        for own, counts in zip(parameters.astype(float), self.counts, strict=True):
-            drops = zip(times, -np.diff(counts, append=0.0), strict=True)
-            columns.append(sum(drop * response_rate(family, own, float(t)) for t, drop in drops))
-        return np.column_stack(columns)

@@ -88,7 +88,7 @@ def _profile(
             if effects.horizon is not None:
                 row["horizon"] = effects.horizon
             if effects.verdicts:
-                row["verdict"] = worst(support.tail for support in means.support)
+                row["verdict"] = worst(support.outlook for support in means.support)
             yield row
 
 

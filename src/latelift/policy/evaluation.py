@@ -139,7 +139,7 @@ def _judged(
     found = weighted_means(centred, ranking.blocks, partial(_by_block, weights.T), fifths)
     rows, n = list(map(effect, found, masses)), len(SHARES)
     areas, toc, qini, groups = rows[:2], rows[2 : 2 + n], rows[2 + n : 2 + 2 * n], rows[2 + 2 * n :]
-    said: Row = {key: areas[0][key] for key in ("verdict", "note") if key in areas[0]}
+    said: Row = {key: areas[0][key] for key in ("verdict", "borrowed", "note") if key in areas[0]}
     curves = [
         {"share": share, **_limits("toc", t), **_limits("qini", q), **said}
         for share, t, q in zip(SHARES, toc, qini, strict=True)

@@ -10,7 +10,7 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.arrays import Array
 from latelift.cohort.arms import Arms, find_label
-from latelift.cohort.roles import SECONDS
+from latelift.cohort.roles import pace as pace_of
 from latelift.errors import InputError, by_measure, listing, warn
 from latelift.policy.modelled import ModelRule
 from latelift.policy.stakes import Stakes
@@ -30,7 +30,8 @@ def fixed_values(
     level: float,
 ) -> pd.DataFrame:
     """`about` describes the cohort that the rule was learned on, as far as its file does."""
-    cohort, pace = analysis.cohort, _pace(about.get("unit"), analysis.cohort.unit)
+    cohort = analysis.cohort
+    pace = pace_of(about.get("unit") or cohort.unit, cohort.unit, "The rule")
     if about.get("desirable", cohort.desirable) != cohort.desirable:
         raise InputError("The rule and the cohort disagree on whether the outcome is desirable.")
     past, now = (about.get("past") or 0) * pace, analysis.model.past_ or 0
@@ -55,15 +56,6 @@ def fixed_values(
     measure = by_measure(analysis.sources, options.get("measure")).measure
     net = stakes.net(analysis.sources, measure, horizon)
     return value_tables(net, stakes, {"learned": choices}, level, False)[0]
-
-
-def _pace(theirs: str | None, ours: str) -> float:
-    """How many of the cohort's units make one of the rule's."""
-    if theirs in (None, ours):
-        return 1.0
-    if not {theirs, ours} <= SECONDS.keys():
-        raise InputError(f"The rule is in {theirs} and the cohort in {ours}.")
-    return SECONDS[str(theirs)] / SECONDS[ours]
 
 
 def _number(arms: Arms, label: Any) -> int:

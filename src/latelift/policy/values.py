@@ -1,12 +1,13 @@
 """What the learned policy is worth, beside nobody, everybody and the delay-blind policy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.averages import tidy
+from latelift.analysis.averages import tidy, with_own
 from latelift.arrays import Array
 from latelift.estimates.estimator import Strata, weighted_means, whole_means
 from latelift.estimates.intervals import Row
@@ -64,7 +65,12 @@ def value_tables(
             row["verdict"] = max(row.pop("verdict"), gain["verdict"], key=VERDICTS.index)
         values.append(row | ({"note": gain["note"]} if "note" in gain else {}))
     leads = zip(names[1:], found[2 * len(names) :], strict=True)
-    return tidy(values), tidy({"against": name, "horizon": horizon} | row for name, row in leads)
+    table, own = tidy(values), net.source.own
+    if own and "borrowed" in table and np.isfinite(net.estimands[0].bounds).all():
+        alone = replace(own.table(net.estimands).kept(), slope=net.slope, offset=net.offset)
+        unaided = value_tables(alone, stakes, rules, level, tuned_together)[0]
+        table = with_own(table, unaided, ("gain", "gain_lower", "gain_upper"))
+    return table, tidy({"against": name, "horizon": horizon} | row for name, row in leads)
 
 
 def _estimates(net: ScoreTable, choices: Parts[Array], asked: Array, level: float) -> list[Row]:

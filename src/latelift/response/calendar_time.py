@@ -99,7 +99,7 @@ class Calendar:
             return Calendar(steady)
         edges = _edges(cohort)
         counts, weights = _entrants(cohort, edges)
-        starts = _change_points(counts)
+        starts = change_points(counts)
         totals = np.add.reduceat(weights, starts)
         shares = np.maximum(totals / totals.sum(axis=1, keepdims=True), LEAST_SHARE)
         together = np.minimum(totals[:, 0], totals[:, 1:].sum(axis=1)).sum()
@@ -161,7 +161,7 @@ def _entrants(cohort: Cohort, edges: Array) -> tuple[Array, Array]:
     return counts * cohort.assigned_share, weights
 
 
-def _change_points(counts: Array) -> Array:
+def change_points(counts: Array) -> Array:
     """The first bin of each steady period, by optimal partitioning (Jackson et al., 2005).
 
     If shares still vary from bin to bin, as when they follow the weekday, each bin is a period.

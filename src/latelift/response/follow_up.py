@@ -6,7 +6,7 @@ which alone speaks where no family fits.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from latelift.arrays import Array
 from latelift.errors import Doubt, listing
 from latelift.response.life_table import LifeTable
+from latelift.response.loan import Loan
 from latelift.response.plateau import at_late_pace, shows_plateau
 from latelift.response.tail_fits import FAMILIES, TailFits, fit_tail
 
@@ -35,7 +36,7 @@ class Tail:
 
     Follow-up ends at `longest`. Both times are as recorded, in the cohort's unit. `plateau` says
     that responses have levelled off, and that the data rule out both their doubling and their
-    going on until everyone has responded.
+    going on until everyone has responded. A `borrowed` range comes from finished studies.
     """
 
     horizon: float
@@ -44,11 +45,13 @@ class Tail:
     low: float
     high: float
     plateau: bool
+    borrowed: bool = False
 
     @property
     def verdict(self) -> str:
         if not (self.plateau or self.seen >= NEARLY_ALL):
-            return "too early"
+            told = self.borrowed and self.seen + self.low > EARLY_SHARE * (self.seen + self.high)
+            return "maturing" if told else "too early"
         return "mature" if self.seen >= MATURE_SHARE * (self.seen + self.high) else "maturing"
 
     @property
@@ -61,7 +64,7 @@ class Tail:
 
         Short of maturity every smooth family may be wrong together, and nothing more may come.
         """
-        least = self.low if self.verdict == "mature" else 0.0
+        least = self.low if self.verdict == "mature" or self.borrowed else 0.0
         return max(expected - least, 0.0), max(self.high - expected, 0.0)
 
     def exposure(self, remainder: Any, mass: Any, average: float) -> Any:
@@ -73,18 +76,20 @@ class Tail:
         return (remainder + shared * mass) / (average + shared)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Support:
     """How far some rows of one arm are followed: well through `knot`, and at all to `longest`.
 
-    A family starts behind by its `handicaps`, in log likelihood. With `short`, these rows' horizon
-    comes before the one at which their scores are taken.
+    Arms tend to share their kind of tail, so a family that the `peers` reject starts behind. With
+    `short`, these rows' horizon comes before the one at which their scores are taken. `tail` is
+    what they show by themselves, and `outlook` the same with any `loan`.
     """
 
     table: LifeTable
     knot: int
-    handicaps: Array = field(default_factory=lambda: np.zeros(len(FAMILIES)))
+    peers: Sequence["Support"] = ()
     short: bool = False
+    loan: Loan | None = None
 
     @property
     def horizon(self) -> float:
@@ -96,6 +101,10 @@ class Support:
 
     def reaches(self, time: float) -> bool:
         return time <= CHANCE_GAP * self.longest + self.table.knots.clock.resolution / 2
+
+    def borrows(self, time: float) -> bool:
+        """Whether the answer by a recorded time rests on the loan."""
+        return self.loan is not None and self.loan.conflict < 1 and time > self.horizon
 
     def followed(self, time: float) -> float:
         """The share that is followed through a recorded time."""
@@ -114,8 +123,8 @@ class Support:
         paced, shown = at_late_pace(self.table, self.knot, plateau, smooth)
         low, high, utmost = 0.0, paced, paced
         if paced < silent and self.fits:
-            low, high = self.fits.later(Z95, self.handicaps)
-            utmost = self.fits.later(Z_PLATEAU, 0 * self.handicaps)[1]
+            low, high = self.fits.later(Z95, _handicaps(self.peers))
+            utmost = self.fits.later(Z_PLATEAU, _handicaps(()))[1]
             most = POWER_TAIL * max(paced, low) if plateau else 1.0
             low, (high, utmost) = min(low, paced), np.clip([high, utmost], paced * shown, most)
         seen = 1 - silent
@@ -128,16 +137,22 @@ class Support:
             return replace(tail, high=silent if everyone else utmost)
         return tail
 
+    @property
+    def outlook(self) -> Tail:
+        if self.loan is None or not self.borrows(np.inf):
+            return self.tail
+        low, _, high = (self.tail.seen * x for x in self.loan.limits(np.inf))
+        return replace(self.tail, low=low, high=high, borrowed=True)
+
 
 def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:
-    """Arms tend to share their kind of tail, so a family that the others reject starts behind."""
     arms = [Support(table, knot) for table, knot in zip(tables, knots, strict=True)]
     for arm in arms:
-        arm.handicaps[:] = handicaps([other for other in arms if other is not arm])
+        arm.peers = [other for other in arms if other is not arm]
     return arms
 
 
-def handicaps(arms: Sequence[Support]) -> Array:
+def _handicaps(arms: Sequence[Support]) -> Array:
     lags = np.sum([np.zeros(len(FAMILIES)), *(arm.fits.lags for arm in arms if arm.fits)], axis=0)
     return np.minimum(lags - lags.min(), MOST_HANDICAP)
 

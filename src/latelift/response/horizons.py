@@ -28,6 +28,9 @@ class Reach:
         control or every other arm falls short of are refused."""
         times, clock = as_numbers(horizons), self.clock
         latest, ends = times[np.isfinite(times)].max(initial=0), [a.longest for a in self.arms]
+        told = [arm.borrows(latest) or latest <= arm.horizon for arm in self.arms]
+        if any(arm.borrows(latest) for arm in self.arms) and told[0] and any(told[1:]):
+            return times
         supported = f"The supported horizon is {self.supported:g} {clock.unit}"
         control, *others = (arm.reaches(latest) for arm in self.arms)
         if clock.end(latest) > clock.end(max(ends)) * (1 + 1e-9) or not (control and any(others)):

@@ -10,7 +10,7 @@ from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.cohort.splines import spread_points
 
-MOST_KNOTS = 4_096
+MOST_KNOTS, OUTLINE_CELLS = 4_096, 72
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
 STEADINESS = 3.5  # times the root of an arm's rows: then one response moves it by half an error
 FEWEST_AT_RISK = 10
@@ -30,6 +30,11 @@ class Knots:
         regular = clock.end(np.linspace(0, longest, 21)[1:-1])
         gaps = np.diff(ends, prepend=0.0)[np.searchsorted(ends, regular)]
         return Knots(np.union1d(ends, regular[gaps > 0.2 * longest]), clock)
+
+    @staticmethod
+    def regular(longest: float, clock: Clock, most: int) -> "Knots":
+        """Every step up to `longest`, or `most` even ones."""
+        return Knots(np.unique(clock.end(np.linspace(0, longest, most))), clock)
 
     def time(self, knot: int) -> float:
         """The recorded time that ends at a knot."""
@@ -89,6 +94,14 @@ class LifeTable:
         followed, at_risk = self.followed, self.at_risk
         enough = (followed * np.sqrt(at_risk[0]) >= STEADINESS) & (at_risk >= FEWEST_AT_RISK)
         return int(np.flatnonzero((followed >= 0.5) | enough & (followed >= LEAST_FOLLOWED))[-1])
+
+    def outline(self, horizon: float) -> Array:
+        """A few knots up to a recorded time, between which the curve is nearly straight."""
+        ends = self.knots.ends
+        size = max(int(np.searchsorted(ends, self.knots.clock.end(horizon) * (1 + 1e-9))), 1)
+        spikes = np.flatnonzero(self.responses[1:size] > 0.02 * self.responses.sum())
+        knots = np.union1d(coarse(ends[:size], self.responses[:size], OUTLINE_CELLS), spikes)
+        return knots[ends[knots] > 0]
 
     def cells(self, bounds: Array) -> tuple[Array, Array]:
         """Responses and effective rows at risk in the cells that end at the knots `bounds`.

@@ -1,9 +1,9 @@
 """What sources of outcomes in time share: the censoring model, and how far rows are followed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from latelift.cohort.rows import Rows
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts
 from latelift.response.cohort_tables import differ_in_follow_up, knots_of, life_tables
-from latelift.response.follow_up import Support, assess, handicaps
+from latelift.response.follow_up import Support, assess
 from latelift.response.horizons import Reach
-from latelift.response.life_table import LifeTable
+from latelift.response.life_table import Knots, LifeTable
 from latelift.scores.censoring import Censoring, fit_censoring
 from latelift.scores.propensity import Weighting
 from latelift.scores.source import UNLIKELY, Nuisances, ScoreSource
@@ -40,13 +40,20 @@ class FollowedSource(ScoreSource):
         )
         self.nuisances = self.nuisances.map(partial(with_risk, self.censoring)).kept()
         self.sample = with_risk(self.censoring, self.sample)
+        self.predict = partial(_predicted, self.predict, self.censoring)
         self._assess()
 
-    def within(self, chosen: Parts[Array]) -> Self:
-        some = super().within(chosen)
-        some.censoring = self.censoring.refitted(some.nuisances.map(lambda c: (c.rows, c.risk)))
-        some._assess()
-        return some
+    def reading(self, nuisances: Parts[Followed]) -> Self:
+        other = super().reading(nuisances)
+        other.censoring = self.censoring.refitted(nuisances.map(lambda c: (c.rows, c.risk)))
+        other._assess()
+        return other
+
+    def on_knots(self, knots: Knots) -> Self:
+        """For `reading` rows that are followed further than this source's."""
+        other = copy(self)
+        other.censoring = replace(self.censoring, knots=knots)
+        return other
 
     def _assess(self) -> None:
         """Everything that follows from the weights and the follow-up of this source's rows."""
@@ -55,7 +62,7 @@ class FollowedSource(ScoreSource):
             knots, n_arms, self.nuisances, lambda c: (c.rows, c.rows.weight, c.rows.arm)
         )
         tables = life_tables(knots, n_arms, self.nuisances, partial(_weighted, self.weighting))
-        self.arms: Sequence[Support] = assess(tables, self._supported())
+        self.arms = assess(tables, self._supported())
         self.reach = Reach(self.cohort.clock, self.arms)
 
     @property
@@ -66,7 +73,7 @@ class FollowedSource(ScoreSource):
         """A stratum keeps its arm's horizon unless it is followed much less well by then."""
         if strata is None:
             return [list(self.arms)]
-        n_arms, behind = len(self.arms), handicaps(self.arms)
+        n_arms = len(self.arms)
         knots = self.censoring.knots.thinned(max(MOST_CELLS // (count * n_arms), 64))
         sorted_out = partial(_by_stratum, self.weighting, n_arms)
         tables = life_tables(knots, count * n_arms, self.nuisances.zip(strata), sorted_out)
@@ -75,8 +82,8 @@ class FollowedSource(ScoreSource):
             end = arm.table.knots.ends[arm.knot]
             knot = max(int(np.searchsorted(knots.ends, end, "right")) - 1, 0)
             if table.followed[knot] < arm.table.followed[arm.knot] / 4:
-                return Support(table, min(table.supported(), knot), behind, short=True)
-            return Support(table, knot, behind)
+                return Support(table, min(table.supported(), knot), self.arms, short=True)
+            return Support(table, knot, self.arms, loan=arm.loan)
 
         return [list(map(own, tables[s * n_arms :], self.arms)) for s in range(count)]
 
@@ -108,6 +115,10 @@ class FollowedSource(ScoreSource):
 
 def with_risk(censoring: Censoring, chunk: Nuisances) -> Followed:
     return Followed(chunk.rows, chunk.parameters, chunk.propensity, censoring.risk(chunk.rows))
+
+
+def _predicted(predict: Any, censoring: Censoring, rows: Rows) -> Followed:
+    return with_risk(censoring, predict(rows))
 
 
 def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:

@@ -126,9 +126,13 @@ class Nuisances:
 
 
 class ScoreSource(ABC):
-    """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample."""
+    """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample.
 
-    tails: Sequence[Tail] = ()
+    `arms` says how far each is followed. A source that borrows has its `own` beside it.
+    """
+
+    arms: Sequence[Support] = ()
+    own: "ScoreSource | None" = None
 
     def __init__(self, training: Training, sibling: "ScoreSource | None" = None) -> None:
         """A `sibling` is the source of another measure of the same rows, whose models it shares."""
@@ -142,19 +146,28 @@ class ScoreSource(ABC):
             else fit_propensity(cohort, self.task, calendar.split, trees=training.trial is not None)
         )
         coded = calendar.periods.coded if calendar.periods else unchanged
-        predict = partial(_nuisances, self.fits, coded, self.propensity.predict)
-        self.nuisances: Parts[Any] = cohort.parts.map(predict).kept()
-        self.sample: Any = predict(cohort.sample)
+        self.predict: Callable[[Rows], Any] = partial(
+            _nuisances, self.fits, coded, self.propensity.predict
+        )
+        self.nuisances: Parts[Any] = cohort.parts.map(self.predict).kept()
+        self.sample: Any = self.predict(cohort.sample)
         self.weighting = self.propensity.weighting(cohort, self.nuisances)
 
     def within(self, chosen: Parts[Array]) -> Self:
-        """The source of some rows alone: the same models, with weights of their own."""
-        some = copy(self)
-        some.nuisances = (
-            self.nuisances.zip(chosen).map(lambda piece: piece[0].take(piece[1])).kept()
-        )
-        some.weighting = self.propensity.weighting(self.cohort, some.nuisances)
-        return some
+        """The source of some rows alone."""
+        return self.reading(self.nuisances.zip(chosen).map(lambda p: p[0].take(p[1])).kept())
+
+    def reading(self, nuisances: Parts[Any]) -> Self:
+        """The source of other rows, as `predict` gave them: the same models, with new weights."""
+        other = copy(self)
+        other.nuisances = nuisances
+        other.weighting = self.propensity.weighting(self.cohort, nuisances)
+        return other
+
+    @property
+    def tails(self) -> Sequence[Tail]:
+        """What may still come in each arm, for a measure that has an end."""
+        return ()
 
     def tells_apart(self, groups: Parts[Array], count: int) -> bool:
         """Whether groups differ in ways that shared weights miss, so that each needs its own."""
