@@ -107,3 +107,14 @@ def test_a_scheduler_that_does_not_answer():
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ll.InputError, match="No Dask scheduler answers"), cluster(address):
             pass
+
+
+def test_history_and_monitoring_equal_those_in_memory():
+    study, past = ll.simulate.campaign(2_500, days=20), ll.simulate.campaign(2_500, days=120).cohort
+    found = []
+    for frame in (study.frame, dd.from_pandas(study.frame, npartitions=2)):
+        cohort = ll.Cohort.from_frame(frame, **study.roles)
+        analysis = ll.analyze(cohort, history=past, **ADDITIVE)
+        found.append([analysis.ate(), ll.monitor(cohort, horizon=3, every=5, **ADDITIVE)])
+    for here, there in zip(*found, strict=True):
+        pd.testing.assert_frame_equal(there, here, rtol=1e-4)

@@ -14,6 +14,7 @@ from latelift.analysis import Analysis, require_analysis
 from latelift.errors import InputError, checked_level
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+from latelift.report import looks
 from latelift.report.charts import MOST_ARMS, Charts
 from latelift.report.svg import Chart
 
@@ -23,6 +24,7 @@ __all__ = [
     "effect_by_horizon",
     "effects",
     "fit",
+    "monitor",
     "more_and_sooner",
     "policy_values",
     "profiles",
@@ -117,6 +119,13 @@ def replay(analysis: Analysis, *, table: pd.DataFrame | None = None, arms: Arms 
     charts = _charts(analysis, arms)
     analysis.cohort.require_times("replay")
     return charts.replay(findings.quick_replay(analysis) if table is None else table)
+
+
+def monitor(table: pd.DataFrame) -> Chart:
+    """Each arm's effect as it was known on each day, from the `table` of `latelift.monitor`."""
+    if not isinstance(table, pd.DataFrame) or "decision" not in table:
+        raise InputError("This chart takes the table that latelift.monitor returns.")
+    return looks.chart(table)
 
 
 def fit(analysis: Analysis, *, arms: Arms = None) -> Chart:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import Analysis
+from latelift.analysis import Analysis, monitor
 from latelift.analysis.replays import replay as run_replay
 from latelift.errors import Doubt, InputError, LateliftWarning, by_measure
+from latelift.estimates.sequential import planned_rows
 from latelift.learners.training import seed_from
 from latelift.model.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
@@ -26,7 +27,8 @@ MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
 MOST_PROFILED = 6  # modifiers
 FEWEST_PROFILED = 10  # rows; a smaller group of a profile would describe its members
 NO_FEATURES = "No features were given, so people cannot be told apart."
-ABOUT_RESPONSES = ("follow-up", "delay", "waves", "fit")  # checks that say nothing of a total
+# Checks that say nothing of a total.
+ABOUT_RESPONSES = ("follow-up", "delay", "waves", "fit", "history")
 _STEPS = {
     "evaluation": "Ranking people",
     "modifiers": "Finding modifiers",
@@ -54,7 +56,8 @@ class Findings:
     effect, or the supported horizon where it is too early for that. A step that was not run is
     None, and `left_out` gives the reason under its name. The tables from `time_gained` to
     `fitted_curves` are about timing, and are None for an outcome that has none; a count or an
-    amount has a `curve`, and `payback`.
+    amount has a `curve`, and `payback`. `borrowed` comes with history, and `looks` is the table
+    of `monitor` where intervals are sequential.
     """
 
     about: dict[str, Any]
@@ -79,6 +82,8 @@ class Findings:
     delay_sensitivity: Any = None
     fitted_curves: Any = None
     payback: Any = None
+    borrowed: Any = None
+    looks: Any = None
     groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     evaluation: Evaluation | None = None
     modifiers: pd.DataFrame | None = None
@@ -114,6 +119,7 @@ def gather(
     policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
     measure: str | None = None,
+    sequential: float | bool | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Findings:
     """`policy` is one already learned, or options for `learn_policy`.
@@ -124,15 +130,17 @@ def gather(
         measure = policy.options.get("measure")
     cohort, source = analysis.cohort, by_measure(analysis.sources, measure)
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
+    watched, planned = max(finite, default=None), planned_rows(sequential)
     finite = finite or [h for h in [source.firm_horizon] if h is not None]
     asked: Any = [*finite, None] if source.tails else finite or None
     shared: dict[str, Any] = {"level": level, "measure": source.measure}
+    looked: dict[str, Any] = shared | {"sequential": planned}
     deciding = firm_horizon(analysis) if source.tails else max(finite, default=None)
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
         progress("Estimating effects")
-        effects = analysis.ate(asked, **shared)
-        groups = {column: analysis.ate(asked, by=column, **shared) for column in by}
+        effects = analysis.ate(asked, **looked)
+        groups = {column: analysis.ate(asked, by=column, **looked) for column in by}
         progress("Choosing whom to treat")
         decision = _decision(analysis, policy or {}, shared | {"horizon": deciding})
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
@@ -147,13 +155,17 @@ def gather(
             further |= _timing(analysis, finite, level)
         elif finite:
             further |= {"curve": analysis.curve(**shared), "payback": analysis.payback(**shared)}
+        if planned and cohort.calendar and (watched is not None or source.tails):
+            progress("Looking day by day")
+            options = shared | _seed_and_threads(analysis)
+            further["looks"] = monitor(analysis, horizon=watched, planned=planned, **options)
         return Findings(
-            about=describe(analysis, **shared),
+            about=describe(analysis, **shared) | {"sequential": planned},
             counts=cohort.summary,
             delay_blind=source.cohort.delay_blind(),
             effects=effects,
-            rates=analysis.rates(asked, **shared),
-            lift=analysis.lift(asked, **shared),
+            rates=analysis.rates(asked, **looked),
+            lift=analysis.lift(asked, **looked),
             sensitivity=analysis.sensitivity(asked, **shared),
             diagnostics=checks.reset_index(drop=True),
             balance=analysis.balance,
@@ -176,6 +188,7 @@ def _timing(analysis: Analysis, horizons: Sequence[float], level: float) -> dict
         "forecast": analysis.forecast(level=level),
         "delay_sensitivity": analysis.delay_sensitivity(level=level),
         "fitted_curves": analysis.fitted_curves,
+        "borrowed": analysis.borrowed if analysis.lenders else None,
     }
 
 

@@ -233,3 +233,14 @@ def test_rotterdams_imbalance_does_not_pass(studies):
     features = ["year", "age", "meno", "size", "grade", "nodes", "pgr", "er"]
     analysis = ll.analyze(ll.Cohort.read(studies / "rotterdam.csv", features=features, **roles))
     assert analysis.diagnostics.set_index("check").loc["balance", "status"] != "ok"
+
+
+@pytest.mark.parametrize("cut", [2.6, 5.2, 10.4])
+def test_a_rush_and_then_a_steady_hazard_in_whole_weeks_may_reach_everyone(cohort_of, cut):
+    rng = np.random.default_rng(0)
+    weeks = np.where(rng.random(6_000) < 0.15, 1, rng.geometric(0.05, 6_000))
+    cohort = cohort_of(np.arange(6_000) % 2, np.minimum(weeks, cut), weeks <= cut)
+    found = ll.analyze(cohort, learner="additive").follow_up
+    assert cohort.resolution == 1
+    assert found["verdict"].tolist() == ["too early"] * 2
+    assert (found["upper"] > 0.99).all()

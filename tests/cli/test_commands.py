@@ -170,3 +170,39 @@ def test_help_imports_nothing_heavy():
         ).stdout.strip()
         == b""
     )
+
+
+def test_plan_then_monitor_with_history(run, tmp_path):
+    status, out, _ = run("plan --rate 0.1 --lift 0.2 --horizon 14 --delay 5 --per-day 300")
+    assert (status, out.split(",")[0]) == (0, "Run the test for 32 days")
+    old = ll.simulate.campaign(2_500, days=120, random_state=1).frame
+    old.to_csv("old.csv", index=False)
+    status, out, _ = run(f"plan --lift 0.2 --horizon 14 --per-day 300 --history old.csv {ROLES}")
+    assert (status, "Run the test" in out) == (0, True)
+    options = f"campaign.csv {QUICK} --history old.csv"
+    status, out, _ = run(f"monitor {options} --planned 2500 --every 7 --out looks")
+    assert (status, "Coupon: " in out, "borrows from history" in out) == (0, True, True)
+    assert {path.name for path in (tmp_path / "looks").iterdir()} == {"monitor.svg", "monitor.csv"}
+    status, out, _ = run(f"analyze {options} --sequential 2500 --horizon 7 --no-replay --out o")
+    page = (tmp_path / "o/report.html").read_text(encoding="utf-8")
+    assert all("without history" in text and "however often" in text for text in (out, page))
+    assert "Day by day" in page
+    assert run(f"replay campaign.csv {QUICK} --history o/model.latelift")[1].count("not for stop")
+
+
+def test_a_saved_rule_is_valued_on_the_next_campaign(run):
+    assert run(f"policy campaign.csv {QUICK} --value 50 --cost 3 --horizon 14 --out rule")[0] == 0
+    study = ll.simulate.campaign(2_500, random_state=1)
+    study.frame.to_csv("next.csv", index=False)
+    values = json.loads(run(f"policy next.csv {QUICK} --evaluate rule --json")[1])["values"]
+    chosen = ll.load("rule").predict(study.X)
+    truth = sum(
+        np.mean((chosen == arm) * (50 * study.truth.effect(study.X, arm=arm, horizon=14) - 3))
+        for arm in ("coupon", "reminder")
+    )
+    assert values[0]["gain_lower"] <= truth <= values[0]["gain_upper"]
+
+
+def test_the_demo_of_orders_names_the_pull_forward(run):
+    status, out, _ = run("demo --orders --rows 8000 --learner additive --delay weibull")
+    assert (status, "Coupon pulls events forward" in out) == (0, True)

@@ -64,4 +64,11 @@ def test_the_profile_matches_a_general_optimiser():
     waiting = np.exp(family.log_sf(edges[-1:], best.x[:, None]))[0]
     assert found.value.max() == pytest.approx(-best.fun, abs=0.1)
     low, high = found.within(found.value.max(), 1.0, 0.5)
-    assert low < 0.001 * counts.sum() * waiting / (1 - waiting) < high < 1.5 * low
+    assert low < 0.001 * counts.sum() * waiting / (1 - waiting) < high
+
+    def most_later(theta):
+        waiting = np.exp(family.log_sf(edges[-1:], theta[:, None]))[0]
+        return -0.001 * counts.sum() * waiting / (1 - waiting)
+
+    near = {"type": "ineq", "fun": lambda theta: best.fun + 0.5**2 / 2 - loss(theta)}
+    assert high == pytest.approx(-optimize.minimize(most_later, best.x, constraints=near).fun, 0.1)

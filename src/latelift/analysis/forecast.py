@@ -71,7 +71,7 @@ def to_come(
         }
     )
     if model.loans:
-        table["borrowed"] = np.repeat([tail.borrowed for tail in model.tails], len(after))
+        table["borrowed"] = np.repeat([k in model.loans for k in range(len(sizes))], len(after))
     if cohort.calendar is not None:
         seconds = table["after"].replace(np.inf, np.nan) * SECONDS[cohort.unit]
         table.insert(2, "date", cohort.calendar[1] + pd.to_timedelta(seconds.round(), unit="s"))

@@ -21,6 +21,7 @@ from latelift.analysis.sources import source_of
 from latelift.arrays import Array
 from latelift.cohort import Cohort, looks
 from latelift.cohort.arms import find_label
+from latelift.cohort.looks import Timeline
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError, LateliftWarning, by_measure, checked_level
@@ -39,7 +40,7 @@ from latelift.scores.followed import Followed, FollowedSource
 
 BENEFIT, HARM, GO_ON = "stop for benefit", "stop for harm", "go on"
 GROWTH = 3.0
-N_KNOTS, SAMPLE_ROWS = 512, 30_000
+N_KNOTS, SAMPLE_ROWS = 512, 8_000
 
 
 def monitor(
@@ -129,7 +130,7 @@ class _Fitted:
     """The models of one look, with what they predict for every row of the arms that they know."""
 
     source: FollowedSource
-    pieces: Parts[tuple[Followed, pd.DataFrame]]
+    pieces: Parts[tuple[Followed, Timeline]]
     state: tuple[Any, ...]
     rows: int
 
@@ -147,8 +148,8 @@ class _Watch:
     ) -> None:
         self.cohort, self.times, self.measure = cohort, times, measure
         self.past, self.fitting = past, fitting
-        self.timings = cohort.tables.map(partial(looks.timings, cohort.roles)).kept()
-        counted = partial(_entrants, cohort.roles.start, pd.DatetimeIndex(times), len(cohort.arms))
+        self.timings = cohort.tables.map(partial(Timeline.of, cohort.kind, cohort.roles)).kept()
+        counted = partial(_entrants, [time.timestamp() for time in times], len(cohort.arms))
         self.entered = np.cumsum(cohort.parts.zip(self.timings).sum(counted), axis=0)
         self.fitted: _Fitted | None = None
 
@@ -210,8 +211,8 @@ class _Watch:
         return _Fitted(source, pieces.kept(), state, len(then))
 
     def _read(self, fitted: _Fitted, k: int, longest: float) -> FollowedSource:
-        kind, roles = self.cohort.kind, replace(self.cohort.roles, until=self.times[k])
-        chunks = fitted.pieces.map(partial(_as_of, kind, roles)).kept()
+        kind = self.cohort.kind
+        chunks = fitted.pieces.map(partial(_as_of, self.times[k], self.cohort.roles)).kept()
         step = np.uint64(self.entered[k].sum() // SAMPLE_ROWS + 1)
         sample = Rows.join(chunks.gather(lambda c: c.rows.take(c.rows.key % step == 0)))
         measure = None if self.measure == self.cohort.measure else self.measure
@@ -220,25 +221,21 @@ class _Watch:
         return fitted.source.on_knots(knots).reading(chunks)
 
 
-def _entrants(start: Any, times: pd.DatetimeIndex, n_arms: int, piece: Any) -> Array:
-    rows, table = piece
-    starts = table[start].dt.tz_convert(times.tz) if times.tz else table[start]
-    look = times.as_unit("us").searchsorted(starts.dt.as_unit("us"))
+def _entrants(times: Sequence[float], n_arms: int, piece: tuple[Rows, Timeline]) -> Array:
+    rows, look = piece[0], np.searchsorted(times, piece[1].start)
     counts = np.bincount(look * n_arms + rows.arm, minlength=(len(times) + 1) * n_arms)
     return counts.reshape(-1, n_arms)[:-1]
 
 
-def _predicted(predict: Any, encoding: Any, numbers: Array, piece: Any) -> tuple[Any, pd.DataFrame]:
+def _predicted(predict: Any, encoding: Any, numbers: Array, piece: Any) -> tuple[Any, Timeline]:
     (rows, table), times = piece
     rows = replace(rows, codes=encoding.encode(table, quiet=True), arm=numbers[rows.arm])
-    return predict(rows.take(rows.arm >= 0)), times[rows.arm >= 0]
+    return predict(rows.take(rows.arm >= 0)), times.take(rows.arm >= 0)
 
 
-def _as_of(kind: Any, roles: Any, piece: tuple[Followed, pd.DataFrame]) -> Followed:
-    chunk, times = piece
-    begun = np.flatnonzero(times[roles.start] <= roles.until)
-    chunk = chunk.take(begun)
-    outcome = looks.outcome_then(kind, roles, times.iloc[begun])
+def _as_of(time: pd.Timestamp, roles: Any, piece: tuple[Followed, Timeline]) -> Followed:
+    begun, outcome = piece[1].as_of(time, roles)
+    chunk = piece[0].take(begun)
     return replace(chunk, rows=replace(chunk.rows, outcome=outcome))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from latelift.cli import analyze, demo, fit, modifiers, policy, predict, replay
+from latelift.cli import analyze, demo, fit, modifiers, monitor, plan, policy, predict, replay
 from latelift.cli.console import reporting_warnings
 from latelift.errors import InputError
 from latelift.version import __version__
@@ -25,6 +25,8 @@ for command in (
     modifiers.modifiers,
     policy.policy,
     replay.replay,
+    monitor.monitor,
+    plan.plan,
 ):
     app.command()(command)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from latelift.cli import console
+from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
 from latelift.cli.options import Fitting, Json, Level, Measure, command, names
 from latelift.cli.tables import Columns, Source
@@ -28,6 +29,7 @@ def analyze(
     columns: Columns,
     source: Source,
     fitting: Fitting,
+    borrowing: Borrowing,
     deciding: Deciding,
     horizon: Annotated[
         list[float] | None, Option(help="A time by which to count responses. Repeatable.")
@@ -35,6 +37,10 @@ def analyze(
     by: Annotated[list[str] | None, Option(help="Columns to give effects by.")] = None,
     measure: Measure = None,
     level: Level = 0.95,
+    sequential: Annotated[
+        float | None,
+        Option(help="The rows planned in all, for intervals that hold however often one looks."),
+    ] = None,
     replay: Annotated[
         bool | None, Option(help="Replay earlier cut-offs. Default: up to 300,000 rows.")
     ] = None,
@@ -45,10 +51,11 @@ def analyze(
     import latelift as ll
     from latelift import findings
     from latelift.cli.outputs import check_folder
+    from latelift.estimates.sequential import planned_rows
 
-    checked_level(level)
+    checked_level(level), planned_rows(sequential)
     if out is not None:
-        check_folder(out, source.paths)
+        check_folder(out, [*source.paths, *borrowing.paths])
     with console.progress() as step, warnings.catch_warnings():
         if not json:
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
@@ -57,7 +64,7 @@ def analyze(
             policy = deciding.options(cohort)
             by_measure(dict.fromkeys(cohort.measures), measure)
             step(f"Fitting {len(cohort):,} rows")
-            analysis = ll.analyze(cohort, **fitting.options)
+            analysis = ll.analyze(cohort, **fitting.options, **borrowing.options(columns, source))
             found = findings.gather(
                 analysis,
                 horizons=horizon or (),
@@ -66,6 +73,7 @@ def analyze(
                 policy=policy,
                 replay=replay,
                 measure=measure,
+                sequential=sequential,
                 progress=step,
             )
             written = write(out, analysis, found, step)

@@ -49,6 +49,6 @@ def show(result: Any, as_json: bool, text: Callable[[], str] | None = None) -> N
     elif text is not None:
         print(text())
     else:
-        from latelift.report.text import table
+        from latelift.report.terminal import table
 
         print(table(result))

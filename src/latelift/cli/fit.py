@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from latelift.cli import console
+from latelift.cli.borrowing import Borrowing
 from latelift.cli.options import Fitting, Json, command
 from latelift.cli.tables import Columns, Source
 
@@ -15,6 +16,7 @@ def fit(
     columns: Columns,
     source: Source,
     fitting: Fitting,
+    borrowing: Borrowing,
     out: Annotated[Path, Option(help="The model file to write.")],
     json: Json = False,
 ) -> None:
@@ -22,12 +24,14 @@ def fit(
     from latelift.model import DelayedUplift
     from latelift.storage.files import refuse_overwrite
 
-    refuse_overwrite(out, source.paths)
+    refuse_overwrite(out, [*source.paths, *borrowing.paths])
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:
             step(f"Fitting {len(cohort):,} rows")
-            model = DelayedUplift(**fitting.options).fit(cohort)
+            model = DelayedUplift(**fitting.options).fit(
+                cohort, **borrowing.options(columns, source)
+            )
             model.save(out)
             result = cohort.summary if cohort.plain else model.follow_up_
             if cohort.arms.continuous:

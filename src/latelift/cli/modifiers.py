@@ -69,7 +69,7 @@ def modifiers(
 
 def _text(found: "pd.DataFrame", fdr: float, unit: str, n_arms: int) -> str:
     from latelift.report.numbers import span
-    from latelift.report.text import paragraph, table
+    from latelift.report.terminal import paragraph, table
 
     selected = found[found["selected"]]
     named = [f"{row.feature} ({row.kind})" for row in selected.itertuples()]

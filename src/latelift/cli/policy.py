@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from latelift.cli import console
+from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
 from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, command
 from latelift.cli.tables import Columns, Source
@@ -23,6 +24,7 @@ def policy(
     columns: Columns,
     source: Source,
     fitting: Fitting,
+    borrowing: Borrowing,
     deciding: Deciding,
     horizon: Horizon = None,
     measure: Measure = None,
@@ -46,7 +48,7 @@ def policy(
     if out is not None:
         if out.is_dir():
             raise InputError(f"--out must be a file, such as {out / 'policy.latelift'}.")
-        refuse_overwrite(out, source.paths)
+        refuse_overwrite(out, [*source.paths, *borrowing.paths])
     if not isinstance(saved := evaluate and load(evaluate), Policy | None) or (saved and out):
         raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
     with console.progress() as step:
@@ -54,7 +56,7 @@ def policy(
         with columns.cohort(source) as cohort:
             options = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
-            analysis = analyze(cohort, **fitting.options)
+            analysis = analyze(cohort, **fitting.options, **borrowing.options(columns, source))
             if saved is not None:
                 step("Valuing the policy")
                 values = saved.evaluate(analysis, horizon=horizon, level=level)
@@ -76,7 +78,7 @@ def policy(
 
 def _text(learned: "Policy") -> str:
     from latelift.report.numbers import limits, signed_amount
-    from latelift.report.text import printable, table
+    from latelift.report.terminal import printable, table
 
     leads = [
         {
@@ -96,7 +98,8 @@ def _text(learned: "Policy") -> str:
 
 def _values(values: "pd.DataFrame") -> str:
     from latelift.report.numbers import amount, limits, percent, signed_amount
-    from latelift.report.text import table
+    from latelift.report.tables import without_history
+    from latelift.report.terminal import table
 
     rows = [
         {
@@ -106,6 +109,7 @@ def _values(values: "pd.DataFrame") -> str:
             "gain": signed_amount(row["gain"]),
             "interval": limits({e: row[f"gain_{e}"] for e in ("lower", "upper")}, signed_amount),
             "verdict": row.get("verdict", ""),
+            "without history": without_history(row, signed_amount, "gain_"),
         }
         for row in values.to_dict("records")
     ]

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from latelift.cli import console
+from latelift.cli.borrowing import Borrowing
 from latelift.cli.options import Fitting, Horizon, Json, command, names
 from latelift.cli.tables import Columns, Source
 
@@ -14,6 +15,7 @@ def replay(
     columns: Columns,
     source: Source,
     fitting: Fitting,
+    borrowing: Borrowing,
     cutoffs: Annotated[
         list[str] | None,
         Option(help="Earlier times, with commas; with durations, lengths of follow-up."),
@@ -29,7 +31,6 @@ def replay(
         step("Reading the table")
         with columns.cohort(source) as cohort:
             step(f"Analysing {len(cohort):,} rows at each cut-off")
-            said = ll.replay(
-                cohort, cutoffs=names(cutoffs) or None, horizon=horizon, **fitting.options
-            )
+            options = fitting.options | borrowing.options(columns, source)
+            said = ll.replay(cohort, cutoffs=names(cutoffs) or None, horizon=horizon, **options)
     console.show(said, json, lambda: text.replay(said))

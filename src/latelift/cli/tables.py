@@ -123,15 +123,19 @@ class Columns:
     ] = None
     lag: Annotated[float | None, Option(help="Instead: the longest usual lag in reporting.")] = None
 
+    def roles(self) -> dict[str, Any]:
+        """The arguments of `Cohort.from_frame`."""
+        roles: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        roles |= {name: names(roles[name]) for name in ("features", "keep", "categorical")}
+        return roles | {"propensity": by_arm(self.propensity, "propensity") or None}
+
     @contextmanager
     def cohort(self, source: Source, also_keep: Sequence[str] = ()) -> Iterator["Cohort"]:
         """The cohort, which on Dask is usable only within the block."""
         from latelift.cohort import Cohort
         from latelift.cohort.roles import FIRST, PAST, Roles
 
-        roles: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
-        roles |= {name: names(roles[name]) for name in ("features", "keep", "categorical")}
-        roles["propensity"] = by_arm(self.propensity, "propensity") or None
+        roles = self.roles()
         if source.events is not None:
             if self.start is None or {self.response, self.duration, self.outcome} != {None}:
                 raise InputError("With --events, give --start and --cutoff; the log has the rest.")

@@ -39,7 +39,9 @@ class Clock:
     @staticmethod
     def read(time: Array, event: Array, unit: str, resolution: float | None) -> "Clock":
         if resolution is None:
-            resolution = _step(time) or (_step(time[event]) if event.sum() >= 30 else 0.0)
+            # A cut-off may fall within a step. But responses that skip whole units are waves.
+            own = _step(time[event]) if event.sum() >= 30 else 0.0
+            resolution = own if 0 < own <= 1 else _step(time) or own
         spans = (time[event] + resolution, time + resolution, np.ones(1))
         delays = next(span[span > 0] for span in spans if (span > 0).any())
         return Clock(unit, float(np.median(delays)), float(resolution), float(delays.min()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -74,9 +75,13 @@ class EventLog(DatedResponse):
         time, event, entry, window = from_timestamps(frame, roles, check)
         owner, records = Ragged.unpacked(frame[PACKED], 2).flat()
         records[:, 0] /= SECONDS[roles.unit]
-        known = records[:, 0] <= window[owner]
-        log = Ragged.of(owner[known], records[known], len(frame))
-        return cls(time, event, entry, window, log)
+        return cls(time, event, entry, window, Ragged.of(owner, records, len(frame))).until(window)
+
+    def until(self, window: Array) -> Self:
+        window, (owner, records) = np.minimum(window, self.window), self.log.flat()
+        known = records[:, 0] <= window[owner] + 1e-9
+        log = Ragged.of(owner[known], records[known], len(window))
+        return replace(super().until(window), window=window, log=log)
 
     @classmethod
     def measures(cls, roles: Roles) -> list[str]:

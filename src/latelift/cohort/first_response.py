@@ -1,7 +1,7 @@
 """A first response that may come late, read from timestamps or from durations."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ from latelift.arrays import Array
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.errors import Doubt, InputError
+from latelift.parallel.parts import LocalParts
 from latelift.tables import dates, values
 from latelift.tables.faults import Inspection
+from latelift.tables.formats import Formats
 
 FEWEST_ROWS = 30  # with fewer, the signs of a miscoding arise by chance
 
@@ -70,6 +72,11 @@ class DatedResponse(FirstResponse):
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "DatedResponse":
         return cls(*from_timestamps(frame, roles, check)[:3])
+
+    def until(self, window: Array) -> Self:
+        """What was known of each row when it had been followed for no longer than its `window`."""
+        event = self.event & (self.time <= window + 1e-9)
+        return replace(self, time=np.minimum(self.time, window), event=event)
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         dates = np.round(self.entry + self.time * SECONDS[roles.unit])[self.event]
@@ -171,6 +178,14 @@ def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]
     """The first start and the last cut-off."""
     start, _, cutoff = moments(frame, roles)[:3]
     return start.min(), cutoff.max()
+
+
+def latest(frame: pd.DataFrame, roles: Roles) -> pd.Timestamp:
+    """The last start or response in a table."""
+    roles.resolved(list(frame.columns))
+    formats = Formats.of(LocalParts([frame]), roles.dated, roles.dayfirst)
+    times = moments(frame, replace(roles, cutoff=roles.start, formats=formats))
+    return pd.concat(times[:2]).max()
 
 
 def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:

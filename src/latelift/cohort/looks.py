@@ -1,7 +1,6 @@
 """A dated cohort as it stood on each of many days, without reading its features again."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latelift.arrays import Array
 from latelift.cohort.cohort import Cohort
 from latelift.cohort.first_response import moments, seconds
 from latelift.cohort.outcome import Outcome
-from latelift.cohort.roles import PACKED, SECONDS, Roles
+from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import scramble
 from latelift.errors import InputError
 from latelift.tables.faults import Inspection
@@ -50,16 +50,32 @@ def keyed(cohort: Cohort) -> Cohort:
     return Cohort(numbered.map(partial(_with_key, roles)), replace(roles, id=KEY), ())
 
 
-def timings(roles: Roles, table: pd.DataFrame) -> pd.DataFrame:
-    """The columns from which the outcome is read, with their dates parsed."""
-    dated: list[Hashable] = [name for name in roles.dated if name in table]
-    parsed = {name: roles.formats.timestamps(table[name]) for name in dated}
-    return pd.DataFrame(parsed | {name: table[name] for name in (PACKED,) if name in table})
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Some rows' outcomes as read, and each one's `start` in seconds since 1970.
 
+    With `wall_clock`, the outcomes count whole days of the starts' zone.
+    """
 
-def outcome_then(kind: type[Outcome], roles: Roles, times: pd.DataFrame) -> Outcome:
-    """As of `roles.until`. The rows have passed inspection before."""
-    return kind.read(times, roles, Inspection(times.index))
+    outcome: Any
+    start: Array
+    wall_clock: bool
+
+    @staticmethod
+    def of(kind: type[Outcome], roles: Roles, table: pd.DataFrame) -> "Timeline":
+        outcome: Any = kind.read(table, roles, Inspection(table.index))
+        start = seconds(moments(table, roles)[0])
+        return Timeline(outcome, start, not np.array_equal(start, outcome.entry))
+
+    def take(self, rows: Array) -> "Timeline":
+        return Timeline(self.outcome[rows], self.start[rows], self.wall_clock)
+
+    def as_of(self, time: pd.Timestamp, roles: Roles) -> tuple[Array, Outcome]:
+        """The rows that had begun, and what was known of them."""
+        begun = np.flatnonzero(self.start <= time.timestamp())
+        now = (time.tz_localize(None) if self.wall_clock else time).timestamp()
+        outcome = self.outcome[begun]
+        return begun, outcome.until((now - outcome.entry) / SECONDS[roles.unit] - (roles.lag or 0))
 
 
 def _with_key(roles: Roles, piece: tuple[pd.DataFrame, int]) -> pd.DataFrame:

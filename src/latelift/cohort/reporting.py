@@ -7,8 +7,9 @@ censoring.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,11 @@ class ReportedResponse(DatedResponse):
         )
         event = dated.event & (reported <= cutoff).to_numpy()
         return cls(np.where(event, dated.time, window), event, dated.entry, window, lag.clip(0))
+
+    def until(self, window: Array) -> Self:
+        window = np.minimum(window, self.window)
+        event = self.event & (self.time + self.lag <= window + 1e-9)
+        return replace(self, time=np.where(event, self.time, window), event=event, window=window)
 
     @classmethod
     def completion(cls, sample: Rows) -> Callable[[Rows], Outcome]:

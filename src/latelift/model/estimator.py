@@ -130,7 +130,7 @@ class DelayedUplift(BaseEstimator):
                 "supported_horizon": [tail.horizon for tail in predictor.tails],
             }
             if predictor.loans:
-                columns["borrowed"] = [tail.borrowed for tail in predictor.tails]
+                columns["borrowed"] = [k in predictor.loans for k in range(len(predictor.tails))]
             self.family_, self.follow_up_ = predictor.family, pd.DataFrame(columns)
 
     def effect(

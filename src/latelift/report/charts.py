@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from latelift.report.numbers import day, limits, percent, signed_amount, span, when
+from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, MUTED, Chart, Mark, Panel, Shape, band
 from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, records
 
-# Grey for the control, then Okabe and Ito's colours, which the colour-blind can tell apart.
-COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MOST_ARMS = len(COLOURS) - 1
 MOST_ROWS = 12
 STRATA = {"always": "#c3c9d2", "helped": "#5ab4ac", "harmed": "#d8a255", "never": "#eceef2"}
-NO_EFFECT = Mark("rule", ACROSS, 0, MUTED)
 TRUTH = Mark("cross", text="truth")
 BLIND = Mark("ring", colour=MUTED, text="delay-blind count")
 

@@ -10,7 +10,7 @@ from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
 from latelift.policy import Policy
-from latelift.report import numbers, svg, tables, vocabulary, words
+from latelift.report import looks, numbers, svg, tables, vocabulary, words
 from latelift.report.charts import Charts
 from latelift.storage.files import FilePath, atomic
 
@@ -28,6 +28,7 @@ def write_report(
     replay: bool | None = None,
     level: float = 0.95,
     measure: str | None = None,
+    sequential: float | bool | None = None,
 ) -> None:
     """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
 
@@ -37,6 +38,7 @@ def write_report(
         policy: A result of `learn_policy`, or options for it. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
         measure: For a log of events, "count" or "amount" in place of the first "response".
+        sequential: As in `Analysis.ate`. With dates, the test is also shown day by day.
     """
     require_analysis(analysis, "write_report")
     with atomic(path) as temporary:
@@ -48,6 +50,7 @@ def write_report(
             policy=policy,
             replay=replay,
             measure=measure,
+            sequential=sequential,
         )
         temporary.write_text(render(findings, title), encoding="utf-8")
 
@@ -67,6 +70,7 @@ def render(findings: Findings, title: str | None = None) -> str:
         title=title or _title(say),
         say=say,
         charts=Charts.featuring(about, findings.leading),
+        looks=looks,
         numbers=numbers,
         svg=svg,
         tables=tables,

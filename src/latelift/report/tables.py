@@ -40,13 +40,20 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
             {} if overall else {"group": str(row[found.columns[1]]), "people": _count(row["rows"])}
         )
         cells |= _when(findings, row) | _signed(row, "effect", shown)
-        cells |= _verdict(row)
+        cells |= _verdict(row) | {"without history": without_history(row, shown)}
         if overall:
             cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
         if overall and findings.truth is not None:
             cells["truth"] = shown(_truth(findings, row["arm"], row["horizon"])["effect"])
         rows.append(cells | {"note": row.get("note", "")})
     return rows
+
+
+def without_history(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:
+    """The limits of a borrowed row's own answer."""
+    if not row.get("borrowed") or f"own_{prefix}lower" not in row:
+        return ""
+    return limits({end: row[f"own_{prefix}{end}"] for end in ("lower", "upper")}, shown)
 
 
 def means(findings: Findings) -> Table:
@@ -105,6 +112,7 @@ def replay(said: pd.DataFrame) -> Table:
             **_arm(row),
             **_signed(row, "said then", points),
             **_verdict(row),
+            "without history": without_history(row, points),
             "delay-blind": points(row["delay_blind"]),
             "seen later": points(row["later"]),
         }
@@ -128,7 +136,11 @@ def forecast(findings: Findings) -> Table:
         return f"by {day(row['date'])}" if dated else when(row["after"], findings.about["unit"])
 
     return [
-        _arm(row) | {"when": by(row)} | _signed(row, "more", _count) | _verdict(row)
+        _arm(row)
+        | {"when": by(row)}
+        | _signed(row, "more", _count)
+        | _verdict(row)
+        | {"without history": without_history(row, _count)}
         for row in records(findings.forecast)
     ]
 
@@ -199,6 +211,7 @@ def policies(findings: Findings) -> Table:
         name = say.policy(row["policy"]) + " (over the limit)" * (not row["within_limit"])
         cells = {"rule": name, "treats": percent(row["share_treated"])}
         cells |= {"gain": shown(row["gain"])} | _verdict(row)
+        cells["without history"] = without_history(row, shown, "gain_")
         lead = _signed(leads.get(row["policy"], row), "learned rule's lead", shown)
         rows.append(cells | (lead if row["policy"] in leads else dict.fromkeys(lead, "")))
     return rows

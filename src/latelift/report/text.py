@@ -1,49 +1,23 @@
-"""Findings and tables as plain text for a terminal."""
+"""Findings as plain text for a terminal."""
 
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report import tables, words
-from latelift.report.numbers import amount, day, printable, span
+from latelift.report import looks, tables, words
+from latelift.report.numbers import printable, span
+from latelift.report.terminal import paragraph, table
 from latelift.report.vocabulary import Vocabulary, priced
-
-WIDTH = 96
 
 
 def summary(findings: Findings) -> str:
     return "\n\n".join(_sections(findings))
 
 
-def table(rows: pd.DataFrame | Sequence[Mapping[Any, Any]]) -> str:
-    """Aligned columns. Control characters in users' text are shown, not sent to the terminal."""
-    frame = pd.DataFrame(rows)
-    if isinstance(rows, list) and rows:
-        frame = frame[tables.filled(rows)]
-    columns = [[printable(name), *map(_cell, frame[name].tolist())] for name in frame]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*padded, strict=True))
-
-
-def paragraph(text: str, first: str = "") -> str:
-    indent = " " * len(first)
-    return textwrap.fill(printable(text), WIDTH, initial_indent=first, subsequent_indent=indent)
-
-
 def replay(said: pd.DataFrame) -> str:
     title = "Replay: effects in percentage points, from what was known then"
-    return f"{title}\n{table(tables.replay(said))}"
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, pd.Timestamp):
-        return day(value)
-    return amount(value) if isinstance(value, float) else printable(value)
+    return f"{title}\n{table(tables.replay(said))}\n\n{paragraph(words.NOT_FOR_STOPPING)}"
 
 
 def _sections(findings: Findings) -> Iterator[str]:
@@ -65,10 +39,14 @@ def _sections(findings: Findings) -> Iterator[str]:
     yield paragraph(words.who(findings))
     if say.timing:
         yield paragraph(words.verdict(findings))
+    yield from map(paragraph, words.borrowed(findings))
+    if findings.looks is not None:
+        yield from map(paragraph, looks.decisions(findings.looks))
 
     title = f"{'How many more' if say.timing else 'The effect'}, in {printable(say.effect_unit)}"
     effects = table(tables.effects(findings, findings.effects))
-    yield f"{title} against {printable(about['control'])}\n{effects}"
+    looked = ", with intervals that hold however often one looks" * bool(about["sequential"])
+    yield f"{title} against {printable(about['control'])}{looked}\n{effects}"
     if findings.payback is not None:
         yield f"The cumulative effect over time\n{table(tables.course(findings))}"
     for column, grouped in findings.groups.items():

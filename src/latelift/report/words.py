@@ -9,6 +9,11 @@ from latelift.findings import Findings
 from latelift.report.numbers import amount, lapse, limits, points, span, when
 from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, joined, priced, records
 
+NOT_FOR_STOPPING = (
+    "Each of these intervals holds for one look alone. They are not for stopping a test early: "
+    "monitoring gives intervals that are."
+)
+
 
 def overview(findings: Findings) -> list[str]:
     """Three sentences on all the arms: how many more, how much sooner, and for whom."""
@@ -85,6 +90,28 @@ def verdict(findings: Findings) -> str:
             f"after roughly {wait} more; {responses} may not level off even then."
         ),
     }[about["verdict"]]
+
+
+def borrowed(findings: Findings) -> list[str]:
+    """What history has added, and what is known without it."""
+    if findings.borrowed is None:
+        return []
+    loans, say = findings.borrowed[findings.borrowed["share"] > 0], Vocabulary(findings.about)
+    if not len(loans):
+        return ["Nothing could be borrowed from the history."]
+    low, high = (f"{share:.0%}" for share in (loans["share"].min(), loans["share"].max()))
+    own = [
+        f"{say.arm(row['arm'])} could be anywhere from {points(row['own_lower'])} to "
+        f"{points(row['own_upper'])}"
+        for row in records(findings.effects[np.isinf(findings.effects["horizon"])])
+        if row.get("borrowed") and not np.isnan(row["own_lower"])
+    ]
+    return [
+        f"The timing of {say.responses} after {span(loans['after'].min(), findings.about['unit'])} "
+        f"is borrowed from history: {' to '.join(dict.fromkeys([low, high]))} of an arm's total."
+        + f" Without it, the eventual effect of {joined(own)} points."
+        * bool(own)
+    ]
 
 
 def who(findings: Findings) -> str:

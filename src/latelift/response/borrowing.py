@@ -112,9 +112,12 @@ def _loan(arm: Support, shape: Shape, evidence: _Evidence, conflict: float, own:
     least = (own - tail.slack(own)[0]) * progress
     most = np.maximum(np.minimum(tail.high, tail.seen * ((ends / end) ** 3 - 1)), own * progress)
     alone = np.array([least, least, own * progress, most, most]) / tail.seen
-    growth = np.minimum((1 - conflict) * past + conflict * alone, 1 / tail.seen - 1)
-    # The stretch is the data's own, where they have left the prior behind.
     free = np.exp(likelihood - 0.5 * drifts**2 - logsumexp(likelihood - 0.5 * drifts**2))
+    # At another pace, a wave that the past had may still come, though the arm itself shows none.
+    paced = _limits(shape, ends, drifts, free, tail.high / tail.seen)[2]
+    if min(paced[-1], 1 / tail.seen - 1) > alone[-1, -1] + 1e-9:
+        alone[3:], conflict = np.maximum(alone[3:], paced), min(conflict, 0.99)
+    growth = np.minimum((1 - conflict) * past + conflict * alone, 1 / tail.seen - 1)
     stretch = np.exp(((1 - conflict) * weights + conflict * free) @ drifts)
     return Loan(ends, np.maximum.accumulate(growth.clip(1e-9), axis=1), conflict, float(stretch))
 

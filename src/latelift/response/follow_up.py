@@ -36,7 +36,8 @@ class Tail:
 
     Follow-up ends at `longest`. Both times are as recorded, in the cohort's unit. `plateau` says
     that responses have levelled off, and that the data rule out both their doubling and their
-    going on until everyone has responded. A `borrowed` range comes from finished studies.
+    going on until everyone has responded. A `borrowed` range rests on finished studies
+    that the arm agrees with.
     """
 
     horizon: float
@@ -128,13 +129,15 @@ class Support:
             most = POWER_TAIL * max(paced, low) if plateau else 1.0
             low, (high, utmost) = min(low, paced), np.clip([high, utmost], paced * shown, most)
         seen = 1 - silent
+        if not smooth and seen < MATURE_SHARE * (seen + high):  # the pace may stop falling
+            high, utmost = np.maximum([high, utmost], POWER_TAIL * paced)
         everyone = seen + utmost >= EVERYONE
         plateau = plateau and not everyone and seen > EARLY_SHARE * (seen + utmost)
         tail = Tail(
             self.horizon, self.longest, seen, min(low, silent), min(high, silent), bool(plateau)
         )
         if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
-            return replace(tail, high=silent if everyone else utmost)
+            return replace(tail, high=silent if everyone else float(utmost))
         return tail
 
     @property
@@ -142,7 +145,7 @@ class Support:
         if self.loan is None or not self.borrows(np.inf):
             return self.tail
         low, _, high = (self.tail.seen * x for x in self.loan.limits(np.inf))
-        return replace(self.tail, low=low, high=high, borrowed=True)
+        return replace(self.tail, low=low, high=high, borrowed=self.loan.conflict < 0.5)
 
 
 def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:

@@ -77,6 +77,14 @@ def read(path: str | PathLike[str], builders: Mapping[str, Callable[[Any, Any], 
         ) from error
 
 
+def is_archive(path: str | PathLike[str]) -> bool:
+    """Whether a file is a saved object, and not a table. A workbook is a zip too."""
+    if not zipfile.is_zipfile(path):
+        return str(path).endswith(".latelift")
+    with zipfile.ZipFile(path) as archive:
+        return MANIFEST in archive.namelist()
+
+
 def keyed(record: object, keys: Mapping[str, str]) -> dict[str, Any]:
     """A record's attributes under their keys in the file."""
     return {key: getattr(record, attribute) for key, attribute in keys.items()}

@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves earlier ones whole."""
 
 import gzip
+import os
 import re
 import secrets
 import shutil
@@ -71,6 +72,16 @@ def refuse_overwrite(output: FilePath, inputs: Iterable[FilePath]) -> None:
                 raise InputError(
                     f"Writing {output} would overwrite the input {source}. Choose another name."
                 )
+
+
+def check_writable(output: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse before the work, not after it."""
+    refuse_overwrite(output, inputs)
+    folder = next(p for p in Path(output).expanduser().resolve().parents if os.path.lexists(p))
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {output}: {folder} must be a folder, and is a file.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {output}: there is no permission to write in {folder}.")
 
 
 def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
