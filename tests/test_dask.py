@@ -9,6 +9,7 @@ import pytest
 
 import latelift as ll
 from benchmarks.designs import Design
+from benchmarks.trials import CODES, ROLES, Trial
 from latelift.cohort import assembly
 from latelift.parallel.distributed import cluster
 
@@ -116,5 +117,18 @@ def test_history_and_monitoring_equal_those_in_memory():
         cohort = ll.Cohort.from_frame(frame, **study.roles)
         analysis = ll.analyze(cohort, history=past, **ADDITIVE)
         found.append([analysis.ate(), ll.monitor(cohort, horizon=3, every=5, **ADDITIVE)])
+    for here, there in zip(*found, strict=True):
+        pd.testing.assert_frame_equal(there, here, rtol=1e-4)
+
+
+def test_a_trial_equals_that_in_memory():
+    design = Trial(n=2_000, complying=0.6)
+    frame, found = design.draw(0).assign(key=range(2_000), people=1 + np.arange(2_000) % 2), []
+    roles = ROLES | CODES | {"id": "key", "received": "took", "count": "people", "keep": ["site"]}
+    for table in (frame, dd.from_pandas(frame.sort_values("status"), npartitions=2, sort=False)):
+        analysis = ll.analyze(ll.Cohort.from_frame(table, **roles), **ADDITIVE)
+        found.append(
+            [analysis.ate(2, by=["old", "site"], population=p) for p in ("compliers", "treated")]
+        )
     for here, there in zip(*found, strict=True):
         pd.testing.assert_frame_equal(there, here, rtol=1e-4)

@@ -7,11 +7,12 @@ else the first six.
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from latelift import findings
 from latelift.analysis import Analysis, require_analysis
-from latelift.errors import InputError, checked_level
+from latelift.errors import InputError, by_measure, checked_level
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
 from latelift.report import looks
@@ -24,6 +25,8 @@ __all__ = [
     "effect_by_horizon",
     "effects",
     "fit",
+    "forest",
+    "incidences",
     "monitor",
     "more_and_sooner",
     "policy_values",
@@ -119,6 +122,29 @@ def replay(analysis: Analysis, *, table: pd.DataFrame | None = None, arms: Arms 
     charts = _charts(analysis, arms)
     analysis.cohort.require_times("replay")
     return charts.replay(findings.quick_replay(analysis) if table is None else table)
+
+
+def forest(
+    analysis: Analysis,
+    variables: Any,
+    *,
+    horizon: float | None = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
+) -> Chart:
+    """The effect in each group of the `variables`, as `Analysis.subgroups` gives it."""
+    charts = _charts(analysis, arms, level, measure)
+    if np.ndim(horizon):  # type: ignore[arg-type]
+        raise InputError(f"Give one horizon here, not {horizon!r}.")
+    return charts.forest(analysis.subgroups(variables, horizon, level=level, measure=measure))
+
+
+def incidences(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
+    """Each arm's cumulative incidence of the response, beside that of the competing event."""
+    charts = _charts(analysis, arms, level)
+    by_measure(analysis.sources, "competing")
+    return charts.incidences(analysis.rates(analysis.grid(), level=level))
 
 
 def monitor(table: pd.DataFrame) -> Chart:

@@ -62,7 +62,8 @@ def by_measure(offered: Mapping[str, T], measure: object) -> T:
         return offered[measure]
     raise InputError(
         f"measure must be one of {listing(offered)} here, not {measure!r}. A count needs a log of "
-        "events (Cohort.from_events, --events), and an amount its column of amounts too."
+        "events (Cohort.from_events, --events), and an amount its column of amounts too. "
+        "'competing' needs competing events, and 'received' the column received."
     )
 
 

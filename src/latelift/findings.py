@@ -57,7 +57,9 @@ class Findings:
     None, and `left_out` gives the reason under its name. The tables from `time_gained` to
     `fitted_curves` are about timing, and are None for an outcome that has none; a count or an
     amount has a `curve`, and `payback`. `borrowed` comes with history, and `looks` is the table
-    of `monitor` where intervals are sequential.
+    of `monitor` where intervals are sequential. `competing` has the curves of a competing event,
+    `subgroups` the groups at the last finite horizon, and `populations` the effects on parts of
+    the cohort, such as compliers.
     """
 
     about: dict[str, Any]
@@ -84,6 +86,9 @@ class Findings:
     payback: Any = None
     borrowed: Any = None
     looks: Any = None
+    competing: Any = None
+    subgroups: Any = None
+    populations: dict[str, pd.DataFrame] = field(default_factory=dict)
     groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     evaluation: Evaluation | None = None
     modifiers: pd.DataFrame | None = None
@@ -114,7 +119,8 @@ def gather(
     analysis: Analysis,
     *,
     horizons: Sequence[float | None] = (),
-    by: Sequence[Hashable] = (),
+    by: Sequence[Any] = (),
+    population: str | None = None,
     level: float = 0.95,
     policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
@@ -128,6 +134,8 @@ def gather(
     """
     if isinstance(policy, Policy) and measure is None:
         measure = policy.options.get("measure")
+    if measure in ("competing", "received"):
+        raise InputError(f"The report has {measure!r} beside the response. Leave measure out.")
     cohort, source = analysis.cohort, by_measure(analysis.sources, measure)
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
     watched, planned = max(finite, default=None), planned_rows(sequential)
@@ -140,7 +148,10 @@ def gather(
         warnings.simplefilter("always", LateliftWarning)
         progress("Estimating effects")
         effects = analysis.ate(asked, **looked)
-        groups = {column: analysis.ate(asked, by=column, **looked) for column in by}
+        groups = {_title(column): analysis.ate(asked, by=column, **looked) for column in by}
+        others = [population, "compliers" if "received" in analysis.sources else None]
+        others = [name for name in dict.fromkeys(others) if name not in (None, "all")]
+        populations = {str(n): analysis.ate(asked, population=str(n), **looked) for n in others}
         progress("Choosing whom to treat")
         decision = _decision(analysis, policy or {}, shared | {"horizon": deciding})
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
@@ -155,6 +166,10 @@ def gather(
             further |= _timing(analysis, finite, level)
         elif finite:
             further |= {"curve": analysis.curve(**shared), "payback": analysis.payback(**shared)}
+        if single := [column for column in by if not isinstance(column, list)]:
+            further["subgroups"] = analysis.subgroups(single, max(finite, default=None), **looked)
+        if source.tails and "competing" in analysis.sources:
+            further["competing"] = analysis.rates(analysis.grid(), level=level)
         if planned and cohort.calendar and (watched is not None or source.tails):
             progress("Looking day by day")
             options = shared | _seed_and_threads(analysis)
@@ -172,9 +187,14 @@ def gather(
             calibration=analysis.calibration,
             doubts=[*doubts, *(Doubt("estimates", message, "") for message in messages)],
             groups=groups,
+            populations=populations,
             policy=decision,
             **further,
         )
+
+
+def _title(by: Any) -> Hashable:
+    return " and ".join(map(str, by)) if isinstance(by, list) else by
 
 
 def _timing(analysis: Analysis, horizons: Sequence[float], level: float) -> dict[str, Any]:
@@ -293,6 +313,8 @@ def describe(analysis: Analysis, level: float, measure: str | None = None) -> di
         "unit": cohort.unit,
         "resolution": cohort.resolution,
         "desirable": cohort.desirable,
+        "competing": "competing" in analysis.sources,
+        "codes": {"event": cohort.roles.event_value, "competing": cohort.roles.competing_value},
         "known_assignment": bool(cohort.roles.propensity),
         "measure": source.measure,
         "is_rate": source.estimands()[0].bounds == (0, 1),

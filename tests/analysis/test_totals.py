@@ -184,7 +184,7 @@ def test_cgd_is_nelson_aalens(studies):
     )
     rates = ll.analyze(cohort).rates(300, measure="count")
     np.testing.assert_allclose(rates["estimate"], [0.893, 0.279], atol=0.001)
-    np.testing.assert_allclose(rates["std_error"], [0.168, 0.073], rtol=0.2)
+    np.testing.assert_allclose(rates["std_error"], [0.168, 0.073], atol=0.016)
 
 
 def test_an_effect_put_into_cdnow_is_found(studies):

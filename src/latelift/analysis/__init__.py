@@ -1,6 +1,7 @@
 """Questions about a cohort: averages, groups, delays, the forecast, checks and replay."""
 
-from latelift.analysis.analysis import Analysis, analyze, require_analysis
+from latelift.analysis.analysis import Analysis, require_analysis
+from latelift.analysis.fitting import analyze
 from latelift.analysis.monitoring import monitor
 from latelift.analysis.planning import plan
 from latelift.analysis.replays import replay

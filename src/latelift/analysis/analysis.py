@@ -1,5 +1,6 @@
 """Statements about a cohort, all from one cross-fit."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -17,68 +18,26 @@ from latelift.analysis import (
     payback,
     sensitivity,
 )
-from latelift.analysis.averages import Averages, tidy, with_own
+from latelift.analysis.averages import Averages, beside, tidy
 from latelift.analysis.delays import delay_means
-from latelift.analysis.sources import sources_of
+from latelift.analysis.subgroups import stacked
 from latelift.arrays import Array
-from latelift.cohort import Cohort
-from latelift.errors import Doubt, InputError, by_measure, checked_level
+from latelift.errors import Doubt, InputError, LateliftWarning, by_measure, checked_level, listing
+from latelift.estimates.fieller import among_compliers
 from latelift.estimates.intervals import Means, Row
 from latelift.estimates.sequential import information, planned_rows
-from latelift.learners.training import require_cohort, train_measures
 from latelift.model import DelayedUplift
-from latelift.model.lenders import DRIFT, Lenders, lenders_of
+from latelift.model.lenders import Lenders
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
+from latelift.scores.combined import WithReceipt
 from latelift.scores.first_response import ResponseSource
 from latelift.scores.followed import FollowedSource
 from latelift.scores.source import Payoff, Scores, ScoreSource
 
 CURVE_POINTS = 24
-
-
-def analyze(
-    cohort: Cohort,
-    *,
-    learner: Any = "auto",
-    delay: Any = "auto",
-    random_state: int | None = 0,
-    n_jobs: int | None = None,
-    history: Any = None,
-    drift: float = DRIFT,
-) -> "Analysis":
-    """Cross-fit the outcome, propensity and censoring models, from which every answer follows.
-
-    Args:
-        cohort: A `Cohort` with discrete arms, of late responses or of an outcome known at once.
-        learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
-        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", or a family.
-        random_state: The seed of the folds and the learners.
-        n_jobs: Threads to use; by default every core. It changes no result.
-        history: Finished studies to borrow the shape of the delay from, never a rate or an effect:
-            a `Cohort`, an `Analysis`, a fitted or loaded model, or a list of them.
-        drift: How far today's pace may lie from theirs: with 0.1, by about a tenth.
-
-    Returns:
-        An `Analysis`. Anything doubtful also raises a `LateliftWarning`.
-
-    Example:
-        >>> analysis = analyze(simulate.campaign(3_000).cohort)
-        >>> analysis.ate([7, None])  # by day 7, and in the end
-    """
-    require_cohort(cohort)
-    cohort.arms.require_discrete("analyze")
-    model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
-    with threads(n_jobs):
-        past = lenders_of(cohort, history, drift)
-        trainings = train_measures(cohort, learner, delay, random_state)
-        sources = sources_of(trainings, past.shapes(cohort.arms.labels) if past else ())
-        model.adopt(trainings, by_measure(sources, None).arms)
-        analysis = Analysis(model, sources, past)
-    for doubt in analysis.doubts[len(cohort.doubts) :]:
-        doubt.warn()
-    return analysis
+POPULATIONS = ("all", "overlap", "treated", "compliers")
 
 
 def require_analysis(analysis: object, purpose: str) -> None:
@@ -95,16 +54,18 @@ class Analysis:
     is an eventual one; and a `note` if some number is missing, to say why. Methods share options:
 
     - `horizon`: a time, a list of times, or None for eventually. An outcome known at once has none.
-    - `by`: a feature or a kept column, whose groups each get their rows.
+    - `by`: a feature or a kept column, whose groups each get their rows. A list is crossed.
     - `reference`: the arm to compare with, by default the control.
     - `measure`: for a log of events, "count" or "amount" in place of the first "response". Their
-      horizon is by default the supported one.
+      horizon is by default the supported one. With competing events, "competing" is their
+      incidence; with `received`, "received" is the share that takes the treatment.
     - `level`: the intervals' confidence.
     - `sequential`: for intervals that hold however often one looks, the rows planned in all, or
       True for 20,000. Fix it before the first look.
 
     With history, an answer that is `borrowed` has the one without it as `own_estimate`, `own_lower`
-    and `own_upper`.
+    and `own_upper`. With competing events, the same answer for them stands beside it as
+    `competing_estimate`, `competing_lower` and `competing_upper`.
 
     Attributes:
         model: The `DelayedUplift` fitted to every row.
@@ -122,7 +83,7 @@ class Analysis:
         self.sources, self.source = sources, by_measure(sources, None)
         self.cohort, self.model = self.source.cohort, model
         self._averages = {measure: Averages(source) for measure, source in sources.items()}
-        checks = diagnostics.run(list(sources.values()), model.doubts_)
+        checks = diagnostics.run(sources, model.doubts_)
         self.diagnostics = pd.DataFrame(checks)
         self.doubts = [Doubt(c.check, c.message, c.remedy) for c in checks if c.status == "warning"]
 
@@ -174,7 +135,7 @@ class Analysis:
         self,
         horizon: Horizons = None,
         *,
-        by: Hashable = None,
+        by: Any = None,
         reference: Any = None,
         level: float = 0.95,
         population: str = "all",
@@ -184,18 +145,36 @@ class Analysis:
         """The average treatment effect: how many more respond by `horizon`, as a difference in
         rates; or the difference in means of an outcome known at once.
 
-        `population="overlap"` weights people by how freely they could have had any arm, which
-        gives an answer where overlap is poor.
+        `population` is "all", which compares people as they were assigned; "overlap", which weights
+        them by how freely they could have had any arm; "treated", those assigned to the row's arm;
+        or "compliers", who take the treatment only if assigned to it. That needs `received`, and
+        adds their share as `compliers`.
         """
-        base = self._number(reference)
-        contrast = partial(Means.difference, reference=base, level=checked_level(level))
+        if not (isinstance(population, str) and population in POPULATIONS):
+            raise InputError(
+                f"population must be one of {listing(POPULATIONS)}, not {population!r}."
+            )
+        base, rule = self._number(reference), {"compliers": among_compliers}.get(population)
+        contrast = partial(rule or Means.difference, reference=base, level=checked_level(level))
         return self._table(measure, horizon, by, base, contrast, sequential, population)
+
+    def subgroups(self, variables: Any, horizon: Horizons = None, **options: Any) -> pd.DataFrame:
+        """`ate` within the groups of each of the `variables`, one variable at a time.
+
+        A row per arm, `variable`, `group` and horizon has the group's `rows`, and `p_interaction`:
+        the p-value of "the effect is the same in all of this variable's groups". `options` are
+        those of `ate`. `charts.forest` draws the table.
+        """
+        names = list(variables) if isinstance(variables, list | tuple) else [variables]
+        if not names or any(name is None or isinstance(name, list) for name in names):
+            raise InputError(f"variables must be features or kept columns, not {variables!r}.")
+        return stacked({name: self.ate(horizon, by=name, **options) for name in names})
 
     def rates(
         self,
         horizon: Horizons = None,
         *,
-        by: Hashable = None,
+        by: Any = None,
         level: float = 0.95,
         measure: str | None = None,
         sequential: float | bool | None = None,
@@ -208,7 +187,7 @@ class Analysis:
         self,
         horizon: Horizons = None,
         *,
-        by: Hashable = None,
+        by: Any = None,
         reference: Any = None,
         level: float = 0.95,
         measure: str | None = None,
@@ -223,7 +202,7 @@ class Analysis:
         self,
         horizon: Horizons = None,
         *,
-        by: Hashable = None,
+        by: Any = None,
         reference: Any = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
@@ -254,7 +233,7 @@ class Analysis:
     def delay_ate(
         self,
         *,
-        by: Hashable = None,
+        by: Any = None,
         reference: Any = None,
         level: float = 0.95,
         horizon: float | None = None,
@@ -325,7 +304,7 @@ class Analysis:
             model = self.model.timed("forecast")
             table = forecast.to_come(source, model, waits, checked_level(level))
         if "borrowed" in table:
-            return with_own(table, self.without_history.forecast(waits, level=level))
+            return beside(table, self.without_history.forecast(waits, level=level))
         return table
 
     def sensitivity(
@@ -411,7 +390,7 @@ class Analysis:
         self,
         measure: str | None,
         horizon: Horizons,
-        by: Hashable,
+        by: Any,
         reference: int | None,
         contrast: Callable[..., Row],
         sequential: object,
@@ -421,7 +400,24 @@ class Analysis:
         with threads(self.model.n_jobs):
             estimands = averages.source.estimands(horizon)
             looked = information(len(self.cohort), planned_rows(sequential))
-            return averages.table(estimands, by, reference, contrast, population, looked)
+            by = list(by) if isinstance(by, tuple) and by not in self.cohort.features else by
+            asked = (estimands, by, reference, contrast, population, looked)
+            table = self._among(averages, population).table(*asked)
+            if averages.source.measure != "response" or "competing" not in self.sources:
+                return table
+            with warnings.catch_warnings(action="ignore", category=LateliftWarning):
+                rival = self._among(self._averages["competing"], population).table(*asked)
+            return beside(table, rival, "competing")
+
+    def _among(self, averages: Averages, population: str) -> Averages:
+        if population != "compliers":
+            return averages
+        if "received" not in self.sources:
+            raise InputError(
+                "The effect on compliers needs to know who took the treatment. Give the cohort "
+                "that column as received (--received)."
+            )
+        return Averages(WithReceipt(averages.source, self.sources["received"]))
 
     def _followed(self, purpose: str, measure: str | None) -> FollowedSource:
         source = by_measure(self.sources, measure)

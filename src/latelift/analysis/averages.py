@@ -4,17 +4,20 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.groups import Groups
+from latelift.analysis.groups import groups_of
 from latelift.arrays import Array
-from latelift.errors import InputError, LateliftWarning, listing, warn
+from latelift.errors import LateliftWarning, listing, warn
 from latelift.estimates.estimator import Strata, group_means
 from latelift.estimates.intervals import COLUMNS, Means, Row, band_multiplier
-from latelift.scores.source import Estimand, Nuisances, ScoreSource, ScoreTable
+from latelift.parallel.parts import Parts
+from latelift.scores.populations import among_treated, overlap_weights, treated_weights
+from latelift.scores.source import Estimand, ScoreSource, ScoreTable
 
 MOST_APART = 200  # groups; more are too small for weights of their own
 TAKEN = ("arm", "horizon", "verdict", "rows", "note", "borrowed", *COLUMNS)
@@ -27,50 +30,53 @@ Grouped = list[tuple[Row, Means]]
 class Averages:
     """The means of one source's scores. Each is worked out once."""
 
-    def __init__(self, source: ScoreSource) -> None:
+    def __init__(self, source: Any) -> None:
         self.source, self.labels = source, source.cohort.arms.labels
         self._known: dict[Hashable, Grouped] = {}
         self._own = source.own and Averages(source.own)
 
     def means(
-        self, estimands: Sequence[Estimand], by: Hashable, population: str = "all"
+        self, estimands: Sequence[Estimand], by: Any, population: str = "all", arm: int = 0
     ) -> Grouped:
-        if population not in ("all", "overlap"):
-            raise InputError(f"population must be 'all' or 'overlap', not {population!r}.")
-        key = (*estimands, repr(by), population)
+        """Only the "treated" depend on the `arm`."""
+        treated = population == "treated"
+        key = (*estimands, repr(by), population, arm * treated)
+        tilts: dict[str, Any] = {
+            "overlap": overlap_weights,
+            "treated": partial(treated_weights, arm),
+        }
+
+        def tables(source: ScoreSource) -> list[ScoreTable]:
+            table = source.table(estimands)
+            return [among_treated(table, arm) if treated else table]
+
         if key not in self._known:
-            tilt = _overlap if population == "overlap" else None
-            (self._known[key],) = by_group(self.source, lambda s: [s.table(estimands)], by, tilt)
+            (self._known[key],) = by_group(self.source, tables, by, tilts.get(population))
         return self._known[key]
 
     def table(
         self,
         estimands: Sequence[Estimand],
-        by: Hashable,
+        by: Any,
         reference: int | None,
         contrast: Callable[[Means, int], Row],
         population: str = "all",
         information: float = 0.0,
     ) -> pd.DataFrame:
         """`contrast` of each arm but the reference. With `information`, it is sequential."""
-        found, n_arms = self.means(estimands, by, population), len(self.labels)
-        found = [(group, replace(means, information=information)) for group, means in found]
-        cells = [
-            (estimand.horizon, group, means.columns(slice(k * n_arms, (k + 1) * n_arms)))
-            for k, estimand in enumerate(estimands)
-            for group, means in found
-        ]
-        rows = (
-            {"arm": label, "horizon": horizon} | contrast(means, arm) | group
-            for arm, label in enumerate(self.labels)
-            if arm != reference
-            for horizon, group, means in cells
-        )
+        rows = []
+        for arm in (arm for arm in range(len(self.labels)) if arm != reference):
+            found = self.means(estimands, by, population, arm)
+            for (k, estimand), (group, means) in product(enumerate(estimands), found):
+                width = len(means.value) // len(estimands)
+                means = means.columns(slice(k * width, (k + 1) * width))
+                said = contrast(replace(means, information=information), arm)
+                rows.append({"arm": self.labels[arm], "horizon": estimand.horizon} | said | group)
         table = tidy(rows, by)
         if self._own and "borrowed" in table:
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
                 own = self._own.table(estimands, by, reference, contrast, population, information)
-            return with_own(table, own)
+            return beside(table, own)
         return table
 
     def curve(self, estimands: Sequence[Estimand], reference: int, level: float) -> pd.DataFrame:
@@ -93,8 +99,8 @@ class Averages:
 def by_group(
     source: Any,
     tables: Callable[[Any], Iterable[ScoreTable]],
-    by: Hashable,
-    tilt: Callable[[Nuisances], Array] | None = None,
+    by: Any,
+    tilt: Callable[[ScoreSource], Parts[Array]] | None = None,
 ) -> list[Grouped]:
     """The groups' means in each of the `tables` of a source.
 
@@ -103,12 +109,12 @@ def by_group(
     """
 
     def read(some: ScoreSource, strata: Strata | None = None) -> list[list[Means | None]]:
-        tilted = tilt and some.nuisances.map(tilt)
+        tilted = tilt(some) if tilt else None
         return [group_means(table, strata, tilted) for table in tables(some)]
 
     if by is None:
         return [[({}, means) for means in found if means] for found in read(source)]
-    groups = Groups.of(source.cohort, by)
+    groups = groups_of(source.cohort, by)
     numbers, count = source.cohort.tables.map(groups.numbers).kept(), len(groups.labels)
     if count <= MOST_APART and source.tells_apart(numbers, count):
         filled = np.flatnonzero(numbers.sum(partial(np.bincount, minlength=count))).tolist()
@@ -125,7 +131,7 @@ def by_group(
     ]
 
 
-def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:
+def tidy(rows: Iterable[Row], by: Any = None) -> pd.DataFrame:
     """Results as a table. It has a `horizon` where time plays a part, and a `note` if needed."""
     table = pd.DataFrame(rows)
     if "horizon" in table and table["horizon"].isna().all():
@@ -137,16 +143,18 @@ def tidy(rows: Iterable[Row], by: Hashable = None) -> pd.DataFrame:
         if by is not None:
             groups = table.loc[notes != "", "group"].unique().tolist()
             warn(f"In {by!r}, see the note on {listing(groups)}. {notes[notes != ''].iloc[0]}")
-    if by is not None:
+    if isinstance(by, list):
+        for place, values in enumerate(zip(*table.pop("group"), strict=True)):
+            table.insert(
+                1 + place, f"group_{by[place]}" if by[place] in TAKEN else by[place], values
+            )
+    elif by is not None:
         table.insert(1, "group" if by in TAKEN else by, table.pop("group"))
     return table
 
 
-def with_own(table: pd.DataFrame, own: pd.DataFrame, names: Sequence[str] = OWN) -> pd.DataFrame:
-    """A table that borrowed, beside the answers of the same rows without history."""
-    return table.assign(**{f"own_{name}": own[name] for name in names})
-
-
-def _overlap(chunk: Nuisances) -> Array:
-    """The overlap weight (Li and Li, 2019): small wherever any arm is unlikely."""
-    return 1 / (1 / np.maximum(chunk.propensity, 1e-9)).sum(axis=1)
+def beside(
+    table: pd.DataFrame, other: pd.DataFrame, prefix: str = "own", names: Sequence[str] = OWN
+) -> pd.DataFrame:
+    """A table with other answers for the same rows: by default, those without history."""
+    return table.assign(**{f"{prefix}_{name}": other[name] for name in names})

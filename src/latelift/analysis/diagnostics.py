@@ -1,18 +1,18 @@
 """Checks on what the estimates assume, each with its remedy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import fit_checks, history_checks, payback, timing_checks
+from latelift.analysis import fit_checks, history_checks, payback, timing_checks, trial_checks
 from latelift.analysis.checks import Check
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
-from latelift.errors import Doubt
+from latelift.errors import Doubt, by_measure
 from latelift.response.cohort_tables import differ_in_follow_up
 from latelift.scores.first_response import ResponseSource
 from latelift.scores.source import Scores, ScoreSource
@@ -26,9 +26,10 @@ FEW_PEOPLE, MOST_CARRIED = 5, 0.5  # the share of the variance that so few may c
 FEWEST_ROWS, FEWEST_RESPONSES, FEWEST_CLUSTERS = 50, 10, 20
 
 
-def run(sources: Sequence[ScoreSource], doubts: Sequence[Doubt]) -> list[Check]:
+def run(sources: Mapping[str, ScoreSource], doubts: Sequence[Doubt]) -> list[Check]:
     """The cohort's own doubts come first, then the model's, then each check of its measures."""
-    source, last = sources[0], sources[-1]
+    source = by_measure(sources, None)
+    last = sources.get("amount") or sources.get("count") or source
     cohort = source.cohort
     earlier = [
         Check(d.check, "warning", np.nan, d.message, d.remedy) for d in (*cohort.doubts, *doubts)
@@ -37,6 +38,7 @@ def run(sources: Sequence[ScoreSource], doubts: Sequence[Doubt]) -> list[Check]:
         *earlier,
         *(history_checks.run(source) if isinstance(source, ResponseSource) else []),
         *(timing_checks.run(source) if isinstance(source, ResponseSource) else []),
+        *trial_checks.run(sources),
         *_size(cohort),
         *_assignment(cohort),
         _overlap(source),

@@ -55,17 +55,17 @@ def to_come(
     ratios = [1.0, *(span.ratio for span in source.training.calendar.shocks)]
     down = (expected - least * (max(ratios) == 1)).clip(0)
     up = (most / max(min(ratios), 0.25) - expected).clip(0)
-    sizes = cohort.summary["rows"].to_numpy()[:, None]
-    silent = sizes - cohort.summary["responses"].to_numpy()[:, None]
+    sizes = cohort.summary["rows"].to_numpy()
+    waiting = cohort.parts.sum(lambda rows: np.bincount(rows.arm, ~rows.ended, len(sizes)))
     table = pd.DataFrame(
         {
             "arm": np.repeat(pd.Index(cohort.arms.labels), len(after)),
             "after": np.tile(after, len(sizes)),
-            "so_far": np.repeat(sizes - silent, len(after)),
+            "so_far": np.repeat(cohort.nonzero, len(after)),
             "estimate": expected.ravel(),
             "lower": np.maximum(expected - z * np.hypot(np.sqrt(variance), down / Z95), 0).ravel(),
             "upper": np.minimum(
-                expected + z * np.hypot(np.sqrt(variance), up / Z95), silent
+                expected + z * np.hypot(np.sqrt(variance), up / Z95), waiting[:, None]
             ).ravel(),
             "verdict": np.repeat([tail.verdict for tail in model.tails], len(after)),
         }
@@ -163,7 +163,7 @@ def _totals(
     chances = [model.chances(rows.codes, rows.arm, rows.outcome, after, each) for each in scenarios]
     crossing = np.zeros((len(arms), len(after), max(course.n_seen for course in model.courses)))
     for arm, course in enumerate(model.courses):
-        now = np.sort(model.clock.end(rows.time[(rows.arm == arm) & ~rows.event]))
+        now = np.sort(model.clock.end(rows.time[(rows.arm == arm) & ~rows.ended]))
         middles = (course.ends[1 : course.n_seen] + course.ends[: course.n_seen - 1]) / 2
         passed = np.searchsorted(now, middles) - np.searchsorted(now, middles - after[:, None])
         crossing[arm, :, : len(middles)] = passed

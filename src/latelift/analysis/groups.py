@@ -14,7 +14,7 @@ from latelift.errors import InputError, listing
 from latelift.tables import values
 
 MOST_VALUES = 12  # a number with more is cut into quartiles
-MOST_GROUPS = 1_000
+MOST_GROUPS, MOST_CROSSED = 1_000, 5
 MISSING = "(missing)"
 
 
@@ -54,6 +54,40 @@ class Groups:
         position = {label: number for number, label in enumerate(self.labels[:-1])}
         numbered = [position.get(level, missing) for level in found.categories.tolist()]
         return np.array([*numbered, missing])[found.codes.to_numpy()]
+
+
+@dataclass(frozen=True, eq=False)
+class Crossed:
+    """The combinations of several columns' groups that occur. `cells` numbers them among all."""
+
+    each: Sequence[Groups]
+    cells: Array
+
+    @property
+    def labels(self) -> list[tuple[Any, ...]]:
+        places = np.unravel_index(self.cells, [len(groups.labels) for groups in self.each])
+        columns = ([g.labels[k] for k in own] for g, own in zip(self.each, places, strict=True))
+        return list(zip(*columns, strict=True))
+
+    def cell(self, table: pd.DataFrame) -> Array:
+        numbers = tuple(groups.numbers(table) for groups in self.each)
+        return np.ravel_multi_index(numbers, [len(groups.labels) for groups in self.each])
+
+    def numbers(self, table: pd.DataFrame) -> Array:
+        return np.searchsorted(self.cells, self.cell(table))
+
+
+def groups_of(cohort: Cohort, by: Any) -> Groups | Crossed:
+    """A list of columns is crossed."""
+    if not isinstance(by, list):
+        return Groups.of(cohort, by)
+    if not 0 < len(by) == len(set(map(repr, by))) <= MOST_CROSSED:
+        raise InputError(f"by must list from 1 to {MOST_CROSSED} different columns, not {by!r}.")
+    draft = Crossed([Groups.of(cohort, column) for column in by], np.zeros(0, int))
+    cells = np.unique(np.concatenate(cohort.tables.gather(lambda t: np.unique(draft.cell(t)))))
+    if len(cells) > MOST_GROUPS:
+        raise InputError(f"{listing(by)} make {len(cells):,} groups. The limit is {MOST_GROUPS:,}.")
+    return Crossed(draft.each, cells)
 
 
 def _levels(column: pd.Series) -> list[Any]:

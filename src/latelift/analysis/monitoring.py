@@ -29,7 +29,7 @@ from latelift.estimates.estimator import whole_means
 from latelift.estimates.intervals import COLUMNS, Row
 from latelift.estimates.sequential import information, planned_rows
 from latelift.learners.registry import families_from, learner_from
-from latelift.learners.training import require_cohort, seed_from, train
+from latelift.learners.training import require_cohort, seed_from, train, train_measures
 from latelift.model.lenders import DRIFT, Lenders, lenders_of
 from latelift.parallel.parts import Parts, threads
 from latelift.response.calendar_time import change_points
@@ -114,6 +114,8 @@ def _checked(cohort: Cohort, measure: str | None, horizon: float) -> str:
             "cutoff. Without dates, ask for ate(sequential=...) at each look."
         )
     measure = by_measure({name: name for name in cohort.measures}, measure)
+    if measure == "received":
+        raise InputError("Taking the treatment has no time here, so it cannot be monitored.")
     if np.isinf(horizon) and measure in ("count", "amount"):
         raise InputError(f"A {measure} has no end, so monitoring it needs a horizon.")
     return measure
@@ -202,7 +204,12 @@ class _Watch:
         then = self.cohort.as_of(self.times[k])
         if then.arms.control != self.cohort.arms.control:
             raise InputError("The control has not begun.")
-        source = source_of(train(then.measured(self.measure), **self.fitting))
+        if then.roles.competes:  # each kind of event needs the other's model
+            source = source_of(
+                by_measure(train_measures(then, *self.fitting.values()), self.measure)
+            )
+        else:
+            source = source_of(train(then.measured(self.measure), **self.fitting))
         assert isinstance(source, FollowedSource)
         found = [find_label(label, then.arms.labels) for label in self.cohort.arms.labels]
         numbers = np.array([-1 if number is None else number for number in found], np.int8)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.analysis import Analysis, analyze
+from latelift.analysis.analysis import Analysis
+from latelift.analysis.fitting import analyze
 from latelift.cohort import Cohort, first_response
 from latelift.cohort.roles import SECONDS
 from latelift.errors import InputError, LateliftWarning

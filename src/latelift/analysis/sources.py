@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from latelift.cohort.events import Total
+from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.known import Known
 from latelift.cohort.outcome import Outcome
 from latelift.learners.training import Training
@@ -12,20 +13,33 @@ from latelift.scores.known import KnownSource
 from latelift.scores.source import ScoreSource
 from latelift.scores.totals import TotalSource
 
-SOURCES: dict[type[Outcome], type[ScoreSource]] = {Known: KnownSource, Total: TotalSource}
+SOURCES: dict[type[Outcome], type[ScoreSource]] = {
+    Known: KnownSource,
+    FirstResponse: ResponseSource,
+    Total: TotalSource,
+}
 
 
 def source_of(training: Training, sibling: ScoreSource | None = None) -> ScoreSource:
-    return SOURCES.get(training.cohort.kind, ResponseSource)(training, sibling)
+    """That of the nearest kind of outcome that has one."""
+    kind = next(kind for kind in training.cohort.kind.__mro__ if kind in SOURCES)
+    return SOURCES[kind](training, sibling)
 
 
 def sources_of(
-    trainings: Mapping[str, Training], shapes: Sequence[Shape | None] = ()
+    splits: Sequence[Mapping[str, Training]], shapes: Sequence[Shape | None] = ()
 ) -> dict[str, ScoreSource]:
-    """The first response borrows from any `shapes`."""
+    """Averaged over the trainings of several `splits`. The first response borrows any `shapes`."""
+    found, *others = map(_of_split, splits)
+    if others:
+        found = {name: own.averaged([x[name] for x in others]) for name, own in found.items()}
+    if isinstance(first := found.get("response"), ResponseSource):
+        found["response"] = first.borrowing(shapes)
+    return found
+
+
+def _of_split(trainings: Mapping[str, Training]) -> dict[str, ScoreSource]:
     found: dict[str, ScoreSource] = {}
     for measure, training in trainings.items():
         found[measure] = source_of(training, next(reversed(found.values()), None))
-    if isinstance(first := found.get("response"), ResponseSource):
-        found["response"] = first.borrowing(shapes)
     return found

@@ -11,7 +11,7 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Json, Level, Measure, command, names
+from latelift.cli.options import Fitting, Json, Level, Measure, Repeats, command, names
 from latelift.cli.tables import Columns, Source
 from latelift.errors import LateliftWarning, by_measure, checked_level
 
@@ -34,7 +34,15 @@ def analyze(
     horizon: Annotated[
         list[float] | None, Option(help="A time by which to count responses. Repeatable.")
     ] = None,
-    by: Annotated[list[str] | None, Option(help="Columns to give effects by.")] = None,
+    by: Annotated[
+        list[str] | None,
+        Option("--by", "--subgroups", help="Columns to give effects by, each in turn."),
+    ] = None,
+    cross: Annotated[list[str] | None, Option(help="Columns whose groups to cross.")] = None,
+    population: Annotated[
+        str | None, Option(help="Also give the effect on: treated, overlap or compliers.")
+    ] = None,
+    repeats: Repeats = 1,
     measure: Measure = None,
     level: Level = 0.95,
     sequential: Annotated[
@@ -60,15 +68,18 @@ def analyze(
         if not json:
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
-        with columns.cohort(source, names(by)) as cohort:
+        with columns.cohort(source, names(by) + names(cross)) as cohort:
             policy = deciding.options(cohort)
             by_measure(dict.fromkeys(cohort.measures), measure)
             step(f"Fitting {len(cohort):,} rows")
-            analysis = ll.analyze(cohort, **fitting.options, **borrowing.options(columns, source))
+            analysis = ll.analyze(
+                cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)
+            )
             found = findings.gather(
                 analysis,
                 horizons=horizon or (),
-                by=names(by),
+                by=[*names(by), *[names(cross)] * bool(cross)],
+                population=population,
                 level=level,
                 policy=policy,
                 replay=replay,

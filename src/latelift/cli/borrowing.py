@@ -44,11 +44,17 @@ class Borrowing:
         reading = replace(source, file=name, scheduler=None, sheet=None) if source else Source(name)
         roles = columns.roles()
         roles |= dict.fromkeys(("features", "keep", "categorical"), ())
-        roles |= {"propensity": None, "cutoff": self.history_cutoff or columns.cutoff}
+        roles |= {
+            "propensity": None,
+            "received": None,
+            "cutoff": self.history_cutoff or columns.cutoff,
+        }
         try:
             with reading.frame(Roles(**roles).wanted()) as frame:
-                if columns.start and not self.history_cutoff and columns.cutoff not in frame:
+                if columns.response and not self.history_cutoff and columns.cutoff not in frame:
                     roles["cutoff"] = latest(frame, Roles(**roles))
+                elif columns.end and not self.history_cutoff:
+                    roles["cutoff"] = None
                 return Cohort.from_frame(frame, **roles)
         except InputError as error:
             raise InputError(f"In the history {name}: {error}") from error

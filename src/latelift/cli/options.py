@@ -15,6 +15,7 @@ from latelift.errors import InputError, listing
 
 Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Level = Annotated[float, Option(help="The intervals' confidence level.")]
+Repeats = Annotated[int, Option(help="Cross-fit this many times, to depend less on the seed.")]
 Horizon = Annotated[float | None, Option(help="A time by which to count. Default: eventually.")]
 Measure = Annotated[
     str | None, Option(help="With --events: response (the first event), count or amount.")

@@ -9,7 +9,7 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, command
+from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, Repeats, command
 from latelift.cli.tables import Columns, Source
 from latelift.errors import InputError, checked_level
 
@@ -29,6 +29,7 @@ def policy(
     horizon: Horizon = None,
     measure: Measure = None,
     level: Level = 0.95,
+    repeats: Repeats = 1,
     out: Annotated[Path | None, Option(help="A file to save the policy in, for predict.")] = None,
     evaluate: Annotated[
         Path | None, Option(help="A saved policy to value on this table, in place of learning one.")
@@ -56,7 +57,9 @@ def policy(
         with columns.cohort(source) as cohort:
             options = deciding.options(cohort)
             step(f"Fitting {len(cohort):,} rows")
-            analysis = analyze(cohort, **fitting.options, **borrowing.options(columns, source))
+            analysis = analyze(
+                cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)
+            )
             if saved is not None:
                 step("Valuing the policy")
                 values = saved.evaluate(analysis, horizon=horizon, level=level)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from latelift.cohort import Cohort
 
 Names = list[str] | None
+_LISTS = ("features", "keep", "categorical", "event_value", "competing_value", "censored_value")
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,20 @@ class Columns:
         str | None, Option(help="The column of when responses reached the table.")
     ] = None
     lag: Annotated[float | None, Option(help="Instead: the longest usual lag in reporting.")] = None
+    end: Annotated[
+        str | None, Option(help="With --start and --event: when the event came or follow-up ended.")
+    ] = None
+    event_value: Annotated[Names, Option(help="The codes in --event that mean a response.")] = None
+    competing_value: Annotated[Names, Option(help="Those of events that rule one out.")] = None
+    censored_value: Annotated[Names, Option(help="Those that mean censored, if several do.")] = None
+    competing: Annotated[str | None, Option(help="The column of competing events' times.")] = None
+    received: Annotated[str | None, Option(help="The column of who took the treatment.")] = None
+    count: Annotated[str | None, Option(help="The column of how many people a row is.")] = None
 
     def roles(self) -> dict[str, Any]:
         """The arguments of `Cohort.from_frame`."""
         roles: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
-        roles |= {name: names(roles[name]) for name in ("features", "keep", "categorical")}
+        roles |= {name: names(roles[name]) for name in _LISTS}
         return roles | {"propensity": by_arm(self.propensity, "propensity") or None}
 
     @contextmanager

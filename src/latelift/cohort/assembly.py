@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
-from latelift.cohort import suspects
+from latelift.cohort import receipt, suspects
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.binding import Bound, bind, propensities
 from latelift.cohort.encoding import Encoding, Feature
@@ -78,6 +78,8 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     doubts += suspects.leaks(rows, encoding) + suspects.slips(arms, encoding)
     if roles.weight is not None:
         doubts += suspects.heavy_weights(bound.map(lambda piece: piece.weight), roles.weight)
+        if roles.count is None:
+            doubts += suspects.counts(bound.map(lambda piece: piece.weight), roles.weight)
     tables = bound.map(lambda piece: piece.table)
     return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, faults, doubts)
 
@@ -174,6 +176,8 @@ def _rows(
     arm = arms.numbers(bound.treatment)
     weight = bound.weight if scale == 1 else bound.weight * scale
     codes = encoding.encode(bound.table, quiet=True)
-    known = propensities(bound, roles, arms, arm)
-    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)
+    known, took = propensities(bound, roles, arms, arm), np.broadcast_to(False, len(arm))
+    if roles.received is not None:
+        took = receipt.took(bound.table[roles.received], arms)
+    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known, took)
     return replace(rows, outcome=complete(rows)) if complete else rows

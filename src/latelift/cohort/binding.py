@@ -17,6 +17,7 @@ from latelift.tables import values
 from latelift.tables.faults import Fault, Inspection
 
 _BY_ROW = ("outcome", "weight", "key", "cluster", "chances")
+MOST_COUNTED = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,34 @@ def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome])
     cluster = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
     chances = _chances(frame, roles, check)
     bound = Bound(frame, treatment, outcome, weight, key, cluster, chances)
-    return replace(bound.take(~check.bad), faults=check.faults) if check.faults else bound
+    if roles.received is not None:
+        problem = f"Column {roles.received!r} is empty"
+        empty = values.labels(frame[roles.received]).isna().to_numpy()
+        check.flag(empty, problem, "Say of each row whether it took the treatment.")
+    if roles.count is not None:
+        bound = _written_out(bound, roles, check)
+    elif check.faults:
+        bound = bound.take(~check.bad)
+    return replace(bound, faults=check.faults)
+
+
+def _written_out(bound: Bound, roles: Roles, check: Inspection) -> Bound:
+    """Each sound row as many times as its count, with a key for every copy."""
+    count = roles.formats.numbers(bound.table[roles.count])
+    problem = f"Column {roles.count!r} is not a whole number of 0 or more"
+    whole = (count >= 0) & (np.floor(count) == count) & np.isfinite(count)
+    check.flag(~whole, problem, "Give numbers of people as count, and anything else as weight.")
+    count = np.where(check.bad, 0, count)
+    if count.sum() > MOST_COUNTED:
+        raise InputError(
+            f"Column {roles.count!r} adds up to {count.sum():,.0f} people, and one table or Dask "
+            f"partition may stand for {MOST_COUNTED:,}. Check the column, or split the rows."
+        )
+    rows = np.repeat(np.arange(len(count)), count.astype(int))
+    turn = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    people = bound.take(rows)
+    key = scramble(people.key + turn.astype(np.uint64))
+    return replace(people, key=key, cluster=key if roles.cluster is None else people.cluster)
 
 
 def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:

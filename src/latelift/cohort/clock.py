@@ -59,7 +59,7 @@ class Clock:
 
     def observed(self, rows: Any) -> Observed:
         """Of rows, or of their outcome."""
-        upper = self.scaled(rows.time)
+        upper = self.scaled(rows.watched)
         if self.resolution:
             lower = upper - self.resolution / self.scale
             return Observed(np.maximum(lower, INSTANT), upper, rows.event)

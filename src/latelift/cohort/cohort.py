@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import first_response, from_log
+from latelift.cohort import first_response, from_log, receipt, status
 from latelift.cohort.assembly import assemble
 from latelift.cohort.clock import Clock
+from latelift.cohort.competing import Competing, DatedCompeting
 from latelift.cohort.events import EventLog
 from latelift.cohort.known import Known
 from latelift.cohort.outcome import Outcome
@@ -42,7 +43,7 @@ class Cohort:
 
     def __init__(self, source: Parts[pd.DataFrame], roles: Roles, doubts: Sequence[Doubt]) -> None:
         self.kind = _kind(roles)
-        self.measures = self.kind.measures(roles)
+        self.measures = self.kind.measures(roles) + [receipt.MEASURE] * (roles.received is not None)
         self.measure = self.measures[0]
         built = assemble(source, roles, self.kind)
         self.roles, self.frames = roles, source
@@ -54,6 +55,8 @@ class Cohort:
         )
         left_out = [Doubt("dropped", f"Left out: {fault}", fault.fix) for fault in built.faults]
         self.doubts = [*doubts, *left_out, *built.doubts]
+        if roles.competes and not self.parts.sum(lambda rows: int(rows.left.sum())):
+            self.measures.remove("competing")
         self._tally = self.parts.sum(partial(_tally, n_arms=len(self.arms)))
         self.nonzero = self._tally[1].astype(int)  # each arm's rows with a response so far
 
@@ -85,6 +88,13 @@ class Cohort:
         dayfirst: bool | None = None,
         reported: Hashable = None,
         lag: float | None = None,
+        end: Hashable = None,
+        event_value: Any = None,
+        competing_value: Any = None,
+        censored_value: Any = None,
+        competing: Hashable = None,
+        received: Hashable = None,
+        count: Hashable = None,
     ) -> "Cohort":
         """Validate a pandas, Polars, Arrow or Dask table with one row per person.
 
@@ -112,6 +122,13 @@ class Cohort:
             dayfirst: Whether 03/04/2026 is in April. Needed only where the dates leave it open.
             reported: When each response reached the table, if that was some time after it.
             lag: In place of `reported`, the longest usual lag. That much of the end is not read.
+            end: With `start` and `event`, when each row had its event or was last seen.
+            event_value, competing_value, censored_value: Where `event` holds status codes: the
+                code or codes of a response, of events that rule one out, such as death, and of
+                censoring. One code may go unlisted, and then means censored.
+            competing: In place of codes, when such an event happened; empty if none has.
+            received: Whether each row took the treatment, or the label of the arm that it took.
+            count: How many people each row stands for. The cohort has a row for each of them.
 
         Example:
             >>> Cohort.from_frame(frame, treatment="arm", features=["age", "days_*"],
@@ -123,7 +140,7 @@ class Cohort:
         roles, doubts = Roles(**options).resolved(header)
         source = pieces(table, roles.used(header))
         formats = Formats.of(source, roles.dated, dayfirst)
-        cohort = cls(source, replace(roles, formats=formats), doubts)
+        cohort = cls(source, status.settled(replace(roles, formats=formats), source), doubts)
         for doubt in cohort.doubts:
             doubt.warn()
         return cohort
@@ -222,7 +239,7 @@ class Cohort:
     @property
     def plain(self) -> bool:
         """Whether the outcome is a number known at once, not a response that may come late."""
-        return self.kind is Known
+        return issubclass(self.kind, Known)
 
     @property
     def clustered(self) -> bool:
@@ -271,7 +288,9 @@ class Cohort:
         if measure == self.measure:
             return self
         view, derived = copy(self), partial(_measured, measure)
-        view.clock, view.measure, view.doubts = self.clock, measure, []
+        view.measure, view.doubts = measure, []
+        if not self.plain:
+            view.clock = self.clock
         view.parts, view.sample = self.parts.map(derived).kept(), derived(self.sample)
         view.kind = type(view.sample.outcome)
         view._tally = view.parts.sum(partial(_tally, n_arms=len(self.arms)))
@@ -326,12 +345,17 @@ class Cohort:
 
 
 def _measured(measure: str, rows: Rows) -> Rows:
-    return replace(rows, outcome=rows.outcome.measured(measure))
+    taken = measure == receipt.MEASURE
+    return replace(
+        rows, outcome=receipt.Receipt.of(rows) if taken else rows.outcome.measured(measure)
+    )
 
 
 def _kind(roles: Roles) -> type[Outcome]:
     if roles.log is not None:
         return EventLog
+    if roles.competes:
+        return Competing if roles.start is None else DatedCompeting
     if roles.start is None:
         return first_response.FirstResponse if roles.outcome is None else Known
     return first_response.DatedResponse if roles.reported is None else ReportedResponse

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from latelift.arrays import Array
+from latelift.cohort import status
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import LocalParts
-from latelift.tables import dates, values
+from latelift.tables import dates
 from latelift.tables.faults import Inspection
 from latelift.tables.formats import Formats
 
@@ -28,8 +29,7 @@ class FirstResponse(Outcome):
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "FirstResponse":
-        time, event = _from_durations(frame, roles, check)
-        return cls(np.array(time), event)
+        return cls(*from_durations(frame, roles, check)[:2])
 
     @classmethod
     def measures(cls, roles: Roles) -> list[str]:
@@ -38,6 +38,16 @@ class FirstResponse(Outcome):
     @property
     def so_far(self) -> Array:
         return self.event
+
+    @property
+    def left(self) -> Array:
+        """The rows whose wait a competing event has ended."""
+        return np.zeros(len(self.event), bool)
+
+    @property
+    def watched(self) -> Array:
+        """`time`, as the likelihood reads it."""
+        return self.time
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         if len(self.time) < FEWEST_ROWS:
@@ -52,12 +62,18 @@ class FirstResponse(Outcome):
         rank = pd.Series(self.time).rank(pct=True).to_numpy()
         later = self.event.any() and rank[self.event].mean() - rank[~self.event].mean() > 0.15
         named = str(roles.event).lower() in ("cnsr", "censored", "is_censored")
-        if roles.event is None or not (
-            named or (later and self.event[rank > np.quantile(rank, 0.9) - 1e-9].mean() > 0.9)
+        if (
+            roles.event is None
+            or roles.event_value
+            or not (
+                named or (later and self.event[rank > np.quantile(rank, 0.9) - 1e-9].mean() > 0.9)
+            )
         ):
             return []
         message = f"Column {roles.event!r} may mark censoring, where 1 must mean a response."
-        return [Doubt("coding", message, "If 1 means censored, give 1 minus this column as event.")]
+        return [
+            Doubt("coding", message, "If 0 is the response, give event_value=0 (--event-value 0).")
+        ]
 
     def traces(self) -> list[tuple[Array, Array | slice]]:
         return [(self.time, slice(None)), (self.time, self.event)]
@@ -102,7 +118,10 @@ def _all_respond(roles: Roles, found: str) -> Doubt:
     )
 
 
-def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
+def from_durations(
+    frame: pd.DataFrame, roles: Roles, check: Inspection
+) -> tuple[Array, Array, Array]:
+    """The time followed, and whether it ended in a response, or in a competing event."""
     column = frame[roles.duration]
     if column.dtype == object:
         column = column.infer_objects()
@@ -113,19 +132,18 @@ def _from_durations(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tup
                 f"{', '.join(SECONDS)}."
             )
         column = column.dt.total_seconds() / SECONDS[roles.unit]
-    time, event = roles.formats.numbers(column), values.flags(frame[roles.event])
+    time = np.array(roles.formats.numbers(column))
     check.flag(
         ~np.isfinite(time),
         f"Column {roles.duration!r} is empty or infinite",
         "For a row with no response, give the time for which it has been followed.",
     )
     check.flag(time < 0, f"Column {roles.duration!r} is negative", "Correct those durations.")
-    check.flag(
-        np.isnan(event), f"Column {roles.event!r} is empty", "Write 0 where no response has come."
-    )
+    event, left = status.read(frame, roles, check)
     if roles.until is None:
-        return time, event == 1
-    return np.minimum(time, roles.until), (event == 1) & (time <= roles.until)
+        return time, event, left
+    known = time <= roles.until
+    return np.minimum(time, roles.until), event & known, left & known
 
 
 def from_timestamps(
@@ -137,14 +155,21 @@ def from_timestamps(
     """
     start, response, cutoff = instants(frame, roles)[:3]
     check.flag(start.isna().to_numpy(), f"Column {roles.start!r} is empty", "Give each its start.")
-    check.flag(
-        cutoff.isna().to_numpy(), f"Column {roles.cutoff!r} is empty", "Give each row its cut-off."
-    )
+    if roles.end is not None:
+        fix = "Give each row the time of its event, or at which it was last seen."
+        check.flag(response.isna().to_numpy(), f"Column {roles.end!r} is empty", fix)
+        cutoff = cutoff.where(response >= start, start)
+    else:
+        check.flag(
+            cutoff.isna().to_numpy(),
+            f"Column {roles.cutoff!r} is empty",
+            "Give each row its cut-off.",
+        )
     early = response < start
     same_day = (response[early].to_numpy() == start[early].dt.normalize().to_numpy()).any()
     check.flag(
         early.to_numpy(),
-        f"Column {roles.response!r} is before {roles.start!r}",
+        f"Column {roles.response or roles.end!r} is before {roles.start!r}",
         "If responses have no time of day, round the starts down to their dates."
         if same_day
         else "Correct those dates.",
@@ -156,6 +181,8 @@ def from_timestamps(
     )
     cutoff = cutoff - pd.Timedelta(seconds=float(roles.lag or 0) * SECONDS[roles.unit])
     event = response <= cutoff
+    if roles.end is not None:
+        event &= status.read(frame, roles, check)[0]
     followed, window = (
         (end - start).dt.total_seconds().to_numpy() / SECONDS[roles.unit]
         for end in (response.where(event, cutoff), cutoff)
@@ -181,7 +208,7 @@ def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]
 
 
 def latest(frame: pd.DataFrame, roles: Roles) -> pd.Timestamp:
-    """The last start or response in a table."""
+    """The last time in a table."""
     roles.resolved(list(frame.columns))
     formats = Formats.of(LocalParts([frame]), roles.dated, roles.dayfirst)
     times = moments(frame, replace(roles, cutoff=roles.start, formats=formats))
@@ -189,9 +216,12 @@ def latest(frame: pd.DataFrame, roles: Roles) -> pd.Timestamp:
 
 
 def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
-    """Each row's start, response, cut-off and any time of report, in the zone of the starts."""
+    """Each row's start, response, cut-off, and any time of report or of a competing event, in the
+    zone of the starts. An `end` stands for the response, and is a cut-off too."""
     per_row = isinstance(roles.cutoff, str) and roles.cutoff in frame.columns
-    names = (roles.start, roles.response, *[roles.cutoff] * per_row, roles.reported)
+    ended = roles.end is not None
+    last = roles.reported or (None if ended else roles.competing)
+    names = (roles.start, roles.end if ended else roles.response, *[roles.cutoff] * per_row, last)
     columns = [frame[name] for name in names if name is not None]
     times = [roles.formats.timestamps(column) for column in columns]
     zone = times[0].dt.tz
@@ -205,13 +235,17 @@ def moments(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
     times = [
         time.dt.tz_convert(zone) if time.dt.tz else time.dt.tz_localize(zone) for time in times
     ]
-    if roles.cutoff is None:
+    if roles.cutoff is None and not ended:
         raise InputError(
             "Timestamps need a cutoff: the time up to which responses have been recorded. The "
             f"latest time in the data is {pd.concat(times).max()}."
         )
-    if not per_row:
+    if roles.cutoff is None:
+        times.append(times[1])
+    elif not per_row:
         times.insert(2, pd.Series(moment(roles.cutoff, zone, roles.dayfirst), index=frame.index))
+    if ended:
+        times[2] = times[1].mask(times[2] < times[1], times[2])
     if roles.until is not None:
         until = moment(roles.until, zone, roles.dayfirst)
         times[2] = times[2].mask(times[2] > until, until)

@@ -13,8 +13,11 @@ from latelift.tables.formats import Formats
 MOST_FEATURES = 1_000
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 SECONDS |= {"months": 2_629_800, "years": 31_557_600}
-_NAMED = ("treatment", "dose", "start", "response", "duration", "event", "outcome")
-_DESIGN = ("weight", "cluster", "id", "reported")
+_TIMING = ("start", "response", "end", "duration", "event", "outcome")
+_WAYS = ({"start", "response"}, {"duration", "event"}, {"start", "end", "event"}, {"outcome"})
+_NAMED = ("treatment", "dose", *_TIMING, "competing", "received")
+_CODES = ("event_value", "competing_value", "censored_value")
+_DESIGN = ("weight", "cluster", "id", "reported", "count")
 FIRST, PACKED = "(first event)", "(events)"  # the columns that joining a log adds
 PAST = ("past_amount", "past_count", "past_recency")
 
@@ -89,6 +92,13 @@ class Roles:
     dayfirst: bool | None = None
     reported: Hashable = None
     lag: float | None = None
+    end: Hashable = None
+    event_value: Any = None
+    competing_value: Any = None
+    censored_value: Any = None
+    competing: Hashable = None
+    received: Hashable = None
+    count: Hashable = None
     log: Any = None
     until: Any = None
     formats: Formats = field(default_factory=Formats)
@@ -104,12 +114,14 @@ class Roles:
             object.__setattr__(self, option, tuple(dict.fromkeys(names)))
         if (self.treatment is None) == (self.dose is None):
             raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
-        given = {role for role in _NAMED[2:] if getattr(self, role) is not None}
-        if given not in ({"start", "response"}, {"duration", "event"}, {"outcome"}):
+        given = {role for role in _TIMING if getattr(self, role) is not None}
+        if given not in _WAYS:
             raise InputError(
-                "Say what happened in one of three ways: start, response and cutoff; duration and "
-                f"event; or outcome. You gave {', '.join(sorted(given)) or 'none of these'}."
+                "Say what happened in one of four ways: start, response and cutoff; duration and "
+                "event; start, end and event; or outcome. You gave "
+                f"{', '.join(sorted(given)) or 'none of these'}."
             )
+        self._check_trial()
         if not isinstance(self.cutoff, Hashable):
             raise InputError("cutoff must be one time, or the name of a column of times.")
         for option, value in (("desirable", self.desirable), ("dayfirst", self.dayfirst or False)):
@@ -122,7 +134,7 @@ class Roles:
         if self.lag is not None and not (isinstance(self.lag, Real) and 0 <= float(self.lag) < 1e9):
             raise InputError(f"lag must be a time of 0 or more, in {self.unit}, not {self.lag!r}.")
         if (late := (self.reported is not None) + (self.lag is not None)) > (
-            self.start is not None
+            self.response is not None
         ):
             both = "Give reported or lag, not both." if late > 1 else ""
             raise InputError(both or "reported and lag go with start, response and cutoff.")
@@ -136,10 +148,35 @@ class Roles:
         if self.propensity is not None and self.dose is not None:
             raise InputError("propensity needs discrete arms. Leave it out with dose.")
 
+    def _check_trial(self) -> None:
+        for option in _CODES:
+            codes = getattr(self, option)
+            listed = isinstance(codes, Iterable) and not isinstance(codes, str)
+            codes = tuple(codes) if listed else () if codes is None else (codes,)
+            object.__setattr__(self, option, codes)
+            if codes and self.event is None:
+                raise InputError(f"{option} names codes of the column given as event. Give event.")
+        if self.competing is not None and self.competing_value:
+            raise InputError("Give competing or competing_value, not both.")
+        if self.competes and (self.outcome, self.reported, self.log) != (None,) * 3:
+            raise InputError(
+                "A competing event needs a first response with its time. It does not go with "
+                "outcome, reported or a log of events; lag may stand in for reported."
+            )
+        if self.count is not None and self.log is not None:
+            raise InputError("With a log of events, each row is one person. Leave count out.")
+        if self.received is not None and self.dose is not None:
+            raise InputError("received needs discrete arms. Leave it out with dose.")
+
+    @property
+    def competes(self) -> bool:
+        return self.competing is not None or bool(self.competing_value)
+
     @property
     def dated(self) -> list[Hashable]:
         """The columns of times. The cut-off may be a time itself."""
-        names = (self.start, self.response, self.cutoff, self.reported)
+        dates = self.competing if self.response is not None else None
+        names = (self.start, self.response, self.end, self.cutoff, self.reported, dates)
         return [name for name in names if name is not None]
 
     def columns(self) -> dict[str, Hashable]:
@@ -173,7 +210,7 @@ class Roles:
             if named.get(role) not in features:
                 continue
             clash = f"Column {named[role]!r} is the {role}, so it cannot be a feature."
-            if role not in ("duration", "response", "id"):
+            if role not in ("duration", "response", "end", "id"):
                 raise InputError(f"{clash} Take it out of features.")
             features.remove(named[role])
             doubts.append(

@@ -21,6 +21,7 @@ class Rows:
     key: Array  # uint64 hash of the row's id, or of its position
     cluster: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
     propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
+    received: Array  # whether the treatment was taken; False where that is not recorded
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -32,6 +33,19 @@ class Rows:
     @property
     def event(self) -> Array:
         return self.outcome.event
+
+    @property
+    def left(self) -> Array:
+        return self.outcome.left
+
+    @property
+    def ended(self) -> Array:
+        """By an event of any kind, and not by loss to follow-up."""
+        return self.outcome.event | self.outcome.left
+
+    @property
+    def watched(self) -> Array:
+        return self.outcome.watched
 
     def take(self, rows: Array | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -75,6 +75,18 @@ def heavy_weights(weights: Parts[Array], column: Hashable) -> list[Doubt]:
     return [Doubt("weights", message, "Check that weight for a slip. Intervals are wide for it.")]
 
 
+def counts(weights: Parts[Array], column: Hashable) -> list[Doubt]:
+    """A doubt if the weights are all whole numbers, and large enough to matter as counts."""
+    rows, total, fractions = weights.sum(lambda w: (len(w), w.sum(), np.count_nonzero(w % 1)))
+    if fractions or total < 2 * rows:
+        return []
+    message = (
+        f"The weights in {column!r} are all whole numbers. As weights, they leave {rows:,} rows "
+        f"and do not make {total:,.0f} people."
+    )
+    return [Doubt("weights", message, "If each row stands for that many, give it as count.")]
+
+
 def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
     """A doubt for each feature that repeats the response or its time."""
     rows = sample.take(slice(CHECKED_ROWS))

@@ -21,13 +21,14 @@ from latelift.learners.totals import Exposed
 from latelift.response.calendar_time import Calendar
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Training:
     """`trial` is the learner's fit without fold 0, on which it was tuned; none for "additive".
 
     Intervals start from `task.paired`, the additive fit with its pairs. `inflation` is how many
     times its variance the final fit has, and `behind` whether that fit does worse than it.
-    If the `calendar` has periods, the task's rows have theirs as a last feature.
+    If the `calendar` has periods, the task's rows have theirs as a last feature. With competing
+    events, `rival` is the training of the other kind of event.
     """
 
     cohort: Cohort
@@ -36,11 +37,13 @@ class Training:
     trial: Fit | None = None
     inflation: float = 1.0
     behind: bool = True
+    rival: "Training | None" = None
 
     @cached_property
     def final(self) -> Fit:
         return self.trial.finish(self.task) if self.trial else self.task.anchor
 
+    @cached_property
     def cross_fit(self) -> CrossFit[Fit]:
         task, trial = self.task, self.trial
 
@@ -69,15 +72,18 @@ class Training:
 def train_measures(cohort: Cohort, learner: Any, delay: Any, seed: Any) -> dict[str, Training]:
     """A training for each of the cohort's measures, on the same folds. Doses have only the first.
 
-    The neural learners describe a first response, so "auto" takes their place for a total.
+    The neural learners describe a first response, so "auto" takes their place for other measures.
     """
     first = train(cohort, learner, delay, seed)
     found = {cohort.measure: first}
     for measure in () if cohort.arms.continuous else cohort.measures[1:]:
         view, members = cohort.measured(measure), _members(learner_from(learner, cohort.arms))
-        neural = view.kind is Total and any(isinstance(member, CFRDF | TDF) for member in members)
-        chosen = "auto" if neural else learner
-        found[measure] = _trained(view, first.calendar, chosen, delay, first.task.seed, False)
+        timed = not (view.kind is Total or view.plain)
+        neural = not timed and any(isinstance(member, CFRDF | TDF) for member in members)
+        chosen = ("auto" if neural else learner, delay if timed else "auto")
+        found[measure] = _trained(view, first.calendar, *chosen, first.task.seed, False)
+    if rival := found.get("competing"):
+        first.rival, rival.rival = rival, first
     return found
 
 

@@ -19,6 +19,7 @@ from latelift.model.strata import preferred, shares
 
 Columns = dict[Any, Any]
 LIMITS = ("effect", "lower", "upper")
+N_CELLS = 64
 
 
 def rate(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
@@ -38,6 +39,15 @@ def interval(model: Predictor, arm: Any, horizon: float, level: float, codes: Ar
 def delay_effect(model: CurePredictor, arm: Any, codes: Array) -> Columns:
     control, treated = _pair(model, arm, codes)
     return {"delay_effect": model.mean_delay(treated) - model.mean_delay(control)}
+
+
+def time_gained(model: CurePredictor, arm: Any, horizon: float, codes: Array) -> Columns:
+    """A response counts for the time from the middle of its cell to the horizon."""
+    clock, end = model.clock, float(model.clock.end(horizon))
+    ends = np.unique(np.minimum(clock.end(np.linspace(0, 1, N_CELLS + 1) ** 2 * horizon), end))
+    counts = end - ends + np.diff(ends, prepend=0.0) / 2
+    control, treated = (model.counted(a, codes, ends, counts) for a in (model.arms.control, arm))
+    return {"time_gained": treated - control}
 
 
 def waiting_effect(model: CurePredictor, arm: Any, times: Array, codes: Array) -> Columns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -89,14 +90,12 @@ class CurePredictor(Predictor):
             codes = self.periods.codes(codes, outcome.entry)
         chances, now = np.zeros((len(waits), len(arm))), self.clock.end(outcome.time)
         for number in np.unique(arm):
-            at = np.flatnonzero((arm == number) & ~outcome.event)
+            at = np.flatnonzero((arm == number) & ~outcome.event & ~outcome.left)
             parameters = self.parameters(codes[at], self.arms.labels[number])
             if courses := courses or self.courses:
                 course = courses[0 if self.arms.continuous else number]
                 until = now[at] + waits[:, None]
-                chances[:, at] = -np.expm1(
-                    -course.hazard(self.family, self.clock, parameters, now[at], until)
-                )
+                chances[:, at] = course.chances(self.family, self.clock, parameters, now[at], until)
             else:
                 chances[:, at] = pending(self.family, parameters, self.clock.observed(outcome[at]))
         return chances
@@ -140,18 +139,21 @@ class CurePredictor(Predictor):
 
     def expected(self, codes: Array, schedule: Schedule) -> Array:
         """(n, n_arms): each arm's responses, counted by the schedule."""
-        columns = []
-        for number, (arm, counts) in enumerate(zip(self.arms.labels, schedule.counts, strict=True)):
-            parameters, loan = self.parameters(codes, arm).astype(float), self.loans.get(number)
-            ends, drops = schedule.ends, -np.diff(counts, append=0.0)
-            if loan:
-                ends, drops = np.minimum(ends, loan.ends[0]), drops * (1 + loan.expected(ends))
-            rates = (
-                drop * response_rate(self.family, parameters, max(end / self.clock.scale, INSTANT))
-                for end, drop in zip(ends, drops, strict=True)
-            )
-            columns.append(sum(rates))
-        return np.column_stack(columns)
+        each = zip(self.arms.labels, schedule.counts, strict=True)
+        return np.column_stack(
+            [self.counted(a, codes, schedule.ends, counts) for a, counts in each]
+        )
+
+    def counted(self, arm: Any, codes: Array, ends: Array, counts: Array) -> Array:
+        """One arm's responses, where those in the cell that ends at `ends[k]` count `counts[k]`."""
+        parameters, drops = self.parameters(codes, arm).astype(float), -np.diff(counts, append=0.0)
+        if loan := self.loan(arm, np.inf):
+            ends, drops = np.minimum(ends, loan.ends[0]), drops * (1 + loan.expected(ends))
+        times = np.maximum(ends / self.clock.scale, INSTANT).tolist()
+        terms = (
+            d * response_rate(self.family, parameters, t) for t, d in zip(times, drops, strict=True)
+        )
+        return reduce(np.add, terms)
 
     def remainder(self, parameters: Array, horizon: float) -> Array:
         """The chance of responding, but only after `horizon`."""

@@ -39,7 +39,8 @@ class DelayedUplift(BaseEstimator):
     `X` is a pandas, Polars, Arrow or Dask table with the cohort's features, or a Cohort. Times are
     in the cohort's unit, and `horizon=None` means eventually. `arm` may be left out where there is
     one arm beside the control; for a cohort of doses it is a dose. For a log of events, `measure`
-    may be "count" or "amount", whose horizon is by default the supported one.
+    may be "count" or "amount", whose horizon is by default the supported one. With competing events
+    it may be "competing".
 
     Args:
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list
@@ -170,6 +171,18 @@ class DelayedUplift(BaseEstimator):
         model, arm = self.timed("delay_effect"), self._treated(arm)[1]
         model.checked(None, arm, model.arms.control)
         return _array(self._table(X, answers.delay_effect, model, arm)["delay_effect"])
+
+    def time_gained(self, X: Any, *, horizon: float | None = None, arm: Any = None) -> Array:
+        """How much less time each person spends without a response under the arm, up to `horizon`.
+
+        That is the supported one by default. Where a response is bad, this is time lost.
+        """
+        model, arm = self.timed("time_gained"), self._treated(arm)[1]
+        by = model.supported_horizon if horizon is None else checked_horizon(horizon)
+        if np.isinf(by):
+            raise InputError("Time gained needs a finite horizon.")
+        model.checked(by, arm, model.arms.control)
+        return _array(self._table(X, answers.time_gained, model, arm, by)["time_gained"])
 
     def waiting_effect(self, X: Any, *, times: Sequence[float], arm: Any = None) -> Array:
         """(n, len(times)): the change in the chance that a responder is still to respond."""

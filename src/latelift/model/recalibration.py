@@ -15,7 +15,7 @@ from latelift.cohort.clock import INSTANT, Clock
 from latelift.cohort.rows import Rows
 from latelift.response.families import Family
 from latelift.response.follow_up import Tail
-from latelift.response.life_table import LifeTable
+from latelift.response.life_table import LifeTable, share
 
 MOST_ROWS = 1_500
 BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
@@ -27,12 +27,14 @@ class Course:
     """One arm's cumulative hazards at ascending `ends`.
 
     The first `n_seen` ends are within follow-up, and `counts` has the responses up to each of them.
+    Of those without a response by then, the share `staying` has had no competing event either.
     """
 
     ends: Array
     observed: Array
     expected: Array
     counts: Array
+    staying: Array
 
     @property
     def n_seen(self) -> int:
@@ -54,7 +56,7 @@ class Course:
         ends = np.concatenate([[0.0], fine[knots], last * BEYOND])
         silent = _silent(family, clock, parameters, ends[:, None])
         starts = np.minimum(ends[:-1, None], ends[len(knots)] * (1 - 1e-9))
-        at_risk = (clock.end(rows.time) > starts) / np.maximum(
+        at_risk = (clock.end(rows.watched) > starts) / np.maximum(
             silent[np.minimum(np.arange(len(starts)), len(knots))], 1e-9
         )
         weight = (at_risk + 1e-6) * rows.weight
@@ -64,7 +66,8 @@ class Course:
         chance *= min(tail.high / max((1 - tail.seen) * chance[-1], 1e-300), 1.0)
         seen = np.append(0.0, -np.log(np.maximum(table.silent[knots], 1e-9)))
         counts = np.append(0.0, np.cumsum(table.responses)[knots])
-        return Course(ends, seen, expected, counts).going_on(ends[len(seen) :], chance)
+        staying = np.append(1.0, 1 - share(table.gone, table.silent)[knots])
+        return Course(ends, seen, expected, counts, staying).going_on(ends[len(seen) :], chance)
 
     def going_on(self, ends: Array, chances: Array) -> "Course":
         """This course, if one who is silent at its horizon has these `chances` by later `ends`."""
@@ -79,10 +82,16 @@ class Course:
         later = ends > self.ends[self.n_seen - 1]
         return self.going_on(ends[later], odds * growth[later])
 
-    def hazard(
+    def chances(
         self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array
     ) -> Array:
-        """(k, n): each row's hazard from the instant `now` to each of its instants `until`."""
+        """(k, n): that a row with no event by the instant `now` responds by each of its `until`."""
+        staying = np.interp(now, self.ends[: self.n_seen], self.staying)
+        return share(-np.expm1(-self._hazard(family, clock, parameters, now, until)), staying)
+
+    def _hazard(
+        self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array
+    ) -> Array:
         until = np.clip(until, now, np.maximum(self.ends[-1], now))
         own = np.log(
             _silent(family, clock, parameters, now[None])

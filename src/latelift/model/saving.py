@@ -28,11 +28,12 @@ _MODEL = {"desirable": "desirable", "inflation": "inflation", "behind": "behind"
 _CURE = {"remainders": "remainders", "restricted": "restricted"}
 _CLOCK = {"unit": "unit", "scale": "scale", "resolution": "resolution", "earliest": "earliest"}
 _TAIL = {"horizon": "horizon", "longest": "longest", "seen": "seen", "low": "low", "high": "high"}
-_TAIL |= {"plateau": "plateau", "borrowed": "borrowed"}
+_TAIL |= {"plateau": "plateau", "borrowed": "borrowed", "gone": "gone"}
 _LOAN = {"ends": "ends", "growth": "growth"}
 _FIT_OF_LOAN = {"conflict": "conflict", "stretch": "stretch"}
 _PERIODS = {"cuts": "cuts", "shares": "shares"}
 _COURSE = {"ends": "ends", "observed": "observed", "expected": "expected", "counts": "counts"}
+_COURSE |= {"staying": "staying"}
 _MEAN = {"binary": "binary", "centre": "centre", "scale": "scale"}
 _TOTAL = {"scale": "scale", "exposed": "exposed"}
 _CURVE = {"ends": "ends", "total": "total", "exposure": "exposure"}
@@ -111,7 +112,10 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Predicto
             **named(settings, _CURE),
             clock=Clock(**named(settings["clock"], _CLOCK)),
             family=registry.restore(settings["family"]),
-            tails=[Tail(**named({"borrowed": False} | tail, _TAIL)) for tail in settings["tails"]],
+            tails=[
+                Tail(**named({"borrowed": False, "gone": 0.0} | tail, _TAIL))
+                for tail in settings["tails"]
+            ],
             courses=[Course(**named(course, _COURSE)) for course in courses if course],
             loans={
                 int(k): Loan(**named(within(arrays, f"loan{k}"), _LOAN), **named(x, _FIT_OF_LOAN))

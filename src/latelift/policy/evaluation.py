@@ -101,7 +101,10 @@ def evaluate(
         raise InputError(f"{arm!r} is the control. Give a treated arm, or leave arm out.")
     tables: dict[str, Table] = {}
     with threads(analysis.model.n_jobs):
-        table = by_measure(analysis.sources, measure).at(horizon).kept()
+        source = by_measure(analysis.sources, measure)
+        table = (
+            (source.first_split or source).at(horizon).kept()
+        )  # a ranking needs one set of folds
         given, other = (
             None if ranking is None else Ranking.of_scores(table, ranking, option)
             for option, ranking in (("scores", scores), ("against", against))

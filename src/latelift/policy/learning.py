@@ -75,8 +75,10 @@ def learn_policy(
     cohort, per_unit = analysis.cohort, (cost_per_response, cost_per_event)
     stakes = Stakes.of(cohort, value, cost, budget, share, discount, *per_unit)
     depth, level = None if depth is None else checked_depth(depth), checked_level(level)
-    source = by_measure(analysis.sources, measure)
-    net = partial(stakes.net, analysis.sources, source.measure)
+    # Following held-out predictions needs the one set of folds that they were held out from.
+    sources = {n: (depth is None and s.first_split) or s for n, s in analysis.sources.items()}
+    source = by_measure(sources, measure)
+    net = partial(stakes.net, sources, source.measure)
     with threads(analysis.model.n_jobs):
         scores = net(horizon)
         by, (stakes_used, doubts) = scores.estimands[0].horizon, _with_evidence(scores, stakes)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.averages import tidy, with_own
+from latelift.analysis.averages import beside, tidy
 from latelift.arrays import Array
 from latelift.estimates.estimator import Strata, weighted_means, whole_means
 from latelift.estimates.intervals import Row
@@ -69,7 +69,7 @@ def value_tables(
     if own and "borrowed" in table and np.isfinite(net.estimands[0].bounds).all():
         alone = replace(own.table(net.estimands).kept(), slope=net.slope, offset=net.offset)
         unaided = value_tables(alone, stakes, rules, level, tuned_together)[0]
-        table = with_own(table, unaided, ("gain", "gain_lower", "gain_upper"))
+        table = beside(table, unaided, names=("gain", "gain_lower", "gain_upper"))
     return table, tidy({"against": name, "horizon": horizon} | row for name, row in leads)
 
 

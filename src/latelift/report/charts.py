@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.report.numbers import day, limits, percent, signed_amount, span, when
+from latelift.report.numbers import chance, day, limits, percent, signed_amount, span, when
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, MUTED, Chart, Mark, Panel, Shape, band
 from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, records
@@ -65,6 +65,43 @@ class Charts:
         ahead_key = Mark("dashed", colour=MUTED, text=f"extrapolated ({self.say.follow_up})")
         title = f"How many would {self.say.respond} over time, if everyone had each arm"
         return Chart(title, [panel], [*self._arm_keys("line"), ahead_key])
+
+    def incidences(self, rates: pd.DataFrame) -> Chart:
+        """`rates` has the competing event's beside the response's, over time."""
+        panels = []
+        for title, prefix in ((self.say.response, ""), ("competing event", "competing_")):
+            bands, lines = [], []
+            for arm, colour in self.colours.items():
+                names = (prefix + name for name in ("estimate", "lower", "upper"))
+                own = self._from_zero(rates[rates["arm"] == arm])
+                x, y, lower, upper = _columns(own, "horizon", *names)
+                bands.append(band(x, lower, upper, colour))
+                lines.append(Mark("line", x, y, colour, text=self.say.arm(arm)))
+            marks = [*bands, *lines]
+            panels.append(
+                Panel(f"The {title}", self.time_title, "Share of people", marks, y_suffix="%")
+            )
+        title = "Which comes first, if everyone had each arm (cumulative incidence)"
+        return Chart(title, panels, self._arm_keys("line"), shared="x")
+
+    def forest(self, subgroups: pd.DataFrame) -> Chart:
+        """A panel per arm. Each variable's row has its test of interaction. Its groups follow."""
+        panels = []
+        for arm, own in self._each(subgroups):
+            rows, names = list[Row](), list[list[str]]()
+            for variable, groups in own.groupby("variable", sort=False):
+                p_value = chance(groups["p_interaction"].iloc[0])
+                shown = records(groups.nlargest(MOST_ROWS, "rows").sort_index())
+                rows += [
+                    dict(shown[0]) | dict.fromkeys(("estimate", "lower", "upper"), np.nan),
+                    *shown,
+                ]
+                names += [[f"{variable}:", f"interaction p {'= ' * (p_value[0] != '<')}{p_value}"]]
+                names += [[str(row["group"]), f"{row['rows']:,} people"] for row in shown]
+            marks = self._whiskers(pd.DataFrame(rows), self.scale)
+            panels.append(Panel(self.say.arm(arm), self.effect_title, "", marks, names))
+        title = f"The effect{self.say.when(subgroups)} in each subgroup, against {self.say.control}"
+        return Chart(title, panels, [self.estimate], shared="x")
 
     def effect_by_horizon(self, curve: pd.DataFrame, truth: pd.DataFrame | None = None) -> Chart:
         panels = []
@@ -162,8 +199,8 @@ class Charts:
             )
             if qini:
                 x[0] = y[0] = lower[0] = upper[0] = 0
-            colour, chance = self.colour(arm), Mark("dashed", (0, 100), (0, y[-1]), MUTED)
-            marks = [band(x, lower, upper, colour), chance, Mark("line", x, y, colour)]
+            colour, at_random = self.colour(arm), Mark("dashed", (0, 100), (0, y[-1]), MUTED)
+            marks = [band(x, lower, upper, colour), at_random, Mark("line", x, y, colour)]
             x_title = "Share treated, best ranked first"
             panels.append(Panel(self.say.arm(arm), x_title, y_title, marks, x_suffix="%"))
         keys = [

@@ -1,6 +1,6 @@
 """The report: one HTML file with no script, which loads nothing."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -23,18 +23,21 @@ def write_report(
     *,
     title: str | None = None,
     horizons: Sequence[float | None] = (),
-    by: Sequence[Hashable] = (),
+    by: Sequence[Any] = (),
     policy: Policy | Mapping[str, Any] | None = None,
     replay: bool | None = None,
     level: float = 0.95,
     measure: str | None = None,
     sequential: float | bool | None = None,
+    population: str | None = None,
 ) -> None:
     """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
 
     Args:
         horizons: Times to give effects by, beside the eventual one. By default, the supported one.
-        by: Features or kept columns to give effects by.
+        by: Features or kept columns to give effects by, in a table and a forest plot. A list
+            among them is crossed.
+        population: As in `Analysis.ate`, for a further table. Compliers come with `received`.
         policy: A result of `learn_policy`, or options for it. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
         measure: For a log of events, "count" or "amount" in place of the first "response".
@@ -51,6 +54,7 @@ def write_report(
             replay=replay,
             measure=measure,
             sequential=sequential,
+            population=population,
         )
         temporary.write_text(render(findings, title), encoding="utf-8")
 

@@ -34,19 +34,54 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
     """`found` is the overall effects, or those by group."""
     shown = Vocabulary(findings.about).shown
     blind, rows = {row["arm"]: row["estimate"] for row in records(findings.delay_blind)}, []
+    named = found.columns[
+        1 : found.columns.get_loc("horizon" if "horizon" in found else "estimate")
+    ]
     for row in records(found):
         eventual, overall = np.isinf(row.get("horizon", 0)), "rows" not in row
-        cells = _arm(row) | (
-            {} if overall else {"group": str(row[found.columns[1]]), "people": _count(row["rows"])}
-        )
+        cells = _arm(row)
+        if not overall:
+            cells |= {"group": ", ".join(str(row[n]) for n in named), "people": _count(row["rows"])}
         cells |= _when(findings, row) | _signed(row, "effect", shown)
         cells |= _verdict(row) | {"without history": without_history(row, shown)}
-        if overall:
+        if "compliers" in row:
+            cells["compliers"] = percent(row["compliers"])
+        if "competing_estimate" in row:
+            cells["competing event"] = with_limits(row, shown, "competing_")
+        if found is findings.effects:
             cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
-        if overall and findings.truth is not None:
+        if found is findings.effects and findings.truth is not None:
             cells["truth"] = shown(_truth(findings, row["arm"], row["horizon"])["effect"])
         rows.append(cells | {"note": row.get("note", "")})
     return rows
+
+
+def with_limits(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:
+    ends = {end: row[prefix + end] for end in ("lower", "upper")}
+    return f"{shown(row[prefix + 'estimate'])} ({limits(ends, shown)})"
+
+
+def incidences(findings: Findings) -> Table:
+    """Each arm's share with the response and with the competing event."""
+    response = Vocabulary(findings.about).response
+    return [
+        _arm(row)
+        | _when(findings, row)
+        | {response: with_limits(row, percent)}
+        | {"competing event": with_limits(row, percent, "competing_")}
+        for row in records(findings.rates)
+        if np.isfinite(row["horizon"])
+    ]
+
+
+def interactions(findings: Findings) -> Table:
+    return [
+        _arm(row)
+        | {"variable": str(row["variable"])}
+        | _when(findings, row)
+        | {"p, same effect in every group": chance(row["p_interaction"])}
+        for row in records(findings.subgroups.drop_duplicates(["arm", "variable"]))
+    ]
 
 
 def without_history(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:

@@ -8,7 +8,7 @@ from latelift.findings import Findings
 from latelift.report import looks, tables, words
 from latelift.report.numbers import printable, span
 from latelift.report.terminal import paragraph, table
-from latelift.report.vocabulary import Vocabulary, priced
+from latelift.report.vocabulary import POPULATIONS, Vocabulary, priced
 
 
 def summary(findings: Findings) -> str:
@@ -35,7 +35,7 @@ def _sections(findings: Findings) -> Iterator[str]:
         yield paragraph(f"{rows}, {features}. The model has the learners {weights}.")
     for arm in about["arms"][1:]:
         yield paragraph(" ".join(words.answer(findings, arm)))
-    yield from map(paragraph, words.paid_back(findings))
+    yield from map(paragraph, [*words.rivals(findings), *words.paid_back(findings)])
     yield paragraph(words.who(findings))
     if say.timing:
         yield paragraph(words.verdict(findings))
@@ -51,6 +51,12 @@ def _sections(findings: Findings) -> Iterator[str]:
         yield f"The cumulative effect over time\n{table(tables.course(findings))}"
     for column, grouped in findings.groups.items():
         yield f"By {printable(column)}\n{table(tables.effects(findings, grouped))}"
+    if findings.subgroups is not None:
+        yield f"Tests of interaction\n{table(tables.interactions(findings))}"
+    for name, among in findings.populations.items():
+        yield f"{POPULATIONS[name]}\n{table(tables.effects(findings, among))}"
+    if findings.competing is not None:
+        yield f"Cumulative incidence\n{table(tables.incidences(findings))}"
     if say.timing:
         title = f"Change in delay, in {unit}, for those who {say.respond} either way"
         yield f"{title}\n{table(tables.delays(findings))}"

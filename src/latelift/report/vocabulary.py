@@ -12,6 +12,11 @@ from latelift.report.numbers import amount, percent, points, signed_amount, when
 Row = Mapping[str, Any]
 PER = 1_000  # people, for a policy's value
 MOST_NAMED = 4
+POPULATIONS = {
+    "compliers": "Among compliers, who take the treatment only if assigned to it",
+    "treated": "Among those assigned to each arm",
+    "overlap": "Among those who could have had any arm",
+}
 
 
 class Vocabulary:

@@ -20,7 +20,13 @@ def overview(findings: Findings) -> list[str]:
     if findings.leading["lower"].isna().all():
         return ["There are no intervals, so no effect can be told from chance."]
     timing = [] if findings.delay is None else [_all_how_soon(findings)]
-    return [_all_how_many(findings), *timing, *paid_back(findings), who(findings)]
+    return [
+        _all_how_many(findings),
+        *rivals(findings),
+        *timing,
+        *paid_back(findings),
+        who(findings),
+    ]
 
 
 def answer(findings: Findings, arm: Any) -> list[str]:
@@ -43,6 +49,25 @@ def answer(findings: Findings, arm: Any) -> list[str]:
             )
     blind = points(_of(findings.delay_blind, arm)[0]["estimate"])
     return [*sentences, f"A delay-blind count of {say.responses} so far says {blind} points."]
+
+
+def rivals(findings: Findings) -> list[str]:
+    """What the arms do to the competing event, by the last horizon that follow-up shows."""
+    if findings.competing is None:
+        return []
+    say, horizons = Vocabulary(findings.about), findings.effects["horizon"]
+    rows = records(findings.effects[horizons == horizons[np.isfinite(horizons)].max()])
+    moved = [
+        f"{say.arm(row['arm'])} ({say.change(row['competing_estimate'])})"
+        for row in rows
+        if row["competing_lower"] > 0 or row["competing_upper"] < 0
+    ]
+    if not moved:
+        return [f"There is no evidence of a change in the competing event{say.when(rows[0])}."]
+    return [
+        f"The competing event changes too{say.when(rows[0])}, with {joined(moved)}. Whoever has it "
+        f"can no longer {say.respond}, so read the two effects together."
+    ]
 
 
 def paid_back(findings: Findings) -> list[str]:

@@ -98,6 +98,7 @@ def _evidence(arm: Support, shape: Shape) -> _Evidence:
 def _loan(arm: Support, shape: Shape, evidence: _Evidence, conflict: float, own: float) -> Loan:
     tail, (drifts, likelihood, _) = arm.tail, evidence
     end = arm.table.knots.ends[arm.knot]
+    room = (1 - tail.gone) / tail.seen - 1
     further = max(shape.ends[-1], 2 * end) * np.geomspace(1.1, 20, 12)
     ends = np.unique([end, *shape.ends[shape.ends > end], *further, EVER * further[-1]])
     posterior = likelihood + stats.t.logpdf(drifts, PRIOR_DOF, scale=shape.drift)
@@ -115,9 +116,9 @@ def _loan(arm: Support, shape: Shape, evidence: _Evidence, conflict: float, own:
     free = np.exp(likelihood - 0.5 * drifts**2 - logsumexp(likelihood - 0.5 * drifts**2))
     # At another pace, a wave that the past had may still come, though the arm itself shows none.
     paced = _limits(shape, ends, drifts, free, tail.high / tail.seen)[2]
-    if min(paced[-1], 1 / tail.seen - 1) > alone[-1, -1] + 1e-9:
+    if min(paced[-1], room) > alone[-1, -1] + 1e-9:
         alone[3:], conflict = np.maximum(alone[3:], paced), min(conflict, 0.99)
-    growth = np.minimum((1 - conflict) * past + conflict * alone, 1 / tail.seen - 1)
+    growth = np.minimum((1 - conflict) * past + conflict * alone, room)
     stretch = np.exp(((1 - conflict) * weights + conflict * free) @ drifts)
     return Loan(ends, np.maximum.accumulate(growth.clip(1e-9), axis=1), conflict, float(stretch))
 

@@ -42,6 +42,7 @@ def plain_tables(cohort: Cohort, knots: Knots) -> list[LifeTable]:
 
 def differ_in_follow_up(tables: Sequence[LifeTable]) -> float:
     """The p-value of a log-rank test of loss to follow-up, each table against the rest."""
+    tables = [table.actual or table for table in tables]
     lost = np.array([table.lost for table in tables])
     exposed = np.array([table.at_risk - table.responses for table in tables])
     chance, part = share(lost.sum(0), exposed.sum(0)), share(exposed, exposed.sum(0))

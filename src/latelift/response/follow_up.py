@@ -37,7 +37,7 @@ class Tail:
     Follow-up ends at `longest`. Both times are as recorded, in the cohort's unit. `plateau` says
     that responses have levelled off, and that the data rule out both their doubling and their
     going on until everyone has responded. A `borrowed` range rests on finished studies
-    that the arm agrees with.
+    that the arm agrees with. The share `gone` has had a competing event, and can add nothing.
     """
 
     horizon: float
@@ -47,10 +47,11 @@ class Tail:
     high: float
     plateau: bool
     borrowed: bool = False
+    gone: float = 0.0
 
     @property
     def verdict(self) -> str:
-        if not (self.plateau or self.seen >= NEARLY_ALL):
+        if not (self.plateau or self.seen >= NEARLY_ALL * (1 - self.gone)):
             told = self.borrowed and self.seen + self.low > EARLY_SHARE * (self.seen + self.high)
             return "maturing" if told else "too early"
         return "mature" if self.seen >= MATURE_SHARE * (self.seen + self.high) else "maturing"
@@ -133,11 +134,11 @@ class Support:
             high, utmost = np.maximum([high, utmost], POWER_TAIL * paced)
         everyone = seen + utmost >= EVERYONE
         plateau = plateau and not everyone and seen > EARLY_SHARE * (seen + utmost)
-        tail = Tail(
-            self.horizon, self.longest, seen, min(low, silent), min(high, silent), bool(plateau)
-        )
+        gone = float(self.table.gone[self.knot])
+        low, high, utmost = np.minimum([low, high, utmost], silent - gone).tolist()
+        tail = Tail(self.horizon, self.longest, seen, low, high, bool(plateau), gone=gone)
         if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
-            return replace(tail, high=silent if everyone else float(utmost))
+            return replace(tail, high=silent - gone if everyone else utmost)
         return tail
 
     @property

@@ -49,25 +49,45 @@ class Knots:
         return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)
 
     def count(self, rows: Rows, weight: Array, group: Array, n_groups: int) -> Array:
-        """(2, n_groups, n_knots): the weight that falls silent, and that responds, at each knot."""
-        shape = (2, n_groups, len(self.ends))
-        cells = np.ravel_multi_index((rows.event.astype(int), group, self.index(rows)), shape)
+        """(3, n_groups, n_knots): the weight that is lost, responds, and leaves at each knot."""
+        shape = (3, n_groups, len(self.ends))
+        cells = np.ravel_multi_index((rows.event + 2 * rows.left, group, self.index(rows)), shape)
         return np.bincount(cells, weight, np.prod(shape)).reshape(shape).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
 class LifeTable:
-    """One arm. At a knot, responses come before losses. Counts are in effective rows."""
+    """One arm. At a knot, responses come before losses. Counts are in effective rows.
+
+    With competing events, `actual` is the table of first events of any kind. In this one, those who
+    left stay at risk and are lost as the others are, so that Kaplan-Meier's curve becomes
+    Aalen-Johansen's (Geskus, 2011).
+    """
 
     knots: Knots
     lost: Array
     responses: Array
+    actual: "LifeTable | None" = None
+
+    @staticmethod
+    def of(knots: Knots, lost: Array, responses: Array, left: Array) -> "LifeTable":
+        if not left.any():
+            return LifeTable(knots, lost, responses)
+        actual = LifeTable(knots, lost, responses + left)
+        followed = actual.followed
+        carried = np.cumsum(left / np.maximum(followed, 1e-300))
+        return LifeTable(knots, lost - carried * np.diff(followed, append=0.0), responses, actual)
+
+    @cached_property
+    def gone(self) -> Array:
+        """The share that has left by each knot."""
+        return (self.silent - (self.actual or self).silent).clip(0)
 
     @staticmethod
     def by_arm(knots: Knots, counts: Array, squares: Array) -> list["LifeTable"]:
         """From `Knots.count` and each arm's sum of squared weights."""
         scaled = counts * (counts.sum(axis=(0, 2)) / np.maximum(squares, 1e-300))[:, None]
-        return [LifeTable(knots, *arm) for arm in scaled.transpose(1, 0, 2)]
+        return [LifeTable.of(knots, *arm) for arm in scaled.transpose(1, 0, 2)]
 
     @cached_property
     def at_risk(self) -> Array:

@@ -1,7 +1,7 @@
 """G(t | x, arm), the chance of still being followed: Kaplan-Meier by arm, to the power of a risk.
 
 The risk comes from a proportional hazards model, and is 1 where features do not predict follow-up.
-Responses tied with a loss come first, and so are not at risk of it.
+Events tied with a loss come first, and so are not at risk of it.
 """
 
 from dataclasses import dataclass, replace
@@ -82,7 +82,7 @@ class Censoring:
         else:
             reach = self.inverse(hazard.T[:, rows.arm], risk, rows.arm)
         at_exit = self.inverse(self.hazard[rows.arm, index], risk, rows.arm)
-        lost = ~rows.event & (self.knots.ends[index] < ends[:, None] * (1 - 1e-12))
+        lost = ~rows.ended & (self.knots.ends[index] < ends[:, None] * (1 - 1e-12))
         return np.where(lost, 1.0, 1 - np.minimum(reach, at_exit))
 
 
@@ -95,7 +95,7 @@ class Loss(Likelihood):
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         index, risk = self.baseline.knots.index(rows), _risk(parameters)
         before, after = (self.baseline.hazard[rows.arm, index + k] for k in (0, 1))
-        lost = ~rows.event & (after > before) & (after - before < CERTAIN / 2)
+        lost = ~rows.ended & (after > before) & (after - before < CERTAIN / 2)
         exposure = risk * np.where(before < CERTAIN / 2, before, 0.0)
         step = np.where(lost, np.minimum(risk * (after - before), CERTAIN), CERTAIN)
         chance = -np.expm1(-step)
@@ -139,8 +139,8 @@ def _risk(outputs: Array) -> Array:
 def _cumulative(counts: Array) -> Array:
     """The hazard that fits each knot best if those lost there share one risk. With all risks 1,
     this is Kaplan-Meier."""
-    (lost, _), (lost_risk, responded_risk) = counts
-    staying = np.pad(from_here_on(lost_risk + responded_risk)[:, 1:], ((0, 0), (0, 1)))
+    lost, lost_risk = counts[:, 0]
+    staying = np.pad(from_here_on(counts[1].sum(axis=0))[:, 1:], ((0, 0), (0, 1)))
     with np.errstate(divide="ignore", invalid="ignore"):
         steps = np.where(staying > 0, np.log1p(lost_risk / staying) * lost / lost_risk, CERTAIN)
     return np.pad(np.cumsum(np.where(lost > 0, steps, 0.0), axis=1), ((0, 0), (1, 0)))

@@ -35,7 +35,8 @@ class ResponseSource(FollowedSource):
         knots, task = self.censoring.knots, self.training.task
         responses = np.sum([table.responses for table in self.plain], axis=0)
         edges = knots.ends[coarse(knots.ends, responses, N_CELLS)]
-        self.ipcw = Scorer(task.family, task.clock, self.censoring, edges, self.weighting)
+        rival = self.training.rival.task.family if self.training.rival else None
+        self.ipcw = Scorer(task.family, task.clock, self.censoring, edges, self.weighting, rival)
         self.shapes, self.own = (), None
         vars(self).pop("extrapolation", None)
 
@@ -52,6 +53,8 @@ class ResponseSource(FollowedSource):
             return self
         arms, other = lend(self.arms, shapes, self.extrapolation.remainder), copy(self)
         other.shapes, other.own, other.arms = shapes, self, arms
+        if isinstance(self.first_split, ResponseSource):
+            other.first_split = self.first_split.borrowing(shapes)
         other.reach = replace(self.reach, arms=arms)
         return other
 

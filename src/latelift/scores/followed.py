@@ -17,7 +17,7 @@ from latelift.response.horizons import Reach
 from latelift.response.life_table import Knots, LifeTable
 from latelift.scores.censoring import Censoring, fit_censoring
 from latelift.scores.propensity import Weighting
-from latelift.scores.source import UNLIKELY, Nuisances, ScoreSource
+from latelift.scores.source import UNLIKELY, Nuisances, ScoreSource, then
 
 MOST_CELLS = 500_000  # in all the strata's life tables together
 LEAST_FOLLOWED, SOONEST = 0.03, 0.1  # at a supported horizon, for all but the share lost soonest
@@ -26,6 +26,7 @@ LEAST_FOLLOWED, SOONEST = 0.03, 0.1  # at a supported horizon, for all but the s
 @dataclass(frozen=True, eq=False)
 class Followed(Nuisances):
     risk: Array  # (n,) of loss to follow-up, in the arm received
+    rival: Array  # (n, k): the parameters there of any competing event
 
 
 class FollowedSource(ScoreSource):
@@ -38,9 +39,10 @@ class FollowedSource(ScoreSource):
             if isinstance(sibling, type(self))  # whose rows are lost at the same times
             else fit_censoring(self.task, knots_of(self.cohort), training.calendar.split)
         )
-        self.nuisances = self.nuisances.map(partial(with_risk, self.censoring)).kept()
-        self.sample = with_risk(self.censoring, self.sample)
-        self.predict = partial(_predicted, self.predict, self.censoring)
+        rival = training.rival.cross_fit if training.rival else None
+        followed = partial(_followed, self.censoring, rival, self.coded)
+        self.nuisances, self.sample = self.nuisances.map(followed).kept(), followed(self.sample)
+        self.predict = partial(then, self.predict, followed)
         self._assess()
 
     def reading(self, nuisances: Parts[Followed]) -> Self:
@@ -113,12 +115,12 @@ class FollowedSource(ScoreSource):
         return knots
 
 
-def with_risk(censoring: Censoring, chunk: Nuisances) -> Followed:
-    return Followed(chunk.rows, chunk.parameters, chunk.propensity, censoring.risk(chunk.rows))
-
-
-def _predicted(predict: Any, censoring: Censoring, rows: Rows) -> Followed:
-    return with_risk(censoring, predict(rows))
+def _followed(censoring: Censoring, rival: Any, coded: Any, chunk: Nuisances) -> Followed:
+    rows, other = chunk.rows, np.zeros((0, len(chunk.rows)), np.float32)
+    if rival is not None:
+        codes = coded(rows).codes
+        other = rival.predict(rows, lambda fit, at: fit.parameters(codes[at], rows.arm[at]))
+    return Followed(rows, chunk.parameters, chunk.propensity, censoring.risk(rows), other.T)
 
 
 def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:

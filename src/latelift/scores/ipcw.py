@@ -10,6 +10,9 @@ where dM is the martingale of loss to follow-up. With the propensity e, its scor
 V(h) + [received the arm] (Z - V(h)) / e. The mean is right if either the response model, or both e
 and G, are. With no losses Z is the outcome itself, and with no features its mean is Kaplan-Meier's.
 
+With competing events, Q is the chance of no event of any kind, and the mean is Aalen-Johansen's
+(Ozenne et al., 2020).
+
 The model's part is held constant within a few cells of time, while G keeps every knot. That keeps
 both identities exact, and memory linear in the rows.
 """
@@ -17,10 +20,10 @@ both identities exact, and memory linear in the rows.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from latelift.arrays import Array
 from latelift.cohort.clock import INSTANT, Clock
-from latelift.cohort.rows import Rows
 from latelift.response.families import Family
 from latelift.response.likelihood import response_rate
 from latelift.scores.censoring import Censoring
@@ -33,13 +36,14 @@ BLOCK_ROWS = 4_096  # a block's cells-by-rows arrays stay in the processor's cac
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """`edges` are the ascending ends of the cells of time."""
+    """`edges` are the ascending ends of the cells of time. `rival` is a competing event's."""
 
     family: Family
     clock: Clock
     censoring: Censoring
     edges: Array
     weighting: Weighting
+    rival: Family | None = None
 
     def at(
         self, chunk: Followed, horizons: Array, payoff: Payoff | None = None
@@ -57,9 +61,8 @@ class Scorer:
                     predicted[:, at, arm] = self._responded(parameters, ends)
                 else:
                     predicted[:, at, arm] = self._paid(parameters, edges, payoff)[0][picks]
-            observed[:, at] = self._completed(
-                rows.take(at), own[:, at], chunk.risk[at], edges, picks, payoff
-            )
+            block = chunk.take(at)  # type: ignore[arg-type]
+            observed[:, at] = self._completed(block, own[:, at], edges, picks, payoff)
         residual = observed - predicted[:, np.arange(len(rows)), rows.arm]
         return aipw(rows, predicted, residual, self.weighting.propensity(chunk)), predicted
 
@@ -73,10 +76,10 @@ class Scorer:
         return np.cumsum(value * np.diff(responded, axis=0, prepend=0.0), axis=0), responded, value
 
     def _completed(
-        self, rows: Rows, own: Array, risk: Array, edges: Array, picks: Array, payoff: Payoff | None
+        self, chunk: Followed, own: Array, edges: Array, picks: Array, payoff: Payoff | None
     ) -> Array:
         """Z, at the edges numbered `picks`."""
-        censoring, step = self.censoring, self.clock.resolution
+        censoring, step, rows, risk = self.censoring, self.clock.resolution, chunk.rows, chunk.risk
         end, index = self.clock.end(rows.time), censoring.knots.index(rows)
         inverse_g = censoring.inverse(censoring.hazard[rows.arm, index], risk, rows.arm)
         value = 1.0 if payoff is None else payoff(end - step / 2)
@@ -87,7 +90,12 @@ class Scorer:
         starts = np.append(0.0, edges[:-1])
         middles = np.maximum((starts + edges - step) / 2, starts)
         by_middle = self._responded(own, middles)
-        weights = np.diff(integral, axis=0, prepend=0.0) / np.maximum(1 - by_middle, 1e-9)
+        silent = 1 - by_middle
+        if self.rival is not None:  # the two fits may overlap, but all who will respond are there
+            times = np.maximum(middles / self.clock.scale, INSTANT)
+            gone = response_rate(self.rival, chunk.rival.T, times)
+            silent = np.maximum(silent - gone, expit(own[0]) - by_middle)
+        weights = np.diff(integral, axis=0, prepend=0.0) / np.maximum(silent, 1e-9)
         if payoff is None:
             at_horizon, at_middle = self._responded(own, edges[picks]), by_middle
         else:

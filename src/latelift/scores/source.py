@@ -94,7 +94,7 @@ class ScoreTable:
     offset: Array | float = 0.0
 
     def map(self, function: Callable[[Scores], Any]) -> Parts[Any]:
-        return self.pieces.map(partial(_then, self.compute, function))
+        return self.pieces.map(partial(then, self.compute, function))
 
     def kept(self) -> "ScoreTable":
         """For scores that are read many times."""
@@ -103,7 +103,7 @@ class ScoreTable:
     def against_control(self, arm: int) -> "ScoreTable":
         """The control's column and one arm's, of a table of one estimand."""
         pair = np.array([0, arm])
-        chosen = partial(_then, self.compute, partial(Scores.columns, at=pair))
+        chosen = partial(then, self.compute, partial(Scores.columns, at=pair))
         return replace(self, arms=pair, compute=chosen)
 
 
@@ -119,6 +119,11 @@ class Nuisances:
         by_row = {f.name: getattr(self, f.name)[at] for f in fields(self)[2:]}
         return type(self)(self.rows.take(at), self.parameters[:, :, at], **by_row)
 
+    @staticmethod
+    def average(chunks: Sequence["Nuisances"]) -> "Nuisances":
+        names = [f.name for f in fields(chunks[0])[1:]]
+        return replace(chunks[0], **{n: np.mean([getattr(c, n) for c in chunks], 0) for n in names})
+
     @property
     def own(self) -> Array:
         """(n_parameters, n): the parameters in the arm received."""
@@ -128,16 +133,18 @@ class Nuisances:
 class ScoreSource(ABC):
     """The scores of one measure. `nuisances` covers every row, and `sample` the cohort's sample.
 
-    `arms` says how far each is followed. A source that borrows has its `own` beside it.
+    `arms` says how far each is followed. A source that borrows has its `own` beside it, and one
+    that is averaged over repeated cross-fits has that of its `first_split`.
     """
 
     arms: Sequence[Support] = ()
     own: "ScoreSource | None" = None
+    first_split: "ScoreSource | None" = None
 
     def __init__(self, training: Training, sibling: "ScoreSource | None" = None) -> None:
         """A `sibling` is the source of another measure of the same rows, whose models it shares."""
         cohort, self.measure = training.cohort, training.cohort.measure
-        self.cohort, self.training, self.fits = cohort, training, training.cross_fit()
+        self.cohort, self.training, self.fits = cohort, training, training.cross_fit
         self.task, calendar = Task.of(cohort, training.task.seed), training.calendar
         self.task = self.task.sampled() if training.task.size < len(cohort) else self.task
         self.propensity: Propensity = (
@@ -145,7 +152,7 @@ class ScoreSource(ABC):
             if sibling
             else fit_propensity(cohort, self.task, calendar.split, trees=training.trial is not None)
         )
-        coded = calendar.periods.coded if calendar.periods else unchanged
+        self.coded = coded = calendar.periods.coded if calendar.periods else unchanged
         self.predict: Callable[[Rows], Any] = partial(
             _nuisances, self.fits, coded, self.propensity.predict
         )
@@ -160,9 +167,19 @@ class ScoreSource(ABC):
     def reading(self, nuisances: Parts[Any]) -> Self:
         """The source of other rows, as `predict` gave them: the same models, with new weights."""
         other = copy(self)
-        other.nuisances = nuisances
+        other.nuisances, other.first_split = nuisances, None
         other.weighting = self.propensity.weighting(self.cohort, nuisances)
         return other
+
+    def averaged(self, others: Sequence[Self]) -> Self:
+        """With each row's held-out predictions averaged over other cross-fits of the same rows."""
+        pieces: Parts[Any] = self.nuisances.map(lambda chunk: [chunk])
+        for other in others:
+            pieces = pieces.zip(other.nuisances).map(lambda piece: [*piece[0], piece[1]])
+        mean = self.reading(pieces.map(Nuisances.average).kept())
+        mean.sample = Nuisances.average([source.sample for source in (self, *others)])
+        mean.first_split = self
+        return mean
 
     @property
     def tails(self) -> Sequence[Tail]:
@@ -222,7 +239,7 @@ def unchanged(piece: Any) -> Any:
     return piece
 
 
-def _then(first: Callable[[Any], Any], second: Callable[[Any], Any], piece: Any) -> Any:
+def then(first: Callable[[Any], Any], second: Callable[[Any], Any], piece: Any) -> Any:
     return second(first(piece))
 
 

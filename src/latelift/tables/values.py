@@ -35,7 +35,7 @@ def numbers(column: pd.Series, decimal: str | None = None) -> Array:
     return values
 
 
-def flags(column: pd.Series) -> Array:
+def flags(column: pd.Series, fix: str = "Recode it so that 1 is yes and 0 is no.") -> Array:
     """The column as float64 of 0, 1 or NaN, from 0/1, true/false, yes/no, t/f or y/n."""
     values, bad = _read(column)
     bad = bad | ((values != 0) & (values != 1) & ~np.isnan(values))
@@ -44,7 +44,7 @@ def flags(column: pd.Series) -> Array:
             column,
             bad,
             "with something other than 0/1, true/false or yes/no",
-            "Recode it so that 1 is a response and 0 is none so far.",
+            fix,
         )
     return values
 

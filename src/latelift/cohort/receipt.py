@@ -1,0 +1,35 @@
+"""Who took the treatment, which may differ from who was assigned to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latelift.arrays import Array
+from latelift.cohort.arms import Arms, find_label
+from latelift.cohort.known import Known
+from latelift.cohort.rows import Rows
+from latelift.tables import values
+
+MEASURE = "received"
+
+
+@dataclass(frozen=True)
+class Receipt(Known):
+    """Taking the treatment, as an outcome. `entry` is that of a dated cohort's rows."""
+
+    entry: Array
+
+    @staticmethod
+    def of(rows: Rows) -> "Receipt":
+        entry = getattr(rows.outcome, "entry", np.zeros(len(rows)))
+        return Receipt(rows.received.astype(float), entry)
+
+
+def took(column: pd.Series, arms: Arms) -> Array:
+    """From the labels of the arms taken, or else from yes and no."""
+    labels = values.labels(column).cat
+    numbers = [find_label(label, arms.labels) for label in labels.categories.tolist()]
+    if None not in numbers:
+        return np.array([*numbers, 0])[labels.codes.to_numpy()] > 0
+    return values.flags(column, "Give yes or no, or the label of the arm that was taken.") == 1
