@@ -14,11 +14,12 @@ import pandas as pd
 from latelift.analysis import Analysis, monitor
 from latelift.analysis.replays import replay as run_replay
 from latelift.errors import Doubt, InputError, LateliftWarning, by_measure
-from latelift.estimates.sequential import planned_rows
+from latelift.estimates.sequential import information, planned_rows, tail_area
 from latelift.learners.training import seed_from
 from latelift.model.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+from latelift.policy.advice import Advice, advise
 from latelift.response.follow_up import well_followed, worst
 from latelift.response.horizons import checked_horizon
 from latelift.version import __version__
@@ -38,13 +39,17 @@ _STEPS = {
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """A `Policy` without the model that it may follow. `sql` is None where it follows one."""
+    """A `Policy` without the model that it may follow. `sql` is None where it follows one.
+
+    `rules` and `sql` are the learned rule's. The `advice` may be a simpler one.
+    """
 
     rules: str
     sql: str | None
     values: pd.DataFrame
     comparison: pd.DataFrame
     options: dict[str, Any]
+    advice: Advice
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +131,7 @@ def gather(
     replay: bool | None = None,
     measure: str | None = None,
     sequential: float | bool | None = None,
+    dialect: str = "duckdb",
     progress: Callable[[str], object] = lambda step: None,
 ) -> Findings:
     """`policy` is one already learned, or options for `learn_policy`.
@@ -153,7 +159,9 @@ def gather(
         others = [name for name in dict.fromkeys(others) if name not in (None, "all")]
         populations = {str(n): analysis.ate(asked, population=str(n), **looked) for n in others}
         progress("Choosing whom to treat")
-        decision = _decision(analysis, policy or {}, shared | {"horizon": deciding})
+        firm = 1 - 2 * tail_area(level, information(len(cohort), planned)) if planned else level
+        asked_of_rule = shared | {"horizon": deciding, "level": firm}
+        decision = _decision(analysis, policy or {}, asked_of_rule, dialect)
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
     aside = () if source.tails else ABOUT_RESPONSES
     doubts = [doubt for doubt in analysis.doubts if doubt.check not in aside]
@@ -234,7 +242,7 @@ def _seed_and_threads(analysis: Analysis) -> dict[str, Any]:
 
 
 def _decision(
-    analysis: Analysis, policy: Policy | Mapping[str, Any], asked: Mapping[str, Any]
+    analysis: Analysis, policy: Policy | Mapping[str, Any], asked: Mapping[str, Any], dialect: str
 ) -> Decision:
     """A rule that a later horizon reverses is learned again for the supported one."""
     if isinstance(policy, Mapping):
@@ -246,8 +254,15 @@ def _decision(
         raise InputError(
             f"policy must be the result of learn_policy, or a dict of its options, not {policy!r}."
         )
-    sql = None if policy.options["depth"] is None else policy.sql()
-    return Decision(policy.rules(), sql, policy.values, policy.comparison, policy.options)
+    sql = None if policy.options["depth"] is None else policy.sql(dialect)
+    return Decision(
+        policy.rules(),
+        sql,
+        policy.values,
+        policy.comparison,
+        policy.options,
+        advise(policy, dialect),
+    )
 
 
 def _further(

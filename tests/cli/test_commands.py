@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -206,3 +207,41 @@ def test_a_saved_rule_is_valued_on_the_next_campaign(run):
 def test_the_demo_of_orders_names_the_pull_forward(run):
     status, out, _ = run("demo --orders --rows 8000 --learner additive --delay weibull")
     assert (status, "Coupon pulls events forward" in out) == (0, True)
+
+
+def test_nothing_stale_is_left_and_the_folder_is_checked_first(run, tmp_path):
+    command = f"analyze campaign.csv {QUICK} --no-replay --title Spring --out"
+    status, _, err = run(f"{command} campaign.csv/sub")
+    assert (status, "must be a folder" in err, "Fitting" in err) == (2, True, False)
+    run(f"{command} o")
+    assert (
+        max(map(len, (tmp_path / "o/predictions.csv").read_text().splitlines()[1].split(","))) < 13
+    )
+    (tmp_path / "o/.0123abcd-report.html").write_text("left by a run that was killed")
+    (tmp_path / "o/.notes").write_text("the user's")
+    run(f"{command} o --parquet")
+    written = {path.name for path in (tmp_path / "o").iterdir()}
+    assert written == {
+        ".notes",
+        "report.html",
+        "results.json",
+        "predictions.parquet",
+        "model.latelift",
+    }
+    assert "<h1>Spring</h1>" in (tmp_path / "o/report.html").read_text(encoding="utf-8")
+
+
+def test_redirected_sql_is_utf8_whatever_the_console(tmp_path):
+    frame = ll.simulate.campaign(2_500).frame.replace({"coupon": "Łódź"})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "latelift", "policy", "t.csv", *QUICK.split(), "--sql"]
+    settings = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, check=True)
+    assert "'Łódź'" in done.stdout.decode("utf-8")
+
+
+def test_a_pattern_is_not_expanded_on_windows(monkeypatch):
+    given = {}
+    monkeypatch.setattr("latelift.cli.app", lambda **options: given.update(options))
+    main()
+    assert given["windows_expand_args"] is False

@@ -18,6 +18,7 @@ BUILT_INSIDE = ("Analysis", "Cohort", "Evaluation", "Family", "Policy")
 INTERNAL = {
     "assigned_share",
     "clock",
+    "measured",
     "require_times",
     "responses",
     "timed",

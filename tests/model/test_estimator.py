@@ -131,3 +131,15 @@ def test_the_preferred_arm_follows_the_rate_and_then_the_delay():
     delays = [np.array([1.0, 5.0, 5.0]), np.array([9.0, 1.0, 2.0])]
     assert preferred(rates, delays, desirable=True).tolist() == [1, 0, 1]
     assert preferred(rates, delays, desirable=False).tolist() == [0, 1, 0]
+
+
+def test_nested_settings_and_any_whole_number_of_jobs(campaign):
+    model = ll.DelayedUplift("additive", delay="weibull", n_jobs=np.int64(1))
+    model.set_params(learner__n_terms=2)
+    assert (model.learner, model.get_params()["learner__n_terms"]) == (ll.Additive(n_terms=2), 2)
+    first = model.fit(campaign.cohort).effect(campaign.X, arm="coupon")
+    assert model.n_features_in_ == len(campaign.cohort.features)
+    again = model.set_params(n_jobs=-2).fit(campaign.cohort).effect(campaign.X, arm="coupon")
+    assert (first == again).all()
+    with pytest.raises(ValueError, match="no setting 'depth'"):
+        model.set_params(learner__depth=2)

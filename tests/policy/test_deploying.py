@@ -3,79 +3,20 @@ import json
 import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 import latelift as ll
 from benchmarks.policy import CAMPAIGN
 from latelift.cli import app
-from latelift.cohort.arms import Arms
-from latelift.policy.tree import Branch, Leaf, Split, TreeRule
-
-N = 1_200
-NAME = 'it\'s a "name"'
-RNG = np.random.default_rng(0)
-COLUMNS = {  # as in training, and what else is met later
-    "floats": (RNG.normal(size=N) * 1e-7, [np.nan, 1e9, -1e9]),
-    "float32": (RNG.normal(size=N).astype(np.float32), np.float32([np.nan])),
-    "gaps": (np.where(RNG.random(N) < 0.2, np.nan, RNG.integers(0, 3, N) + 0.1), [7.0]),
-    "flags": (RNG.random(N) < 0.5, [True]),
-    "words for flags": (RNG.choice(["yes", "no"], N), [None]),
-    "levels": (RNG.choice(["O'Neil", 'a "b"', "café", "x"], N), ["new", None, " x ", "cafe\u0301"]),
-    "levels with gaps": (RNG.choice(np.array(["a", "b", "c", None]), N), ["new", ""]),
-    "pooled levels": ([f"s{k % 280}" for k in range(N)], ["new", None]),
-    "numbered levels": (RNG.integers(1, 5, N), [np.nan, 9.0]),
-}
-
-
-def policy_of(root, encoding, labels=("no one's", "<b>", "c")):
-    rule = TreeRule.of(root, encoding, Arms.discrete(labels, labels[0], "arm"))
-    return ll.Policy(rule, pd.DataFrame(), pd.DataFrame(), {"cost": {}}, [])
-
-
-def encoding_of(values, categorical=False):
-    frame = pd.DataFrame({NAME: values, "arm": np.arange(N) % 2, "t": 1.0, "event": 1})
-    roles = {"treatment": "arm", "duration": "t", "event": "event", "features": [NAME]}
-    return ll.Cohort.from_frame(frame, categorical=[NAME] * categorical, **roles).encoding
+from latelift.policy.tree import Branch, Leaf, Split
+from tests.policy.test_sql import COLUMNS, NAME, encoding_of, policy_of
 
 
 def by_sql(policy, table):
     with duckdb.connect() as database:
         database.register("people", table)
         return [arm for (arm,) in database.sql(f"SELECT {policy.sql()} FROM people").fetchall()]
-
-
-@pytest.mark.parametrize("kind", COLUMNS)
-def test_sql_gives_the_same_arms(kind):
-    seen, later = COLUMNS[kind]
-    encoding = encoding_of(seen, "levels" in kind)
-    (feature,) = encoding.features
-    frame = pd.DataFrame({NAME: pd.concat([pd.Series(seen), pd.Series(later)], ignore_index=True)})
-    if kind == "floats":
-        frame.loc[: len(feature.edges) - 1, NAME] = feature.edges
-    codes = np.arange(feature.size)
-    masks = [codes <= cut for cut in (0, 1, feature.size // 2)]
-    masks += [mask & (codes > 0) for mask in masks[1:]]
-    for left in masks:
-        if not (feature.shares[0] or feature.categorical):
-            left[0] = left[feature.median_code]
-        if left.any():
-            root = Branch(Split(0, tuple(left.tolist())), Leaf(0, 0.5), Leaf(1, 0.5))
-            policy = policy_of(root, encoding)
-            arms = policy.predict(frame).tolist()
-            assert by_sql(policy, frame) == arms
-            assert by_sql(policy, pl.from_pandas(frame, nan_to_null=False).to_arrow()) == arms
-            assert len(set(arms)) == 2
-
-
-@pytest.mark.parametrize("labels", [(0, 1), (False, True), (0.5, 2), ("control", "it's")])
-def test_labels_keep_their_type(labels):
-    policy, frame = (
-        policy_of(Leaf(1, 1.0), encoding_of(np.ones(N)), labels),
-        pd.DataFrame({"x": [1]}),
-    )
-    assert by_sql(policy, frame) == policy.predict(frame).tolist() == [labels[1]]
 
 
 def test_rules_read_as_ranges_and_stay_text():
@@ -134,6 +75,7 @@ def test_the_command_saves_what_predict_uses(run):
 def test_the_command_prints_words_or_sql(run):
     assert "everybody: coupon (over the limit)" in run("--cost 0.01 --share 0.2 --depth none")
     assert run("--sql").startswith("CASE")
+    assert "`days_since_order`" in run("--sql --dialect mysql --value 40 --cost 4")
 
 
 @pytest.mark.parametrize(

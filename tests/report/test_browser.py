@@ -7,7 +7,7 @@ import pytest
 import latelift as ll
 from latelift.report.html import render
 
-DESKTOP, PHONE = 1200, 360
+DESKTOP, PHONE, PRINTED = 1200, 360, 642  # the last is A4 within margins of 2 cm
 SCRIPT, IMAGE = "<script>alert(1)</script>", "\"></svg><img src=x onerror='alert(2)'>{{ 7*7 }}"
 
 # Each chart on show: its name, how many marks have a size, and any text that is cut off or tiny.
@@ -54,9 +54,29 @@ def test_every_chart_draws(browser, found, tmp_path, width):
     path = tmp_path / "report.html"
     path.write_text(render(found), encoding="utf-8")
     with opened(browser, path, width) as page:
-        assert len(drawn(page)) == 12
+        assert len(drawn(page)) == 13
         for link in page.locator("a").all():
             assert page.locator(link.get_attribute("href")).count() == 1
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 640), (PHONE, 640)])
+def test_the_advice_fits_the_first_screen(browser, found, tmp_path, width, height):
+    (path := tmp_path / "report.html").write_text(render(found), encoding="utf-8")
+    with opened(browser, path, width) as page:
+        box, said = page.locator("#advice").bounding_box(), page.locator("#advice").inner_text()
+        assert box["y"] + box["height"] < height
+        assert all(words in said for words in ("Give coupon to", "is worth", "95% interval"))
+
+
+def test_print_cuts_nothing_off_and_unfolds_everything(browser, found, tmp_path):
+    (path := tmp_path / "report.html").write_text(render(found), encoding="utf-8")
+    with opened(browser, path, PRINTED) as page:
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = false)")
+        assert not page.locator("pre").is_visible()
+        page.emulate_media(media="print")
+        assert all(part.is_visible() for part in page.locator(".folded").all())
+        for table in page.locator("table").all():
+            assert table.bounding_box()["x"] + table.bounding_box()["width"] <= PRINTED
 
 
 def test_names_stay_text(browser, trial, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 import latelift as ll
 from latelift.findings import gather
-from latelift.report import words
+from latelift.report import advice
 from latelift.report.html import render
 from latelift.report.numbers import points
 from latelift.report.text import summary
@@ -35,7 +35,7 @@ def page(found):
 
 def test_sections_come_in_order(page):
     assert re.findall(r'<(?:header|section) id="(\w+)"', page) == [
-        *("answer", "curves", "horizon", "sooner", "strata", "benefits", "modifiers"),
+        *("answer", "curves", "horizon", "sooner", "strata", "groups", "benefits", "modifiers"),
         *("policy", "replay", "diagnostics", "assumptions"),
     ]
 
@@ -45,7 +45,7 @@ def test_it_opens_with_the_answer_and_the_verdict(page, fitted):
     assert f"In the end, more people respond with coupon ({coupon} points)" in answer
     assert "no evidence of a change with reminder" in answer
     assert "do so sooner with reminder" in answer
-    assert "differs with days_since_order" in answer
+    assert "Coupon does best where days_since_order is over" in answer
     assert "Follow-up is mature" in answer
 
 
@@ -89,16 +89,76 @@ def test_words_follow_a_bad_response(trial, lift, judged):
 def test_a_rule_is_advised_only_where_it_beats_a_simpler_one(trial):
     analysis = trial(n=3_000)
     free, costly = (gather(analysis, replay=False, policy={"cost": cost}) for cost in (0, 0.3))
-    assert words.decision(free)[0] == "The evidence supports a simple rule: offer for all."
-    assert words.decision(costly)[0] == "The evidence supports the learned rule."
-    assert words.decision(costly)[-1].startswith("It beats offer for all by")
+    assert advice.headline(free) == "Give offer to everyone."
+    assert (free.policy.advice.rules, free.policy.advice.sql) == (
+        "everyone: offer",
+        "CASE WHEN TRUE THEN 'offer' END",
+    )
+    assert re.fullmatch(
+        r"Give offer to [45]\d% of people, and control to the rest.", advice.headline(costly)
+    )
+    assert advice.whom(costly)[0].startswith("Offer where x is over")
+    assert advice.worth(costly)[-1].startswith("It beats offer for all by")
+    assert costly.policy.advice.sql == costly.policy.sql
+
+
+def test_the_box_and_the_sql_hold_the_advised_rule(trial):
+    analysis = trial(lift=0)
+    policy = ll.learn_policy(analysis, depth=None)
+    page = text(page_of(analysis, policy=policy), "policy")
+    assert "The advised rule everyone: control" in page
+    assert "THEN 'control' END" in page
+    assert policy.rules() not in page
+
+
+def test_with_no_evidence_it_says_what_would_settle_it(trial):
+    found = gather(trial(lift=0.04, features=()), replay=False)
+    (gain,) = found.policy.values.query("policy == 'everybody: offer'").itertuples()
+    needed = 1_200 * (2.8 * (gain.gain - gain.gain_lower) / 1.96 / gain.gain) ** 2
+    assert advice.headline(found) == "Stay with control for now."
+    assert (
+        f"about {float(f'{needed:.2g}'):,.0f} people in all would settle it"
+        in advice.worth(found)[1]
+    )
+
+
+def test_good_reads_as_good_where_the_event_is_bad(trial):
+    page = page_of(trial(lift=-0.28, desirable=False, features=()))
+    assert "Percentage points (lower is better)" in page
+    assert re.search(r"Time gained without the event.*? days \+\d", text(page, "horizon"))
+    assert "responses" not in text(page)
+
+
+def test_nothing_eventual_looks_settled_when_it_is_too_early(trial):
+    page = page_of(trial(end=4, n=3_000))
+    assert "%" not in text(page, "strata")
+    assert "in the end too early not yet known" in text(page, "horizon")
+
+
+def test_many_arms_have_a_panel_each_and_the_advised_one_is_shown(trial):
+    arms = [f"{'a long name ' * 4}{k} and a long ending {'to it ' * 6}".strip() for k in range(9)]
+    analysis = trial(arms, n=4_500, lift=0.3, features=())
+    found = gather(analysis, replay=False)
+    hidden = found.effects.assign(p_value=np.where(found.effects["arm"] == arms[-1], 1.0, 0.0))
+    page = render(replace(found, effects=hidden))
+    assert f"<h2>{arms[-1]}</h2>" in page
+    for width in (340, 840):
+        for chart in (ll.charts.response_curves(analysis), ll.charts.effects(analysis)):
+            names = re.findall(r">([^<]*(?:name|ending|…)[^<]*)</text>", chart.svg(width))
+            assert len(set(names)) == len(names) >= 7
+
+
+def test_no_code_or_control_character_shows(trial):
+    page = page_of(trial(("control", "a\x1b[31m\u202eb")), by=["x"])
+    assert not re.search("[\x00-\x08\x1b\u202e]", page)
+    assert not re.search(r"np\.|\w\(\w+=", text(page_of(trial((0, 1)))))
 
 
 @pytest.mark.parametrize("arms", [(False, True), (0, 1), (2.5, 0.0, 1000.5)])
 def test_labels_that_are_not_text(trial, arms):
     page = page_of(trial(arms))
-    assert f"more people respond with arm {arms[-1]} " in text(page, "answer")
-    assert f"arm {arms[-1]} for all" in text(page, "policy")
+    assert f"more people respond with arm = {arms[-1]} " in text(page, "answer")
+    assert f"Give arm = {arms[-1]} to" in text(page, "policy")
 
 
 def test_one_cluster_gives_no_intervals(trial):
@@ -156,6 +216,7 @@ def test_a_refusal_leaves_the_earlier_report(fitted, tmp_path, options):
 
 def test_the_terminal_says_for_whom(found):
     said = " ".join(summary(found).split())
-    assert "differs with days_since_order" in said
+    assert re.match(r"Give coupon to \d+% of people, and control to the rest. - Coupon where", said)
+    assert "does best where days_since_order" in said
     assert "costs 5 for coupon and 1 for reminder" in said
     assert found.policy.rules.split("\n")[0] in said

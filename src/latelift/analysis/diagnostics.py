@@ -12,7 +12,7 @@ from latelift.analysis.checks import Check
 from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
-from latelift.errors import Doubt, by_measure
+from latelift.errors import Doubt, by_measure, listing
 from latelift.response.cohort_tables import differ_in_follow_up
 from latelift.scores.first_response import ResponseSource
 from latelift.scores.source import Scores, ScoreSource
@@ -135,7 +135,7 @@ def _overlap(source: ScoreSource) -> Check:
             f"arm is below {limits[0].max():.2g}. Clipping raised {clipped:,} of them to "
             f"{limits[1].max():.2g}, and for those the estimate leans on the outcome model."
         )
-    remedy = "Use ate(population='overlap'), or keep only people who could have had any arm."
+    remedy = "Ask for the overlap population, or keep only people who could have had any arm."
     return Check.of("overlap", poor > MOST_POOR * len(cohort), poor / len(cohort), message, remedy)
 
 
@@ -150,9 +150,9 @@ def _balance(source: ScoreSource) -> Iterator[Check]:
     failing |= (table["after"] > LARGE_IMBALANCE) & (table["before"] > chance * plain_error)
     worst = table.loc[table["after"].where(failing | ~failing.any()).idxmax()]
     message = (
-        f"Feature {worst['feature']!r} differs most between arm {worst['arm']!r} and the control: "
-        f"by {worst['after']:.2f} standard deviations after weighting, and {worst['before']:.2f} "
-        "before."
+        f"Feature {listing([worst['feature']])} differs most between arm {listing([worst['arm']])} "
+        f"and the control: by {worst['after']:.2f} standard deviations after weighting, and "
+        f"{worst['before']:.2f} before."
     )
     remedy = "Weighting has not removed this imbalance. Check overlap, or give propensity."
     check = Check.of("balance", failing.any(), worst["after"], message, remedy)

@@ -1,6 +1,8 @@
 """The command line. Commands import the library only when they run, so help is instant."""
 
+import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -47,11 +49,14 @@ def _options(
 
 
 def main() -> None:
-    """Bad input exits with 2 and a message."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    """Bad input exits with 2 and a message. Output that is redirected is UTF-8."""
+    encoding = None if sys.stdout.isatty() else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
+    if threading.current_thread() is threading.main_thread():  # so that unfinished files go
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with reporting_warnings():
-            app(prog_name="latelift")
+            app(prog_name="latelift", windows_expand_args=False)  # "*" is a pattern of columns
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -11,7 +11,7 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Json, Level, Measure, Repeats, command, names
+from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, command, names
 from latelift.cli.tables import Columns, Source
 from latelift.errors import LateliftWarning, by_measure, checked_level
 
@@ -52,7 +52,12 @@ def analyze(
     replay: Annotated[
         bool | None, Option(help="Replay earlier cut-offs. Default: up to 300,000 rows.")
     ] = None,
+    dialect: Dialect = "duckdb",
     out: Out = None,
+    title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    parquet: Annotated[
+        bool, Option("--parquet", help="Write predictions as Parquet, as past 200,000 rows.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Say how many more respond, how much sooner, and for whom."""
@@ -60,8 +65,9 @@ def analyze(
     from latelift import findings
     from latelift.cli.outputs import check_folder
     from latelift.estimates.sequential import planned_rows
+    from latelift.policy.sql import checked_dialect
 
-    checked_level(level), planned_rows(sequential)
+    checked_level(level), planned_rows(sequential), checked_dialect(dialect)
     if out is not None:
         check_folder(out, [*source.paths, *borrowing.paths])
     with console.progress() as step, warnings.catch_warnings():
@@ -84,15 +90,21 @@ def analyze(
                 policy=policy,
                 replay=replay,
                 measure=measure,
+                dialect=dialect,
                 sequential=sequential,
                 progress=step,
             )
-            written = write(out, analysis, found, step)
+            written = write(out, analysis, found, step, title, parquet)
     present(found, written, json)
 
 
 def write(
-    out: Path | None, analysis: "Analysis", found: "Findings", step: Callable[[str], None]
+    out: Path | None,
+    analysis: "Analysis",
+    found: "Findings",
+    step: Callable[[str], None],
+    title: str | None = None,
+    parquet: bool = False,
 ) -> list[Path]:
     from latelift.cli.outputs import write_analysis
 
@@ -101,7 +113,7 @@ def write(
     step("Writing the files")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)  # the findings have them already
-        return write_analysis(out, analysis, found)
+        return write_analysis(out, analysis, found, title, parquet)
 
 
 def present(found: "Findings", written: list[Path], json: bool) -> None:

@@ -22,9 +22,9 @@ def fit(
 ) -> None:
     """Fit and save the model alone, for arms or for a dose."""
     from latelift.model import DelayedUplift
-    from latelift.storage.files import refuse_overwrite
+    from latelift.storage.files import check_writable
 
-    refuse_overwrite(out, [*source.paths, *borrowing.paths])
+    check_writable(out, [*source.paths, *borrowing.paths])
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:

@@ -15,6 +15,9 @@ from latelift.errors import InputError, listing
 
 Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Level = Annotated[float, Option(help="The intervals' confidence level.")]
+Dialect = Annotated[
+    str, Option(help="Of the SQL: duckdb, postgres, sqlite, mysql, bigquery or snowflake.")
+]
 Repeats = Annotated[int, Option(help="Cross-fit this many times, to depend less on the seed.")]
 Horizon = Annotated[float | None, Option(help="A time by which to count. Default: eventually.")]
 Measure = Annotated[

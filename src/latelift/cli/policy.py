@@ -9,7 +9,7 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, Repeats, command
+from latelift.cli.options import Dialect, Fitting, Horizon, Json, Level, Measure, Repeats, command
 from latelift.cli.tables import Columns, Source
 from latelift.errors import InputError, checked_level
 
@@ -35,21 +35,23 @@ def policy(
         Path | None, Option(help="A saved policy to value on this table, in place of learning one.")
     ] = None,
     sql: Annotated[bool, Option("--sql", help="Print only the rule, as SQL.")] = False,
+    dialect: Dialect = "duckdb",
     json: Json = False,
 ) -> None:
     """Learn whom to treat, and say what that is worth."""
     from latelift.analysis import analyze
     from latelift.loading import load
     from latelift.policy import Policy, learn_policy
-    from latelift.storage.files import refuse_overwrite
+    from latelift.policy.sql import checked_dialect
+    from latelift.storage.files import check_writable
 
-    checked_level(level)
+    checked_level(level), checked_dialect(dialect)
     if sql and deciding.depth.lower() == "none":
         raise InputError("--sql needs a tree. Give --depth a number, such as 2.")
     if out is not None:
         if out.is_dir():
             raise InputError(f"--out must be a file, such as {out / 'policy.latelift'}.")
-        refuse_overwrite(out, [*source.paths, *borrowing.paths])
+        check_writable(out, [*source.paths, *borrowing.paths])
     if not isinstance(saved := evaluate and load(evaluate), Policy | None) or (saved and out):
         raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
     with console.progress() as step:
@@ -71,10 +73,11 @@ def policy(
             )
     if out is not None:
         learned.save(out)
-    result = {"rules": learned.rules(), "sql": None if options["depth"] is None else learned.sql()}
+    query = None if options["depth"] is None else learned.sql(dialect)
+    result = {"rules": learned.rules(), "sql": query}
     tables = {"values": learned.values, "comparison": learned.comparison}
     about = {"options": learned.options, "doubts": [*analysis.doubts, *learned.doubts]}
-    console.show(result | tables | about, json, learned.sql if sql else lambda: _text(learned))
+    console.show(result | tables | about, json, lambda: str(query) if sql else _text(learned))
     if out is not None:
         print(f"Wrote {out}", file=sys.stderr)
 

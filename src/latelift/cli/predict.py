@@ -40,11 +40,11 @@ def predict(
     from latelift.cohort.roles import PAST
     from latelift.loading import load
     from latelift.model import DelayedUplift
-    from latelift.storage.files import refuse_overwrite
+    from latelift.storage.files import check_writable
     from latelift.tables.frames import pieces
 
     if out is not None:
-        refuse_overwrite(out, [model, *source.paths])
+        check_writable(out, [model, *source.paths])
     elif source.scheduler is not None:
         raise InputError("On Dask, predictions go to Parquet files: give a folder as --out.")
     saved, copied = load(model), [id, *names(keep)] if id else names(keep)

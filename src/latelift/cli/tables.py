@@ -52,7 +52,7 @@ class Source:
     @property
     def paths(self) -> list[Path]:
         """What must never be overwritten."""
-        from latelift.tables.reading import parquet_files
+        from latelift.tables.parquet import parquet_files
 
         return [path for name in (self.file, self.events) if name for path in parquet_files(name)]
 
@@ -73,10 +73,11 @@ class Source:
         return self._read(str(self.events), [name for name in (id, self.time, self.amount) if name])
 
     def _read(self, file: str, wanted: Sequence[str], sheet: str | None = None) -> Any:
-        from latelift.tables.reading import read_on_dask, read_table
+        from latelift.tables.parquet import read_on_dask
+        from latelift.tables.reading import read_table
 
         if self.scheduler is not None:
-            return read_on_dask(file)
+            return read_on_dask(file, wanted)
         options: dict[str, Any] = {"encoding": self.encoding, "decimal": self.decimal}
         return read_table(file, wanted=wanted, sheet=sheet, **options)
 

@@ -149,7 +149,7 @@ def nearest(levels: Array, values: Array) -> Array:
 
 def _plain_control(labels: list[Any]) -> int | None:
     texts = [label_text(label).lower() for label in labels]
-    for pair in (("0", "1"), ("false", "true")):
+    for pair in (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y")):
         if set(texts) == set(pair):
             return texts.index(pair[0])
     return texts.index("control") if texts.count("control") == 1 else None

@@ -23,6 +23,7 @@ from latelift.tables import values
 from latelift.tables.faults import Fault, merged
 
 SAMPLE_ROWS = 60_000
+KEYS_AT_ONCE = 20_000_000
 SAMPLE_SEED = 2**40  # not one that a user will pick for folds
 
 
@@ -80,8 +81,10 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         doubts += suspects.heavy_weights(bound.map(lambda piece: piece.weight), roles.weight)
         if roles.count is None:
             doubts += suspects.counts(bound.map(lambda piece: piece.weight), roles.weight)
-    tables = bound.map(lambda piece: piece.table)
-    return Assembled(bound.map(to_rows).kept(), tables, rows, encoding, arms, faults, doubts)
+    parts, tables = bound.map(to_rows).kept(), bound.map(lambda piece: piece.table)
+    if parts.distributed and roles.id is not None:
+        _refuse_repeated_keys(parts, bound, roles, strata.total())
+    return Assembled(parts, tables, rows, encoding, arms, faults, doubts)
 
 
 class _Tally(NamedTuple):
@@ -133,6 +136,24 @@ def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
         )
 
 
+def _refuse_repeated_keys(parts: Parts[Rows], bound: Parts[Bound], roles: Roles, n: int) -> None:
+    """Across partitions. The keys come to this process a share at a time."""
+    count = np.uint64(n // KEYS_AT_ONCE + 1)
+    for share in range(count):
+        keys = np.sort(np.concatenate(parts.gather(partial(_keys, count, share))))
+        if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
+            rows = bound.gather(partial(_having, repeated[:1_000]))
+            _refuse_repeated_ids(Bound.join(rows), roles)
+
+
+def _keys(count: np.uint64, share: int, rows: Rows) -> Array:
+    return rows.key[rows.key % count == share]
+
+
+def _having(keys: Array, bound: Bound) -> Bound:
+    return bound.take(np.isin(bound.key, keys))
+
+
 def _encoding(
     bound: Parts[Bound], sample: Bound, roles: Roles, total_weight: float, n_rows: int
 ) -> tuple[Encoding, list[Doubt]]:
@@ -142,7 +163,11 @@ def _encoding(
         column, decimal = sample.table[name], roles.formats.decimals.get(name)
         if name not in roles.categorical and values.is_numeric(column, decimal):
             numbers = values.numbers(column, decimal)
-            feature = replace(Feature.of_numbers(name, numbers, sample.weight), decimal=decimal)
+            feature = replace(
+                Feature.of_numbers(name, numbers, sample.weight),
+                decimal=decimal,
+                text=values.is_text(column),
+            )
             return feature, suspects.is_identifier(name, numbers, n_rows)
         if suspects.is_identifier(name, values.labels(column), n_rows):
             return Feature.of_levels(name, pd.Series(dtype=float), 1.0), True

@@ -10,7 +10,7 @@ from latelift.arrays import Array
 from latelift.cohort.cohort import Cohort
 from latelift.cohort.encoding import Encoding
 from latelift.parallel.parts import in_threads, slices
-from latelift.tables.frames import as_pandas, is_dask, pieces
+from latelift.tables.frames import as_pandas, is_dask
 
 
 def per_row(X: Any, encoding: Encoding, answer: Callable[[Array], Mapping[Any, Any]]) -> Any:
@@ -30,7 +30,9 @@ def per_row(X: Any, encoding: Encoding, answer: Callable[[Array], Mapping[Any, A
     if not is_dask(X):
         return answered(as_pandas(X))
     encoding.require_columns(X.columns)
-    return pieces(X, encoding.names).frame(answered)
+    from latelift.parallel.distributed import row_for_row
+
+    return row_for_row(X, answered)
 
 
 def _joined(chunks: list[Any]) -> Any:

@@ -138,7 +138,7 @@ class Cohort:
         table = frame if is_dask(frame) else as_pandas(frame)
         header = list(table.columns)
         roles, doubts = Roles(**options).resolved(header)
-        source = pieces(table, roles.used(header))
+        source = pieces(table, roles.used(header)).steady()
         formats = Formats.of(source, roles.dated, dayfirst)
         cohort = cls(source, status.settled(replace(roles, formats=formats), source), doubts)
         for doubt in cohort.doubts:

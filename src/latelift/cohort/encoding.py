@@ -25,7 +25,7 @@ class Feature:
 
     A number with code c lies in (edges[c - 2], edges[c - 1]], and `values[c]` stands for it.
     A category's code c is `levels[c - 1]`; the rarest levels, `pooled`, share the last code.
-    A category with no levels is ignored. Numbers given as text are read with `decimal`.
+    A category with no levels is ignored. Numbers given as `text` are read with `decimal`.
     """
 
     name: Hashable
@@ -36,6 +36,7 @@ class Feature:
     levels: tuple[str, ...] = ()
     pooled: tuple[str, ...] = ()
     decimal: str | None = None
+    text: bool = False
 
     @staticmethod
     def of_numbers(name: Hashable, numbers: Array, weight: Array) -> "Feature":

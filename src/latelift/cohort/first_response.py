@@ -71,9 +71,7 @@ class FirstResponse(Outcome):
         ):
             return []
         message = f"Column {roles.event!r} may mark censoring, where 1 must mean a response."
-        return [
-            Doubt("coding", message, "If 0 is the response, give event_value=0 (--event-value 0).")
-        ]
+        return [Doubt("coding", message, "If 0 is the response, give 0 as event_value.")]
 
     def traces(self) -> list[tuple[Array, Array | slice]]:
         return [(self.time, slice(None)), (self.time, self.event)]
@@ -123,15 +121,13 @@ def from_durations(
 ) -> tuple[Array, Array, Array]:
     """The time followed, and whether it ended in a response, or in a competing event."""
     column = frame[roles.duration]
-    if column.dtype == object:
-        column = column.infer_objects()
-    if column.dtype.kind == "m":
+    if (spans := dates.spans(column)) is not None:
         if roles.unit not in SECONDS:
             raise InputError(
                 f"Column {column.name!r} holds time spans; unit must be one of these: "
                 f"{', '.join(SECONDS)}."
             )
-        column = column.dt.total_seconds() / SECONDS[roles.unit]
+        column = spans.dt.total_seconds() / SECONDS[roles.unit]
     time = np.array(roles.formats.numbers(column))
     check.flag(
         ~np.isfinite(time),
@@ -258,7 +254,9 @@ def instants(frame: pd.DataFrame, roles: Roles) -> list[pd.Series]:
     if times[0].dt.tz is None:
         return times
     local = [time.dt.tz_localize(None) for time in times]
-    whole = all((time.dt.normalize() == time)[time.notna()].all() for time in local)
+    whole = not roles.formats.timed and all(
+        (time.dt.normalize() == time)[time.notna()].all() for time in local
+    )
     return local if whole else [time.dt.tz_convert(None) for time in times]
 
 

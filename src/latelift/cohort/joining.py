@@ -62,9 +62,9 @@ def join(people: Any, events: Any, id: Hashable, log: Log, span: Span, **reading
         import dask.dataframe as dd
 
         people, events = (t if is_dask(t) else dd.from_pandas(t) for t in (people, events))
-    rows = pieces(events, log.columns(id, list(events.columns)))
+    rows = pieces(events, log.columns(id, list(events.columns))).steady()
     formats = Formats.of(rows, [log.time], reading["dayfirst"])
-    persons, unit = pieces(people, list(people.columns)), SECONDS[reading["unit"]]
+    persons, unit = pieces(people, list(people.columns)).steady(), SECONDS[reading["unit"]]
     starts = pd.concat(persons.gather(lambda frame: span(frame)[0].dropna().sort_values()[:1]))
     if not len(starts):
         raise InputError("The table of people has no row with a start.")

@@ -81,4 +81,8 @@ def hash_labels(labels: pd.Series) -> Array:
         return hash_labels(pd.Series(labels.cat.categories))[labels.cat.codes.to_numpy()]
     if pd.api.types.is_numeric_dtype(labels) and (labels.to_numpy() % 1 == 0).all():
         return scramble(labels.to_numpy(np.int64))
+    if labels.dtype == object and pd.api.types.infer_dtype(labels) == "integer":  # past 64 bits
+        high = np.array([(n + 2**63) >> 64 & 2**64 - 1 for n in labels], np.uint64)
+        low = np.array([n & 2**64 - 1 for n in labels], np.uint64)
+        return scramble(np.where(high > 0, low ^ scramble(high), low))
     return pd.util.hash_array(labels.astype(str).to_numpy(object))

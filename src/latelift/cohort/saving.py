@@ -12,7 +12,7 @@ def pack(encoding: Encoding, arms: Arms) -> tuple[dict[str, Any], dict[str, Arra
     features, arrays = [], {"basis": arms.basis}
     for j, f in enumerate(encoding.features):
         levels = {"categorical": f.categorical, "levels": f.levels, "pooled": f.pooled}
-        features.append({"name": f.name, **levels, "decimal": f.decimal})
+        features.append({"name": f.name, **levels, "decimal": f.decimal, "text": f.text})
         arrays |= {f"shares{j}": f.shares, f"values{j}": f.values, f"edges{j}": f.edges}
     about = {"labels": arms.labels, "control": arms.control, "continuous": arms.continuous}
     return {"features": features, "arms": about}, arrays
@@ -26,7 +26,15 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> tuple[En
         n_codes = len(levels) if about["categorical"] else len(edges) + (len(shares) > 1)
         if not shares.shape == values.shape == (n_codes + 1,) or n_codes > 255 or edges.ndim != 1:
             raise ValueError("a feature's codes do not match")
-        coding = (shares, values, edges, levels, pooled, about.get("decimal"))
+        coding = (
+            shares,
+            values,
+            edges,
+            levels,
+            pooled,
+            about.get("decimal"),
+            about.get("text", False),
+        )
         features.append(Feature(about["name"], about["categorical"], *coding))
     about = settings["arms"]
     arms = Arms(tuple(about["labels"]), about["control"], arrays["basis"], about["continuous"])

@@ -59,6 +59,8 @@ def with_support(
                 value[j], notes[j] = np.nan, notes[j] or f"{said} here."
             else:  # the model's guess at these rows may be wholly wrong
                 moves = mass * np.array([abs(level), max(abs(level), estimand.step - level)])
+                if actual := support.table.actual:  # but those who have left can add nothing
+                    moves = mass * np.minimum(moves / mass, actual.silent[-1]) if mass else moves
                 notes[j] = notes[j] or f"{said} in some of these rows." * bool(matters)
         elif estimand.horizon > support.horizon and matters:
             # Past the supported horizon, one more response would count for all who were lost.

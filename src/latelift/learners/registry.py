@@ -1,6 +1,6 @@
 """The built-in learners and delay families by name, and fits to and from their saved form."""
 
-from dataclasses import fields
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from latelift.cohort.arms import Arms
@@ -53,6 +53,17 @@ def families_from(option: Any) -> list[Family]:
     raise InputError(
         f"delay must be one of {listing(['auto', *FAMILIES])} or a Family, not {option!r}."
     )
+
+
+def configured(option: Any, setting: str, value: Any) -> Any:
+    """A learner or a family, or its name, with one setting changed."""
+    known = LEARNERS | FAMILIES
+    part: Any = known[option]() if isinstance(option, str) and option in known else option
+    if setting not in (names := [f.name for f in fields(part)] if is_dataclass(part) else []):
+        raise InputError(
+            f"{option!r} has no setting {setting!r}. It has {listing(names) or 'none'}."
+        )
+    return replace(part, **{setting: value})
 
 
 def describe(option: Any) -> Any:

@@ -59,7 +59,7 @@ class Training:
         solution, pairs, found = self.task.anchor.solution, self.task.paired.design.pairs, []
         if not solution.converged:
             message = f"The additive fit had not converged after {solution.steps} steps."
-            remedy = "Raise Additive(max_steps=...), name a simpler delay, or use fewer features."
+            remedy = "Allow the learner more steps, name a simpler delay, or use fewer features."
             found.append(Doubt("convergence", message, remedy))
         if pairs and self.trial is None:
             first, second = (self.task.encoding.names[j] for j in pairs[0][:2])

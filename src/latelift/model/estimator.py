@@ -1,6 +1,7 @@
 """Predictions for people, as a scikit-learn estimator."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -73,6 +74,22 @@ class DelayedUplift(BaseEstimator):
         self.delay = delay
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, a configured learner's or family's settings too, as `learner__n_terms`."""
+        params = super().get_params(deep=False)
+        parts = {n: p for n, p in params.items() if deep and is_dataclass(p)}
+        return params | {
+            f"{n}__{f.name}": getattr(p, f.name) for n, p in parts.items() for f in fields(p)
+        }
+
+    def set_params(self, **params: Any) -> "DelayedUplift":
+        """A learner or a family that is given by name may have its settings changed too."""
+        super().set_params(**{name: value for name, value in params.items() if "__" not in name})
+        for part, _, name in (key.partition("__") for key in params if "__" in key):
+            option = self.get_params(deep=False).get(part)
+            setattr(self, part, registry.configured(option, name, params[f"{part}__{name}"]))
+        return self
 
     def fit(
         self, cohort: Cohort, y: None = None, *, history: Any = None, drift: float = DRIFT

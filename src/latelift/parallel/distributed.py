@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import dask
 import dask.dataframe as dd
+import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 
 from latelift.errors import InputError
@@ -18,6 +20,8 @@ U = TypeVar("U")
 CHUNK_ROWS = 131_072  # more than in memory, as every task costs the scheduler about a millisecond
 CONNECT_SECONDS = 4
 FAN_IN = 16
+AS_THEY_ARE = {"dataframe.convert-string": False}  # or Dask would turn any object into text
+_SHUFFLES = ("shuffle", "hash-join", "hashjoin")  # sorted, their rows are the same from run to run
 
 
 class DaskParts(Parts[T]):
@@ -62,7 +66,16 @@ class DaskParts(Parts[T]):
         return dask.compute(*terms, optimize_graph=False)[0]
 
     def frame(self, function: Callable[[T], Any]) -> Any:
-        return dd.from_delayed(self.map(function).pieces, verify_meta=False)
+        with dask.config.set(AS_THEY_ARE):
+            return dd.from_delayed(self.map(function).pieces, verify_meta=False)
+
+    def steady(self) -> "DaskParts[Any]":
+        """A shuffle, a merge or a database may give a partition's rows in any order. So each row's
+        fingerprint is kept, and every later reading is put in the order of those."""
+        names = (str(key).lower() for key in self.pieces[0].dask)
+        shuffled = any(word in name for name in names for word in _SHUFFLES)
+        prints = self.map(_sorted_prints if shuffled else _fingerprints).kept()
+        return self.zip(prints).map(_in_order)
 
     def kept(self) -> "DaskParts[T]":
         return DaskParts(dask.persist(*self.pieces, optimize_graph=False))
@@ -88,6 +101,29 @@ def cluster(scheduler: str, n_workers: int | None = None) -> Iterator[Any]:
         if not client.nthreads():
             raise InputError(f"The scheduler at {scheduler!r} has no workers. Start some first.")
         yield client
+
+
+def row_for_row(frame: dd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
+    """`function` of each partition, as a step of the frame itself, so that the two stay aligned."""
+    return frame.map_partitions(partial(_run, _Shipped(function)), meta=function(frame._meta))
+
+
+def _fingerprints(frame: Any) -> Any:
+    return pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+
+
+def _sorted_prints(frame: Any) -> Any:
+    return np.sort(_fingerprints(frame))
+
+
+def _in_order(piece: tuple[Any, Any]) -> Any:
+    (frame, wanted), found = piece, _fingerprints(piece[0])
+    if np.array_equal(found, wanted):
+        return frame
+    if not np.array_equal(np.sort(found), np.sort(wanted)):
+        raise InputError("The Dask frame has other rows each time that it is read. Persist it.")
+    place = np.argsort(np.argsort(wanted, kind="stable"))
+    return frame.iloc[np.argsort(found, kind="stable")[place]]
 
 
 class _Shipped:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, reduce
+from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -24,8 +25,11 @@ _THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
 def thread_count() -> int:
     """The threads that the running call may use."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _THREADS.get() or usable or 1
+    return _THREADS.get() or _cores()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
@@ -35,13 +39,16 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
-    """Spread work over `n_jobs` threads (None or -1: every core), with BLAS kept to one.
+    """Spread work over `n_jobs` threads, with BLAS kept to one.
+
+    None and -1 are every core, and -2 all but one, as in scikit-learn.
 
     Pieces and the order of their sums are fixed, so results do not depend on `n_jobs`.
     """
-    if n_jobs is not None and n_jobs != -1 and not (isinstance(n_jobs, int) and n_jobs > 0):
-        raise InputError(f"n_jobs must be a positive whole number, -1 or None, not {n_jobs!r}.")
-    token = _THREADS.set(None if n_jobs == -1 else n_jobs or _THREADS.get())
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+        raise InputError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}.")
+    count = n_jobs and int(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1))
+    token = _THREADS.set(count or _THREADS.get())
     try:
         with _libraries().limit(limits=1, user_api="blas"):
             yield
@@ -108,6 +115,10 @@ class Parts(ABC, Generic[T]):
 
     def kept(self) -> "Parts[T]":
         """These pieces, computed once and held."""
+        return self
+
+    def steady(self) -> "Parts[T]":
+        """These pandas pieces, with their rows in the same order each time that they are read."""
         return self
 
     def sum(self, function: Callable[[T], U]) -> U:

@@ -91,14 +91,19 @@ class Policy:
             f"if none does, {self.rule.arms.control}."
         )
 
-    def sql(self) -> str:
-        """A CASE expression that DuckDB runs to the same arms as `predict`."""
+    def sql(self, dialect: str = "duckdb") -> str:
+        """A CASE expression that gives the same arms as `predict`.
+
+        `dialect` is "duckdb", "postgres", "sqlite", "mysql", "bigquery" or "snowflake".
+        """
+        from latelift.policy.sql import case_expression
+
         if not isinstance(self.rule, TreeRule):
             raise InputError(
                 "A policy learned with depth=None follows the model, and has no SQL form. Learn it "
                 "with a depth, such as 2, or save it and call predict."
             )
-        return wording.sql(self.rule)
+        return case_expression(self.rule, dialect)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one versioned file, atomically. It holds no code and no rows."""

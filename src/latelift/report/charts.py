@@ -13,7 +13,7 @@ from latelift.report.svg import ACROSS, INK, MUTED, Chart, Mark, Panel, Shape, b
 from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, records
 
 MOST_ARMS = len(COLOURS) - 1
-MOST_ROWS = 12
+MOST_ROWS, MOST_TOGETHER = 12, 3
 STRATA = {"always": "#c3c9d2", "helped": "#5ab4ac", "harmed": "#d8a255", "never": "#eceef2"}
 TRUTH = Mark("cross", text="truth")
 BLIND = Mark("ring", colour=MUTED, text="delay-blind count")
@@ -32,21 +32,38 @@ class Charts:
         self.colours = {arm: colours[arm] for arm in (arms[0], *shown)}
         self.estimate = Mark("dot", text=f"estimate, {self.say.interval}")
         self.scale, self.effect_title = self.say.scale, capitalised(self.say.effect_unit)
+        self.effect_title += self.say.better
+        self.sooner = "sooner" if about["desirable"] else "sooner, a harm"
         self.time_title = f"{self.unit.capitalize()} since the start"
 
     @classmethod
-    def featuring(cls, about: Mapping[str, Any], effects: pd.DataFrame) -> "Charts":
-        """The charts of the arms whose `effects` are clearest."""
-        clearest = effects.sort_values("p_value", kind="stable").head(MOST_ARMS).sort_index()
-        return cls(about, clearest["arm"].tolist())
+    def featuring(
+        cls, about: Mapping[str, Any], effects: pd.DataFrame, advised: Sequence[Any]
+    ) -> "Charts":
+        """The charts of the `advised` arms, and of those whose `effects` are clearest."""
+        ranked = [*advised, *effects.sort_values("p_value", kind="stable")["arm"].tolist()]
+        shown = list(dict.fromkeys(ranked))[:MOST_ARMS]
+        return cls(about, [arm for arm in about["arms"][1:] if arm in shown])
 
     def colour(self, arm: Any) -> str:
         return self.colours.get(arm, INK)
 
     def response_curves(self, curves: pd.DataFrame) -> Chart:
+        """Past a few arms the curves would merge, so each has a panel beside the control."""
+        control, apart = self.about["control"], len(self.shown) > MOST_TOGETHER
+        panels = [
+            self._curves(curves, [control, *arms], self.say.arm(arms[0]) * apart)
+            for arms in ([[arm] for arm in self.shown] if apart else [self.shown])
+        ]
+        ahead = Mark("dashed", colour=MUTED, text=f"extrapolated ({self.say.follow_up})")
+        title = f"How many would {self.say.respond} over time, if everyone had each arm"
+        keys = self._arm_keys("line")[: 1 if apart else None]
+        return Chart(title, panels, [*keys, ahead], shared="xy")
+
+    def _curves(self, curves: pd.DataFrame, arms: Sequence[Any], title: str) -> Panel:
         end, marks = curves.loc[~curves["extrapolated"], "horizon"].max(), []
-        for arm, colour in self.colours.items():
-            own = curves[curves["arm"] == arm]
+        for arm in arms:
+            own, colour = curves[curves["arm"] == arm], self.colour(arm)
             seen, ahead = own[own["horizon"] <= end], own[own["horizon"] >= end]
             parts: list[tuple[pd.DataFrame, Shape, float]]
             parts = [(self._from_zero(seen), "line", 0.2), (ahead, "dashed", 0.09)]
@@ -61,10 +78,8 @@ class Charts:
             Mark("rule", end, ACROSS, MUTED),
             Mark("label", beyond, 6 * curves["estimate"].max(), MUTED, text="extrapolated"),
         ]
-        panel = Panel("", self.time_title, "Share of people", [*behind, *marks], y_suffix="%")
-        ahead_key = Mark("dashed", colour=MUTED, text=f"extrapolated ({self.say.follow_up})")
-        title = f"How many would {self.say.respond} over time, if everyone had each arm"
-        return Chart(title, [panel], [*self._arm_keys("line"), ahead_key])
+        y_title = f"Share of people{self.say.better}"
+        return Panel(title, self.time_title, y_title, [*behind, *marks], y_suffix="%")
 
     def incidences(self, rates: pd.DataFrame) -> Chart:
         """`rates` has the competing event's beside the response's, over time."""
@@ -144,7 +159,7 @@ class Charts:
             ):
                 if (same := truth["horizon"] == at).any():
                     marks.append(replace(TRUTH, x=true[same], y=place))
-        sooner_title = f"Change in delay, in {self.unit} (below 0 is sooner)"
+        sooner_title = f"Change in delay, in {self.unit} (below 0 is {self.sooner})"
         panels = [
             Panel(f"How many more, {when(horizon, self.unit)}", self.effect_title, "", more, names),
             Panel("How much sooner", sooner_title, "", sooner, names),
@@ -185,7 +200,9 @@ class Charts:
         """`metric` is "qini" or "toc"."""
         panels, qini = [], metric == "qini"
         y_title = (
-            f"{capitalised(self.say.won)} per 100 people in all" if qini else self.effect_title
+            f"{capitalised(self.say.won)} per 100 people in all"
+            if qini
+            else capitalised(self.say.effect_unit)
         )
         for arm, own in self._each(curves):
             own = own.iloc[[0] * qini + list(range(len(own)))]
@@ -224,7 +241,7 @@ class Charts:
                 marks = self._whiskers(own, self.scale if kind in ("whether", "mean") else 1)
                 what = "the delay" if kind == "when" else self.say.aspect(kind)
                 titles = dict.fromkeys(("whether", "mean"), self.effect_title)
-                titles["when"] = f"{self.unit.capitalize()} (below 0 is sooner)"
+                titles["when"] = f"{self.unit.capitalize()} (below 0 is {self.sooner})"
                 x_title = titles.get(kind, own["measure"].iloc[0].capitalize())
                 names = [[group] for group in own["group"]]
                 y_title = f"Effect of {arm} on {what}"

@@ -10,7 +10,7 @@ from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
 from latelift.policy import Policy
-from latelift.report import looks, numbers, svg, tables, vocabulary, words
+from latelift.report import advice, looks, numbers, svg, tables, vocabulary, words
 from latelift.report.charts import Charts
 from latelift.storage.files import FilePath, atomic
 
@@ -30,6 +30,7 @@ def write_report(
     measure: str | None = None,
     sequential: float | bool | None = None,
     population: str | None = None,
+    dialect: str = "duckdb",
 ) -> None:
     """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
 
@@ -38,6 +39,7 @@ def write_report(
         by: Features or kept columns to give effects by, in a table and a forest plot. A list
             among them is crossed.
         population: As in `Analysis.ate`, for a further table. Compliers come with `received`.
+        dialect: Of the advised rule's SQL, as in `Policy.sql`.
         policy: A result of `learn_policy`, or options for it. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
         measure: For a log of events, "count" or "amount" in place of the first "response".
@@ -55,6 +57,7 @@ def write_report(
             measure=measure,
             sequential=sequential,
             population=population,
+            dialect=dialect,
         )
         temporary.write_text(render(findings, title), encoding="utf-8")
 
@@ -66,6 +69,7 @@ def render(findings: Findings, title: str | None = None) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_harmless,
     )
     about, say = findings.about, vocabulary.Vocabulary(findings.about)
     return environment.get_template("report.html").render(
@@ -73,7 +77,8 @@ def render(findings: Findings, title: str | None = None) -> str:
         about=about,
         title=title or _title(say),
         say=say,
-        charts=Charts.featuring(about, findings.leading),
+        charts=Charts.featuring(about, findings.leading, advice.arms(findings)),
+        advice=advice,
         looks=looks,
         numbers=numbers,
         svg=svg,
@@ -81,6 +86,11 @@ def render(findings: Findings, title: str | None = None) -> str:
         vocabulary=vocabulary,
         words=words,
     )
+
+
+def _harmless(value: Any) -> Any:
+    """Control characters in users' text are shown. Markup is the package's own."""
+    return numbers.printable(value) if type(value) is str else value
 
 
 def _title(say: vocabulary.Vocabulary) -> str:

@@ -7,7 +7,7 @@ from latelift.report.numbers import day, limits, percent, points, signed_amount,
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, Chart, Mark, Panel, band
 from latelift.report.terminal import paragraph, table
-from latelift.report.vocabulary import Vocabulary, capitalised, records
+from latelift.report.vocabulary import capitalised, records
 
 MOST_LISTED = 12  # looks
 
@@ -27,7 +27,7 @@ def decisions(said: pd.DataFrame) -> list[str]:
             f"{shown(last['estimate'])}{unit} ({limits(last, shown)})."
         )
         borrowed = " That borrows from history." * bool(last.get("borrowed"))
-        sentences.append(f"{capitalised(Vocabulary.arm(arm))}: {advice}. {now}{borrowed}")
+        sentences.append(f"{capitalised(_named(arm))}: {advice}. {now}{borrowed}")
     return sentences
 
 
@@ -59,7 +59,7 @@ def chart(said: pd.DataFrame) -> Chart:
         for at in x[own["decision"] != "go on"][:1]:
             marks.append(Mark("dashed", at, ACROSS, INK))
         y_title = "Percentage points" if scale > 1 else f"Mean {said.attrs['measure']}"
-        panels.append(Panel(Vocabulary.arm(arm), f"Days since {day(first)}", y_title, marks))
+        panels.append(Panel(_named(arm), f"Days since {day(first)}", y_title, marks))
     level = f"{100 * said.attrs.get('level', 0.95):g}% interval, for every look at once"
     keys = [Mark("line", text="estimate"), Mark("area", opacity=0.18, text=level)]
     keys.append(Mark("dashed", text="first look to stop at"))
@@ -73,6 +73,10 @@ def planned(found: pd.DataFrame, horizon: float) -> str:
         f"has a chance of {percent(row['power'])} to find a lift of {points(row['lift'])}% in "
         f"responses {when(horizon, 'days')}."
     )
+
+
+def _named(arm: object) -> str:
+    return arm if isinstance(arm, str) else f"arm {arm}"
 
 
 def _style(said: pd.DataFrame) -> tuple:

@@ -2,6 +2,7 @@
 
 from latelift.report.svg import ACROSS, MUTED, Mark
 
-# Grey for the control, then Okabe and Ito's colours, which the colour-blind can tell apart.
-COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# Grey for the control, then colours of Paul Tol's, which the colour-blind can tell apart. None is
+# red or green, as those would read as bad and good.
+COLOURS = ("#6b7280", "#0077bb", "#aa4499", "#999933", "#332288", "#33bbee", "#882255")
 NO_EFFECT = Mark("rule", ACROSS, 0, MUTED)

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 from unicodedata import east_asian_width
@@ -22,6 +22,7 @@ FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-ser
 WIDE, NARROW = 840, 340  # pixels: a page, and a phone
 LETTER, LEADING, GAP = 7.0, 17, 28  # pixels: a letter's width, a line's height, between panels
 BOLD = 1.12  # how much wider bold letters are
+CONTEXT = 4  # letters kept on each side of where two long names differ
 ACROSS = (-np.inf, np.inf)
 
 
@@ -74,10 +75,12 @@ class Chart:
         top = _legend(root, self.legend, top + 4, width)
         columns = 2 if width >= 2 * NARROW and len(self.panels) > 1 else 1
         each = (width - GAP * (columns - 1)) / columns
-        for first in range(0, len(self.panels), columns):
+        titles = _apart([panel.title for panel in self.panels], each / BOLD)
+        panels = [replace(p, title=title) for p, title in zip(self.panels, titles, strict=True)]
+        for first in range(0, len(panels), columns):
             top = max(
                 _panel(root, panel, self._ranges(panel), k * (each + GAP), top + 10, each)
-                for k, panel in enumerate(self.panels[first : first + columns])
+                for k, panel in enumerate(panels[first : first + columns])
             )
         height = round(top)
         root.attrib |= _attributes(
@@ -134,8 +137,8 @@ def _range(panels: Sequence[Panel], axis: str) -> Array:
 
 def _legend(root: Element, keys: Sequence[Mark], top: float, width: float) -> float:
     left = width
-    for key in keys:
-        text = _fitted(key.text, min(width - 30, 40 * LETTER))
+    texts = _apart([key.text for key in keys], min(width - 30, 40 * LETTER))
+    for key, text in zip(keys, texts, strict=True):
         if left + 26 + _width(text) > width:
             left, top = 0, top + LEADING + 2
         x, y = np.array([left + 10.0]), np.array([top - 8])
@@ -178,10 +181,11 @@ def _panel(
         order = np.argsort(y_range)
         return np.interp(values, y_range[order], np.array([bottom, top])[order])
 
-    for at, name in zip(y(places), names, strict=True):
+    firsts = _apart([name[0] for name in names], margin)
+    for at, first, name in zip(y(places), firsts, names, strict=True):
         if not panel.rows:
             _add(group, "path", d=f"M{left:.1f} {at:.1f}H{right:.1f}", stroke=GRID)
-        for k, line in enumerate(name):
+        for k, line in enumerate([first, *name[1:]]):
             fill = INK if panel.rows and not k else MUTED
             place = {"x": left - 8, "y": at + 11 + 14 * k - 7 * len(name), "text_anchor": "end"}
             _add(group, "text", _fitted(line, margin), fill=fill, **place)
@@ -263,6 +267,28 @@ def _fitted(text: str, room: float) -> str:
         keep -= 1
         shown = f"{text[: keep - keep // 2]}…{text[len(text) - keep // 2 :]}"
     return shown
+
+
+def _apart(texts: Sequence[str], room: float) -> list[str]:
+    """Each fitted. Those that would then read alike lose what they share, or else get a number."""
+    distinct = list(dict.fromkeys(texts))
+    short = {text: _fitted(text, room) for text in distinct}
+    for shown in set(short.values()):
+        if len(alike := [text for text in distinct if short[text] == shown]) > 1:
+            start = max(_shared(alike) - CONTEXT, 0)
+            end = max(_shared([text[::-1] for text in alike]) - CONTEXT, 0)
+            for text in alike:
+                own = text[start : max(len(text) - end, start + 2 * CONTEXT)]
+                short[text] = _fitted("…" * bool(start) + own + "…" * bool(end), room)
+    if len(set(short.values())) < len(distinct):
+        short = {text: _fitted(f"{k}: {short[text]}", room) for k, text in enumerate(distinct, 1)}
+    return [short[text] for text in texts]
+
+
+def _shared(texts: Sequence[str]) -> int:
+    """How many letters they all begin with."""
+    alike = [len(set(letters)) == 1 for letters in zip(*texts, strict=False)]
+    return [*alike, False].index(False)
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: Any) -> Element:

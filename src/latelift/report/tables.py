@@ -23,6 +23,7 @@ from latelift.report.numbers import (
 from latelift.report.vocabulary import PER, Row, Vocabulary, records
 
 Table = list[dict[str, str]]
+UNTOLD = "not yet known"
 
 
 def filled(rows: Table) -> list[str]:
@@ -58,7 +59,8 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
 
 def with_limits(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:
     ends = {end: row[prefix + end] for end in ("lower", "upper")}
-    return f"{shown(row[prefix + 'estimate'])} ({limits(ends, shown)})"
+    estimate = row[prefix + "estimate"]
+    return UNKNOWN if np.isnan(estimate) else f"{shown(estimate)} ({limits(ends, shown)})"
 
 
 def incidences(findings: Findings) -> Table:
@@ -133,8 +135,8 @@ def follow_up(findings: Findings) -> Table:
             **_arm(row),
             **_verdict(row),
             "supported": span(row["supported_horizon"], findings.about["unit"]),
-            "eventual rate": f"{percent(row['estimate'])} ({limits(row, percent)})",
-            "still to come": f"{_count(more['estimate'])} ({limits(more, _count)})",
+            "eventual rate": _settled(row, percent),
+            "still to come": _settled(more, _count),
         }
         for row, more in zip(records(findings.follow_up), coming, strict=True)
     ]
@@ -191,16 +193,22 @@ def lift(findings: Findings) -> Table:
 
 
 def time_gained(findings: Findings) -> Table:
+    """Where the event is bad, the gain is in time without it."""
+    found = findings.time_gained
+    if not findings.about["desirable"]:
+        found = found.assign(
+            estimate=-found["estimate"], lower=-found["upper"], upper=-found["lower"]
+        )
     return [
         _arm(row) | _when(findings, row) | _signed(row, findings.about["unit"], lapse)
-        for row in records(findings.time_gained)
+        for row in records(found)
     ]
 
 
 def strata(findings: Findings) -> Table:
     def share(row: Row, name: str) -> str:
         bounds = (percent(row[f"{name}_{end}"]) for end in ("lower", "upper"))
-        return f"{percent(row[name])} ({' to '.join(bounds)})"
+        return f"{percent(row[name])}, with bounds of {' and '.join(bounds)}"
 
     names = Vocabulary(findings.about).strata
     return [
@@ -288,7 +296,17 @@ def _verdict(row: Row) -> dict[str, str]:
 
 
 def _signed(row: Row, title: str, shown: Callable[[float], str]) -> dict[str, str]:
-    return {title: shown(row["estimate"]), "interval": limits(row, shown)}
+    untold = row.get("verdict") == "too early" and not np.isnan(row["lower"])
+    eventual = np.isinf(row.get("horizon", row.get("after", 0)))
+    return {
+        title: UNTOLD if untold and eventual else shown(row["estimate"]),
+        "interval": limits(row, shown),
+    }
+
+
+def _settled(row: Row, shown: Callable[[float], str]) -> str:
+    early = row["verdict"] == "too early"
+    return f"anywhere from {limits(row, shown)}" if early else with_limits(row, shown)
 
 
 def _count(value: float) -> str:

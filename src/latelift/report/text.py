@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report import looks, tables, words
+from latelift.report import advice, looks, tables, words
 from latelift.report.numbers import printable, span
 from latelift.report.terminal import paragraph, table
-from latelift.report.vocabulary import POPULATIONS, Vocabulary, priced
+from latelift.report.vocabulary import POPULATIONS, Vocabulary
 
 
 def summary(findings: Findings) -> str:
@@ -22,6 +22,7 @@ def replay(said: pd.DataFrame) -> str:
 
 def _sections(findings: Findings) -> Iterator[str]:
     about, unit, say = findings.about, findings.about["unit"], Vocabulary(findings.about)
+    yield _opening(findings)
     step = f"in steps of {span(about['resolution'], unit)}" if about["resolution"] else "exact"
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["learner_weights"].items())
     rows, features = f"{about['rows']:,} rows", f"{len(about['features'])} features"
@@ -36,7 +37,7 @@ def _sections(findings: Findings) -> Iterator[str]:
     for arm in about["arms"][1:]:
         yield paragraph(" ".join(words.answer(findings, arm)))
     yield from map(paragraph, [*words.rivals(findings), *words.paid_back(findings)])
-    yield paragraph(words.who(findings))
+    yield paragraph(words.who_gains(findings))
     if say.timing:
         yield paragraph(words.verdict(findings))
     yield from map(paragraph, words.borrowed(findings))
@@ -61,11 +62,21 @@ def _sections(findings: Findings) -> Iterator[str]:
         title = f"Change in delay, in {unit}, for those who {say.respond} either way"
         yield f"{title}\n{table(tables.delays(findings))}"
         yield f"Follow-up\n{table(tables.follow_up(findings))}"
-    if about["features"] or priced(findings.policy.options):
-        advice = [*words.stakes(findings), *words.decision(findings), *words.losses(findings)]
-        rules = [f"  {printable(line)}" for line in findings.policy.rules.split("\n")]
-        yield "\n".join(["Whom to treat", paragraph(" ".join(advice), "  ")])
-        yield "\n".join(["The learned rule", *rules])
+    stated = [*advice.stakes(findings), *advice.losses(findings)]
+    yield "\n".join(["Whom to treat", paragraph(" ".join(stated), "  "), *_rule(findings)])
     if findings.doubts:
-        notes = [paragraph(f"{doubt.message} {doubt.remedy}", "  - ") for doubt in findings.doubts]
+        notes = [
+            paragraph(say.own(f"{doubt.message} {doubt.remedy}"), "  - ")
+            for doubt in findings.doubts
+        ]
         yield "\n".join(["Warnings", *notes])
+
+
+def _opening(findings: Findings) -> str:
+    lines = [paragraph(line, "  - ") for line in advice.whom(findings, None)]
+    why = " ".join([*advice.worth(findings), *advice.caution(findings)])
+    return "\n".join([paragraph(advice.headline(findings)), *lines, paragraph(why)])
+
+
+def _rule(findings: Findings) -> list[str]:
+    return [f"  {printable(line)}" for line in findings.policy.advice.rules.split("\n")]

@@ -1,5 +1,6 @@
 """What things are called in one study. A response that is bad is an event."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,9 @@ class Vocabulary:
         self.responses = f"{self.response}s"
         self.respond = "respond" if good else "have the event"
         self.won = "responses won" if good else "events prevented"
+        codes, columns = about["codes"]["event"], about["columns"]
+        self.column = columns.get("event", columns.get("response", columns.get("time")))
+        self.column = f"{self.column} = {joined(codes, 'or')}" if codes else self.column
         self.timing = about["measure"] == "response"
         self.how_many, self.how_many_people = (
             f"how many {n}{self.respond}" for n in ("", "people ")
@@ -45,6 +49,7 @@ class Vocabulary:
         self.shown = points if about["is_rate"] else signed_amount
         self.mean = percent if about["is_rate"] else amount
         self.effect_unit = "percentage points" if about["is_rate"] else self.how_many
+        self.better = "" if good else " (lower is better)"
         self.control = self.arm(about["control"])
         self.follow_up = f"follow-up {about['verdict']}"
         self.level = f"{100 * about['level']:g}%"
@@ -56,10 +61,18 @@ class Vocabulary:
             "never": f"never {self.respond}",
         }
 
-    @staticmethod
-    def arm(label: Any) -> str:
-        """A bare number or truth value would not read as a name."""
-        return label if isinstance(label, str) else f"arm {label}"
+    def arm(self, label: Any) -> str:
+        """Bare numbers, single letters, or yes and no would not read as names."""
+        texts = [str(each).lower() for each in self.about["arms"]]
+        bare = not isinstance(label, str) or all(len(x) < 2 or x in ("yes", "no") for x in texts)
+        return f"{self.about['columns']['treatment']} = {label}" if bare else label
+
+    def own(self, message: str) -> str:
+        """A warning in this study's words. What stands in quotes is the user's."""
+        return re.sub(r"'[^']*'|\b(?<!a )responses\b", self._renamed, message)
+
+    def _renamed(self, found: re.Match) -> str:
+        return found[0] if found[0][0] == "'" else self.responses
 
     def change(self, value: float) -> str:
         return self.shown(value) + self.points
@@ -106,8 +119,8 @@ def _horizon(found: Any) -> float:
 
 
 def capitalised(text: str) -> str:
-    """Users' names keep their own capitals."""
-    return text[:1].upper() + text[1:]
+    """Users' names keep their own capitals, and a column's name stays as it is."""
+    return text if re.match(r"\S+ = ", text) else text[:1].upper() + text[1:]
 
 
 def priced(options: Mapping[str, Any]) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report.numbers import amount, lapse, limits, points, span, when
-from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, joined, priced, records
+from latelift.report.numbers import lapse, limits, points, span, when
+from latelift.report.vocabulary import Row, Vocabulary, capitalised, joined, records
 
 NOT_FOR_STOPPING = (
     "Each of these intervals holds for one look alone. They are not for stopping a test early: "
@@ -25,7 +25,7 @@ def overview(findings: Findings) -> list[str]:
         *rivals(findings),
         *timing,
         *paid_back(findings),
-        who(findings),
+        who_gains(findings),
     ]
 
 
@@ -83,24 +83,14 @@ def paid_back(findings: Findings) -> list[str]:
     ]
 
 
-def losses(findings: Findings) -> list[str]:
-    """Advice against each arm that clearly loses if everyone has it."""
-    say, options = Vocabulary(findings.about), findings.policy.options
-    return [
-        f"Do not give {say.policy(row['policy']).replace(' for all', ' to everyone')}: "
-        f"it loses {amount(-PER * row['gain'])} ({amount(-PER * row['gain_upper'])} to "
-        f"{amount(-PER * row['gain_lower'])}) in {say.gain(options)} per {PER:,} people"
-        f"{say.when(row)}."
-        for row in records(findings.policy.values)
-        if row["policy"].startswith("everybody") and row["gain_upper"] < 0
-    ][:3]
-
-
 def verdict(findings: Findings) -> str:
     """What the worst arm's follow-up allows, and how long to wait."""
     about, responses = findings.about, Vocabulary(findings.about).responses
     horizon = span(about["supported_horizon"], about["unit"])
-    wait = span(findings.follow_up["wait"].max(), about["unit"])
+    wait = span(longer := findings.follow_up["wait"].max(), about["unit"])
+    again = f"Look again after roughly {wait} more; {responses} may not level off even then."
+    if longer > max(about["supported_horizon"], about["resolution"]):
+        again = f"{responses.capitalize()} show no sign of ending, so waiting may not settle it."
     return {
         "mature": (
             f"Follow-up is mature: most {responses} have come within {horizon}, so eventual "
@@ -111,8 +101,7 @@ def verdict(findings: Findings) -> str:
             f"{responses} still to come. Roughly {wait} more would settle them."
         ),
         "too early": (
-            f"It is too early for eventual effects: act on effects within {horizon}. Look again "
-            f"after roughly {wait} more; {responses} may not level off even then."
+            f"It is too early for eventual effects: act on effects within {horizon}. {again}"
         ),
     }[about["verdict"]]
 
@@ -137,6 +126,24 @@ def borrowed(findings: Findings) -> list[str]:
         + f" Without it, the eventual effect of {joined(own)} points."
         * bool(own)
     ]
+
+
+def who_gains(findings: Findings) -> str:
+    """The best and the worst group of the clearest modifier of how many respond, or else `who`."""
+    say, tests, profiles = Vocabulary(findings.about), findings.modifiers, findings.profiles
+    if tests is None or profiles is None:
+        return who(findings)
+    keys, good = ["feature", "arm", "kind"], findings.about["desirable"]
+    for test in records(tests[tests["kind"].isin(["whether", "mean"])]):
+        own = profiles[np.all([profiles[key] == test[key] for key in keys], axis=0)]
+        if len(own := own.dropna(subset="lower")) > 1:
+            worst, *_, best = records(own.sort_values("estimate", ascending=good))
+            return (
+                f"{capitalised(say.arm(test['arm']))} does best where {test['feature']} is "
+                f"{best['group']} ({say.change(best['estimate'])}{say.when(best)}), and worst "
+                f"where it is {worst['group']} ({say.shown(worst['estimate'])})."
+            )
+    return who(findings)
 
 
 def who(findings: Findings) -> str:
@@ -183,73 +190,6 @@ def ranking(findings: Findings) -> list[str]:
             f"For {joined(even)}, there is no evidence that the effect on {say.how_many} "
             "differs between people."
         )
-    return sentences
-
-
-def decision(findings: Findings) -> list[str]:
-    """The rule that the evidence supports: the learned one only if nothing simpler does as well."""
-    say, policy = Vocabulary(findings.about), findings.policy
-    learned, *others = records(policy.values)
-    everybody = [row for row in others if row["policy"].startswith("everybody")]
-    leads = {row["against"]: row for row in records(policy.comparison)}
-    allowed = [row for row in everybody if row["within_limit"]]
-    best = max(allowed, key=lambda row: row["estimate"], default=None)
-    lead = leads[best["policy"] if best else "nobody"]
-
-    def size(row: Row, *columns: str) -> str:
-        estimate, lower, upper = (amount(PER * row[column]) for column in columns)
-        return f"{estimate} ({lower} to {upper})"
-
-    def gain(row: Row) -> str:
-        counted = say.dated(row) + "," * ("horizon" in row)
-        return (
-            f"Counted{counted} in {say.gain(policy.options)} per {PER:,} "
-            f"people, it beats treating nobody by {size(row, 'gain', 'gain_lower', 'gain_upper')}"
-        )
-
-    if best and best["gain_lower"] > 0 and not lead["lower"] > 0:
-        return [
-            f"The evidence supports a simple rule: {say.policy(best['policy'])}.",
-            f"{gain(best)}.",
-            "There is no evidence that choosing between people does better.",
-        ]
-    if not learned["gain_lower"] > 0:
-        counted = f", counted{say.dated(learned)}" * ("horizon" in learned)
-        return [f"There is no evidence that any rule beats treating nobody{counted}."]
-    sentences = ["The evidence supports the learned rule.", f"{gain(learned)}."]
-    if best and lead["lower"] > 0:
-        by = size(lead, "estimate", "lower", "upper")
-        sentences.append(f"It beats {say.policy(best['policy'])} by {by}.")
-    elif best:
-        sentences.append(f"There is no evidence that it beats {say.policy(best['policy'])}.")
-    return sentences
-
-
-def stakes(findings: Findings) -> list[str]:
-    """What the rule was told about values, costs and limits."""
-    say, options = Vocabulary(findings.about), findings.policy.options
-    costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
-    one = f"{'One' if findings.about['desirable'] else 'Preventing one'} {say.response}"
-    price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
-    sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
-    if not priced(options):
-        aim = "a response to be good" if findings.about["desirable"] else "an event to be bad"
-        aim = (
-            aim if say.timing else f"{'more' if findings.about['desirable'] else 'less'} to be good"
-        )
-        sentences = [f"No costs were given, so treatment is taken to be free, and {aim}."]
-    for name, each in (("cost_per_response", "who responds"), ("cost_per_event", "and event")):
-        if own := [f"{c:,.10g} for {say.arm(a)}" for a, c in options.get(name, {}).items() if c]:
-            sentences.append(f"It also costs {joined(own)} per person {each}.")
-    if options["discount"]:
-        step = span(1, findings.about["unit"])
-        sentences.append(
-            f"That worth is discounted at a rate of {options['discount']:g} per {step}."
-        )
-    if options["budget"] is not None:
-        sentences.append(f"The budget is {options['budget']:,.10g}.")
-    if options["share"] is not None:
-        sentences.append(f"At most {100 * options['share']:.10g}% of people may be treated.")
     return sentences
 
 
@@ -302,7 +242,8 @@ def _all_how_soon(findings: Findings) -> str:
     for sooner in (True, False):
         rows = [r for r in records(findings.delay) if clear(r) and (r["estimate"] < 0) == sooner]
         arms = [f"{say.arm(r['arm'])} (by {_length(r['estimate'])} {unit})" for r in rows]
-        parts += [f"{'sooner' if sooner else 'later'} with {joined(arms)}"] * bool(arms)
+        how = "sooner" if sooner else "later"
+        parts += [f"{how} with {joined(arms)}{say.judged(sooner)}"] * bool(arms)
     if parts:
         return f"Those who would {say.respond} either way do so {', and '.join(parts)}."
     return (
@@ -346,5 +287,5 @@ def _how_soon(findings: Findings, arm: Any) -> str:
     return (
         f"{those.capitalize()} do so {_length(delay['estimate'])} {unit} "
         f"{'sooner' if delay['estimate'] < 0 else 'later'} ({_length(low)} to {_length(high)})"
-        f"{capped}."
+        f"{capped}{Vocabulary(findings.about).judged(delay['estimate'] < 0)}."
     )

@@ -64,6 +64,13 @@ def atomic_folder(path: FilePath, pattern: str) -> Iterator[Path]:
         shutil.rmtree(new, ignore_errors=True)
 
 
+def remove_leftovers(path: Path) -> None:
+    """The temporary files and folders of a writer of `path` that was killed."""
+    own = re.compile(r"(\.[0-9a-f]{8}-)+" + re.escape(path.name[-50:]))
+    for left in filter(lambda file: own.fullmatch(file.name), path.parent.glob(".*")):
+        shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink(missing_ok=True)
+
+
 def refuse_overwrite(output: FilePath, inputs: Iterable[FilePath]) -> None:
     """Raise if `output` is one of `inputs`, under whatever name or link."""
     for source in inputs:

@@ -1,5 +1,6 @@
 """The type of each column of a file, found from all of its text."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -16,6 +17,7 @@ from latelift.tables.spelling import Text
 
 # "None" beside 10 and 20 can be an arm, so that column stays text until its role is known.
 _MISSING = tuple(word for word in spelling.MISSING if word != "none")
+_FEW = 255
 _PROBE = 1000  # rows that are tried first, as most text columns show themselves at once
 
 
@@ -38,7 +40,7 @@ def typed_frame(
         filled |= mask(column.is_valid())
     if not filled.all():
         columns, index = {name: c.filter(filled) for name, c in columns.items()}, index[filled]
-    found = {name: _typed(column, decimal) for name, column in columns.items()}
+    found = {name: typed(column, decimal) for name, column in columns.items()}
     shown = {marks[0] for _, marks in found.values() if len(marks) == 1}
     decimal = decimal or (min(shown) if len(shown) == 1 else None)
     frame = {}
@@ -68,7 +70,7 @@ def _stripped(column: Text) -> Text:
     return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
 
-def _typed(column: Text, decimal: str | None) -> tuple[Text, list[str]]:
+def typed(column: Text, decimal: str | None) -> tuple[Text, list[str]]:
     """The column in its type, and the decimal marks that it allows.
 
     It comes back as text, with both marks, where only the other columns can settle it.
@@ -83,7 +85,7 @@ def _typed(column: Text, decimal: str | None) -> tuple[Text, list[str]]:
     if all(pc.all(spelling.among(part, ("true", "false"))).as_py() for part in (first, present)):
         return pc.equal(pc.ascii_lower(text), "true"), []
     marks = spelling.decimal_marks(first)
-    if not marks or _has_codes(present):
+    if not marks or _has_codes(present) or _has_versions(present):
         return column, []
     # The quick ways. They fail on thousands separators, and on a word further down.
     with suppress(pa.ArrowInvalid):
@@ -101,6 +103,14 @@ def _has_codes(text: Text) -> bool:
     suspect = pc.or_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 15))
     digits = text.filter(pc.and_(suspect, pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))))
     return spelling.anywhere(digits.unique(), spelling.CODE)
+
+
+def _has_versions(text: Text) -> bool:
+    """Whether a column of a few values has two, such as 1.1 and 1.10, that are one as numbers."""
+    if len(text[:_PROBE].unique()) > _FEW or len(distinct := text.unique()) > _FEW:
+        return False
+    fractions = [x.rstrip("0") for x in distinct.to_pylist() if re.fullmatch(r"\d+\.0*[1-9]\d*", x)]
+    return len(set(fractions)) < len(fractions)
 
 
 def _array(column: Text) -> Any:

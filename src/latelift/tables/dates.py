@@ -37,6 +37,7 @@ _SPELLINGS = (
     rf"{_MONTH}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
     rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
 )
+_SPAN = r"^(-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?|\d+:\d\d:\d\d(\.\d+)?)$"
 _ORDER_OPTION = "dayfirst=True or dayfirst=False (--dayfirst or --monthfirst)"
 
 
@@ -59,6 +60,28 @@ def timestamps(column: pd.Series, *, dayfirst: bool | None = None) -> pd.Series:
     if times is None:
         times = _spelled(column, positions, text, dayfirst)
     return pd.Series(times.array.take(positions), index=column.index, name=column.name)
+
+
+def spans(column: pd.Series) -> pd.Series | None:
+    """The column as time spans, if it holds those: "21 days" and "36:00:00" as text too."""
+    column = column.infer_objects() if column.dtype == object else column
+    if column.dtype.kind == "m":
+        return column
+    if column.dtype.kind not in "OU":
+        return None
+    positions, text = distinct_text(column)
+    text = spelling.without(text, spelling.MISSING)
+    if not (found := mask(spelling.matches(text, _SPAN))).any():
+        return None
+    if (other := ~found & mask(text.is_valid()))[positions].any():
+        raise bad_cells(column, other[positions], "unlike its time spans", "Write all one way.")
+    times = pd.to_timedelta(text.to_pylist())
+    return pd.Series(times.take(positions), column.index, name=column.name)
+
+
+def unzoned(column: pd.Series, rows: Array) -> InputError:
+    problem = "without a time zone, while its other rows have one"
+    return bad_cells(column, rows, problem, "Give every time a zone, or none.")
 
 
 def day_order(columns: Sequence[pd.Series]) -> bool | None:
@@ -205,11 +228,8 @@ def _spelled(
     zoned = parts["utc"].notna() | parts["sign"].notna()
     if not zoned.any():
         return times
-    refuse(
-        ~zoned & present,
-        "without a time zone, while its other rows have one",
-        "Give every time a zone, or none.",
-    )
+    if (bare := ~zoned & present).any():
+        raise unzoned(column, np.isin(positions, bare.index[bare]))
     minutes = parts["hours"].fillna(0) * 60 + parts["minutes"].fillna(0)
     minutes = minutes.where(parts["sign"] != 1, -minutes)
     offsets = minutes[zoned].unique()

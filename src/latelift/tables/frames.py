@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from latelift.errors import InputError
 from latelift.parallel.parts import LocalParts, Parts
@@ -32,7 +33,20 @@ def as_pandas(frame: Any) -> pd.DataFrame:
             f"Give a pandas, Polars, Arrow or Dask table, not a {type(frame).__name__}. "
             "Cohort.read takes the path of a file."
         )
-    return table.to_pandas()
+    return from_arrow(table.to_arrow())
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Integers with gaps stay integers, as floats would round the long ones."""
+    exact = {
+        column.type: pd.ArrowDtype(column.type)
+        for column in table.columns
+        if pa.types.is_integer(column.type) and column.null_count
+    }
+    text = dict.fromkeys([pa.string(), pa.large_string()], pd.StringDtype("pyarrow"))
+    return table.to_pandas(
+        ignore_metadata=True, date_as_object=False, types_mapper=(exact | text).get
+    )
 
 
 def pieces(frame: Any, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:

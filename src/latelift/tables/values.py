@@ -116,6 +116,10 @@ def is_numeric(column: pd.Series, decimal: str | None = None) -> bool:
     return False
 
 
+def is_text(column: pd.Series) -> bool:
+    return _kind(column) not in _NUMERIC
+
+
 def infinite(column: pd.Series, decimal: str | None = None) -> Array:
     """Where a numeric feature is infinite. In a category, "inf" is a level like any other."""
     kind = _kind(column)
@@ -153,11 +157,11 @@ def _kind(column: pd.Series) -> str:
 def _whole(values: Array) -> Array:
     """Floats or Decimals as integers where they are whole, so that 1.0 and 1 are one label."""
     floats = values.astype(np.float64)
-    whole = (floats == np.round(floats)) & (np.abs(floats) < 2.0**63)
-    if whole.all():
+    whole = (floats == np.round(floats)) & np.isfinite(floats)
+    if whole.all() and (np.abs(floats) < 2.0**63).all():
         return values.astype(np.int64)
     mixed = floats.astype(object)
-    mixed[whole] = values[whole].astype(np.int64).tolist()
+    mixed[whole] = [int(value) for value in values[whole]]
     return mixed
 
 
