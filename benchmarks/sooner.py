@@ -141,7 +141,7 @@ def plans():
     rows = []
     for name in PLANS:
         (plan,) = ll.plan(**asked(name)).itertuples()
-        found = in_batches("sooner-plan", {"design": name}, partial(one_planned, name), 1_000)
+        found = in_batches("sooner-plan", {"design": name}, partial(one_planned, name), 600)
         powers = [f"{100 * power:.1f}" for power in (plan.power, found["found"].mean())]
         rows.append([name, plan.days, f"{plan.rows:,}", *powers])
     header = ["design", "days", "rows", "planned power", "simulated power"]

@@ -3,6 +3,8 @@
 There is no Client here, so shuffles go through the disk, and their order varies from run to run.
 """
 
+from itertools import pairwise
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -38,7 +40,7 @@ def cut(frame, rng):
     """Sorted by some column, with a repeating index and an empty partition."""
     frame = frame.sort_values(rng.choice(["sent", "arm", "price", "site"]))
     ends = np.sort([0, 0, *rng.integers(0, len(frame), 2), len(frame)])
-    parts = [frame.iloc[a:b].reset_index(drop=True) for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [frame.iloc[a:b].reset_index(drop=True) for a, b in pairwise(ends)]
     return dd.from_map(lambda part: part, parts, meta=frame.iloc[:0])
 
 

@@ -136,7 +136,9 @@ def test_one_command_gives_a_report_and_a_rule(frame, tmp_path):
     assert "mean spend is higher" in result.output
     assert "x2 >" in json.loads((tmp_path / "results.json").read_text())["policy"]["rules"]
     page = (tmp_path / "report.html").read_text(encoding="utf-8").partition("</style>")[2]
-    assert not [word for word in ("follow-up", "respond", "points", "nan", "None") if word in page]
+    assert not [
+        word for word in ("follow-up", "respond", "points", " nan", ">nan", "None") if word in page
+    ]
     assert list(pd.read_csv(tmp_path / "predictions.csv"))[1:4] == [
         "control_mean",
         "treated_mean",

@@ -215,7 +215,7 @@ def test_nothing_stale_is_left_and_the_folder_is_checked_first(run, tmp_path):
     assert (status, "must be a folder" in err, "Fitting" in err) == (2, True, False)
     run(f"{command} o")
     assert (
-        max(map(len, (tmp_path / "o/predictions.csv").read_text().splitlines()[1].split(","))) < 13
+        max(map(len, (tmp_path / "o/predictions.csv").read_text().splitlines()[1].split(","))) < 14
     )
     (tmp_path / "o/.0123abcd-report.html").write_text("left by a run that was killed")
     (tmp_path / "o/.notes").write_text("the user's")

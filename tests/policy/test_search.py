@@ -17,7 +17,7 @@ def tree(codes, net, depth, load=None, without=None):
     encoding = Encoding([Feature.of_numbers(j, 1.0 * x, np.ones(n)) for j, x in enumerate(codes.T)])
     chunks = np.array_split(np.arange(n), 3)
     parts = LocalParts([Gains.of(codes[at], at % 2, np.ones(len(at)), net[at]) for at in chunks])
-    stakes = Stakes(1.0, np.zeros(n_arms), np.zeros(n_arms) if load is None else load, 0.0)
+    stakes = Stakes(1.0, np.zeros(n_arms), np.zeros(n_arms) if load is None else load, 0.0, {})
     return grow(Histograms(parts, encoding, 2), stakes, depth, without)
 
 

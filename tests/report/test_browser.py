@@ -82,7 +82,7 @@ def test_print_cuts_nothing_off_and_unfolds_everything(browser, found, tmp_path)
 def test_names_stay_text(browser, trial, tmp_path):
     analysis, path = trial((IMAGE, SCRIPT), features=(f"{SCRIPT} x",)), tmp_path / "report.html"
     ll.write_report(
-        analysis, path, title=f"</title>{SCRIPT}", by=f"{SCRIPT} x", policy={"cost": 0.2}
+        analysis, path, title=f"</title>{SCRIPT}", by=f"{SCRIPT} x", policy={"cost": 0.3}
     )
     with opened(browser, path, DESKTOP) as page:
         drawn(page)

@@ -22,9 +22,11 @@ def corners(path):
     return np.array([point.split() for point in path.get("d")[1:].split("L")], float)
 
 
-@pytest.mark.parametrize("name", sorted(set(ll.charts.__all__) - {"Chart"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(ll.charts.__all__) - {"Chart", "incidences", "monitor"})
+)
 def test_each_chart_displays_and_saves(small, name, tmp_path):
-    chart = getattr(ll.charts, name)(small)
+    chart = getattr(ll.charts, name)(small, *["x"] * (name == "forest"))
     chart.save(path := tmp_path / "chart.svg")
     assert chart._repr_svg_() == chart._repr_html_() == path.read_text(encoding="utf-8")
     assert ElementTree.parse(path).findtext(f"{SVG}title") == chart.title

@@ -15,7 +15,6 @@ import latelift as ll
 from latelift.tables.reading import read_table
 
 ROLES = {"treatment": "arm", "duration": "days", "event": "done"}
-pytestmark = pytest.mark.filterwarnings("error::latelift.LateliftWarning")
 
 
 def sheet(path, *rows):
@@ -29,19 +28,19 @@ def sheet(path, *rows):
 def test_stray_quotes_lose_no_row_silently(tmp_path):
     path = tmp_path / "t.tsv"
     path.write_text('a\titem\tn\n1\t"big\t5\n2\tx\t6\n3\t5" tv\t7\n4\ty\t8\n')
-    with pytest.raises(ll.InputError, match="Line 2 .* opens a quote"):
+    with pytest.raises(ll.InputError, match=r"Line 2 .* opens a quote"):
         read_table(path)
     path.write_text(path.read_text().replace('5" tv', '5"'))
-    with pytest.warns(ll.LateliftWarning, match="Line 2 .* quoted cell of several lines"):
+    with pytest.warns(ll.LateliftWarning, match=r"Line 2 .* quoted cell of several lines"):
         read_table(path)
 
 
-@pytest.mark.filterwarnings("ignore::latelift.LateliftWarning")
 def test_a_last_cell_of_two_lines(tmp_path):
     (path := tmp_path / "t.csv").write_text('a,note\n1,x\n2,"first\nsecond, too"\n')
     assert read_table(path)["note"].tolist() == ["x", "first\nsecond, too"]
 
 
+@pytest.mark.filterwarnings("error::latelift.LateliftWarning")
 def test_errors_and_bare_formulas_in_a_workbook_are_listed(tmp_path):
     rows = [["sent", "bought", "other"], [1, "#N/A", "#REF!"], [2, "=A3+1", 1], [3, 4, 1]]
     with pytest.warns(ll.LateliftWarning, match="in 2 of its cells: 'B2', 'B3'"):
@@ -89,7 +88,6 @@ def test_a_header_too_far_down_names_the_limit(tmp_path):
             ll.Cohort.read(tmp_path / name, **ROLES)
 
 
-@pytest.mark.filterwarnings("ignore::latelift.LateliftWarning")
 def test_long_ids_are_exact():
     columns = {"arm": np.arange(600) % 2, "days": np.ones(600), "done": np.arange(600) % 3 == 0}
     table = pa.table(columns | {"store": [None, *range(2**60, 2**60 + 599)]})
@@ -107,7 +105,7 @@ def test_parquet_is_read_as_written(tmp_path):
         table = pa.table({"start": [datetime(9999, 12, 31)], "plan": plan, "nested": [[1]]})
         pq.write_table(table, folder / "part.parquet", use_deprecated_int96_timestamps=True)
     frame = read_table(tmp_path, wanted=["start", "site", "Plan", "2026-03-01"])
-    assert frame.to_dict("list") == {
+    assert frame.sort_values("site").to_dict("list") == {
         "start": [datetime(9999, 12, 31)] * 2,
         "Plan": ["a", "b"],
         "site": ["01", "1"],

@@ -25,7 +25,7 @@ from latelift.storage.files import (
 from latelift.tables.frames import is_dask
 
 MOST_CSV_ROWS = 200_000
-DIGITS = 5
+DIGITS = 6
 PART, PARTS = "predictions-{:0>5}.parquet", "predictions-*.parquet"
 NAMES = ("report.html", "results.json", "model.latelift", "predictions.csv", "predictions.parquet")
 
@@ -73,10 +73,12 @@ def _remove_predictions(path: Path) -> None:
 
 
 def _rounded(predict: Any, table: pd.DataFrame) -> pd.DataFrame:
-    """To a few digits of each column's largest value, as a text file would be mostly noise."""
+    """To a few significant digits, as the rest would make a text file twice as large."""
     predictions = predict(table)
-    sizes = predictions.filter(regex="^(?!preferred)").select_dtypes(float).abs().max().fillna(1)
-    return predictions.round((DIGITS - np.ceil(np.log10(sizes.clip(1e-9)))).astype(int).to_dict())
+    for name, column in predictions.filter(regex="^(?!preferred)").select_dtypes(float).items():
+        power = 10 ** (DIGITS - np.ceil(np.log10(column.abs().clip(1e-3)))).clip(0)
+        predictions[name] = (column * power).round() / power
+    return predictions
 
 
 def labelled(table: pd.DataFrame, copied: Sequence[Any], predict: Any) -> pd.DataFrame:

@@ -42,11 +42,11 @@ class Policy:
         comparison: pd.DataFrame,
         options: Mapping[str, Any],
         doubts: Sequence[Doubt],
-        about: Mapping[str, Any],
+        about: Mapping[str, Any] | None = None,
     ) -> None:
         self.rule, self.values, self.comparison = rule, values, comparison
         self.options: dict[str, Any] = {k: dict(v) if k in COSTS else v for k, v in options.items()}
-        self.doubts, self.about = list(doubts), dict(about)
+        self.doubts, self.about = list(doubts), dict(about or {})
 
     @property
     def encoding(self) -> Encoding:

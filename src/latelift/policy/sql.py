@@ -7,6 +7,7 @@ read as the package reads them, whichever type the database gives them.
 import unicodedata
 from collections.abc import Iterable
 from functools import reduce
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ TRUTHS = (("true", "yes", "y"), ("false", "no", "n"))  # a database may store th
 def case_expression(rule: TreeRule, dialect: Any) -> str:
     writer, labels = _Writer(checked_dialect(dialect)), list(rule.arms.labels)
     textual = any(isinstance(label, str) for label in labels)
-    arms = [exp.convert(str(label) if textual else label) for label in labels]
+    arms = [writer.literal(str(label)) if textual else exp.convert(label) for label in labels]
 
     def written(node: Node, indent: str) -> str:
         if isinstance(node, Leaf):
@@ -56,6 +57,15 @@ class _Writer:
 
     def sql(self, expression: Any) -> str:
         return expression.sql(dialect=self.dialect)
+
+    def literal(self, text: str) -> Any:
+        """Control characters are spelled by number, as editors and consoles would change them."""
+        plain = self.dialect == "mysql"  # whose CHAR counts bytes
+        parts = [
+            [exp.convert("".join(run))] if shown else [self._character(ord(c)) for c in run]
+            for shown, run in groupby(text, lambda c: c.isprintable() or (plain and c > "\x7f"))
+        ]
+        return _joined(chain.from_iterable(parts))
 
     def test(self, feature: Feature, split: Split) -> Any:
         codes = np.array(split.left) != split.left[0]
@@ -86,11 +96,10 @@ class _Writer:
             plain = _call("REGEXP_REPLACE", self._text(feature), r"\x{00A0}", " ")
             return _call("REGEXP_REPLACE", plain, r"^\s+|\s+$", "")
         plain = _call("REPLACE", self._text(feature), self._character(NO_BREAK_SPACE), " ")
-        spaces = reduce(lambda a, b: exp.DPipe(this=a, expression=b), map(self._character, SPACES))
-        return exp.Trim(this=plain, expression=spaces)
+        return exp.Trim(this=plain, expression=_joined(map(self._character, SPACES)))
 
     def _character(self, code: int) -> Any:
-        return _call("CHAR" if self.dialect == "sqlite" else "CHR", code)
+        return _call("CHAR" if self.dialect in ("sqlite", "mysql") else "CHR", code)
 
     def _plain(self, feature: Feature) -> Any:
         """For a flag: in lower case, and 1 for 1.00."""
@@ -116,7 +125,11 @@ class _Writer:
         label = self._label(feature)
         if self.dialect == "mysql":  # whose usual collations ignore case and accents
             label = exp.cast(label, "BINARY")
-        return label.isin(*dict.fromkeys([*levels, *others]))
+        return label.isin(*map(self.literal, dict.fromkeys([*levels, *others])))
+
+
+def _joined(texts: Iterable[Any]) -> Any:
+    return reduce(lambda first, second: exp.DPipe(this=first, expression=second), texts)
 
 
 def _call(name: str, *arguments: Any) -> Any:
