@@ -18,7 +18,8 @@ from latelift.learners.trees import Growth, grow, n_outputs, shifted, tree_input
 from latelift.parallel.parts import thread_count
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
-FLAT_RATE, FLAT_LEAVES = 0.15, 4  # trees from a flat start have far to go, in simple steps
+# Trees from a flat start have far to go, in simple steps. Small leaves would chase noise.
+FLAT_RATE, FLAT_LEAVES, FLAT_PRIOR_ROWS = 0.3, 3, 200
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Boosted:
         if not corrected.forests or not task.complete or task.parts.distributed:
             return corrected
         rate, leaves = self.learning_rate or FLAT_RATE, self.n_leaves or FLAT_LEAVES
-        afresh = grown(task, Growth(rate, leaves, growth.rounds), validation, flat=True)
+        simple = Growth(rate, leaves, growth.rounds, prior_rows=FLAT_PRIOR_ROWS)
+        afresh = grown(task, simple, validation, flat=True)
         return afresh if validation.lead(afresh, corrected) > 0 else corrected
 
 

@@ -23,10 +23,13 @@ Forests = list[tuple[int, str]]
 
 @dataclass(frozen=True)
 class Growth:
+    """With `prior_rows`, each leaf is shrunk as if that many more rows had shown no change."""
+
     learning_rate: float
     n_leaves: int
     rounds: int
     leaf_rows: int = 20
+    prior_rows: int = 0
 
     def options(self, seed: int) -> dict[str, Any]:
         return {
@@ -36,7 +39,6 @@ class Growth:
             "min_child_weight": 5.0,
             "reg_lambda": 10.0,
             "max_delta_step": 2.0,
-            "max_bin": 63,
             "deterministic": True,
             "force_col_wise": True,
             "random_state": seed % 2**31,
@@ -167,6 +169,9 @@ def _grow_here(task: Task, growth: Growth, validation: Task | None) -> tuple[For
     options = growth.options(task.seed) | {"objective": "none", "metric": "None"}
     options |= {"num_class": width, "num_threads": threads}
     training = _Held(task, task.paired)
+    if growth.prior_rows:
+        hessians = training.judge(np.zeros((len(training.rows), width)))[2]
+        options["reg_lambda"] = growth.prior_rows * float(hessians[:, 0].mean())
     data = training.dataset()
     booster, rounds = lightgbm.Booster(options, data), growth.rounds
     if not any(data.feature_num_bin(j) for j in range(data.num_feature())):
