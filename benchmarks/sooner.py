@@ -36,7 +36,7 @@ def trial(rng, n, days, rates, delay, stretch=1.0, shares=None, wait=0):
     waited = np.floor(np.resize(stretch, len(rates))[arm] * delay.rvs(size=n, random_state=rng))
     bought = np.where(rng.random(n) < np.asarray(rates)[arm], sent + waited.clip(0, 5_000), 9_999)
     frame = pd.DataFrame({"arm": arm, "sent": dated(sent), "bought": dated(bought.astype(int))})
-    return ll.Cohort.from_frame(frame, **ROLES, cutoff=dated(days - 1 + wait))
+    return ll.Cohort.from_frame(frame, **ROLES, control=0, cutoff=dated(days - 1 + wait))
 
 
 def dated(days):

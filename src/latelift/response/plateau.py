@@ -13,6 +13,8 @@ LATE_SHARE = 0.25  # of the responses seen: the most that a plateau's last third
 WINDOWS = (2 / 3, 0.75, 0.85)  # the last shares of the horizon in which a trend is sought
 RATIOS = np.linspace(0.025, 1, 40)
 SMOOTH_Z, ROUGH_Z = 0.8, 2.3  # the trend's margin: small where a smooth family agrees with it
+# Shares of all responses. Where the late ones are fewer, a family's fit cannot vouch for their fall.
+VOUCHED = (0.02, 0.05)
 FEWEST_FOR_TREND = 7  # late responses; fewer cannot show how fast their pace is falling
 WAVE_CELLS = 40
 
@@ -41,8 +43,11 @@ def at_late_pace(table: LifeTable, knot: int, plateau: bool, smooth: bool) -> tu
     if start < 0:
         return silent, True
     firsts = [_start(table, knot, window) + 1 for window in WINDOWS[: 1 if smooth else None]]
-    shown = not plateau or table.responses[firsts[0] : knot + 1].sum() >= FEWEST_FOR_TREND
-    z = SMOOTH_Z if plateau and smooth else ROUGH_Z
+    recent, seen = (table.responses[first : knot + 1].sum() for first in (firsts[0], 0))
+    shown = not plateau or recent >= FEWEST_FOR_TREND
+    doubt = float(np.interp(recent / max(seen, 1e-9), VOUCHED, [ROUGH_Z, SMOOTH_Z]))
+    falling = plateau and smooth and _least_fall(table, firsts[0], knot, doubt) < 1
+    z = SMOOTH_Z if falling else ROUGH_Z
     ratio = max(_least_fall(table, first, knot, z) for first in firsts) if shown else 0.5
     ratio = ratio if smooth else max(ratio, 0.5)  # a rough table may hide a slower pace
     (_, late), (_, at_risk) = table.cells(np.array([start, knot]))
