@@ -75,8 +75,54 @@ def unusual(frame):
     }
 
 
+def other_kinds(frame):
+    """Outcomes known at once, a log of events, a trial, a changing split, and a borrowed tail."""
+    rng, n = np.random.default_rng(3), len(frame)
+    quick = {"learner": ll.Additive(n_terms=2), "delay": "auto"}
+    roles = {"treatment": "arm", "features": ["z", "plan"]}
+
+    def analysis(table, history=None, **more):
+        return ll.analyze(ll.Cohort.from_frame(table, **roles, **more), history=history, **quick)
+
+    frame = frame.assign(spend=frame["done"] * rng.lognormal(3 + frame["z"] / 2), key=range(n))
+    frame["status"] = np.where(frame["done"], 1, 2 * (rng.random(n) < 0.3))
+    frame["took"] = (frame["dose"] > 0) & (rng.random(n) < 0.7)
+    day = np.where(frame["dose"] > 0, rng.integers(0, 20, n), rng.integers(0, 14, n))
+    frame["sent"] = np.datetime64("2026-01-01") + day.astype("m8[D]")
+    orders = frame.sample(2 * n, replace=True, weights=1 + frame["dose"], random_state=0)
+    orders["at"] = orders["sent"] + rng.integers(0, 40, 2 * n).astype("m8[D]")
+    log = {"id": "key", "start": "sent", "time": "at", "amount": "spend", "cutoff": "2026-02-09"}
+    totals = ll.analyze(ll.Cohort.from_events(frame, orders, **roles, **log), **quick)
+    timed = {"duration": "days", "event": "done"}
+    past = ll.Cohort.from_frame(frame, treatment="arm", **timed)
+    early = followed(frame, frame["days"].where(frame["done"], np.inf), frame["days"].clip(0, 3))
+    borrowing = analysis(early, past, **timed)
+    stakes = {"measure": "amount", "horizon": 14, "cost_per_response": 9, "cost_per_event": 2}
+    return {
+        "known-flag": analysis(frame, outcome="done").model,
+        "known-amount": analysis(frame, outcome="spend").model,
+        "totals": totals.model,
+        "totals-policy": ll.learn_policy(totals, depth=None, **stakes),
+        "trial": analysis(
+            frame, duration="days", event="status", competing_value=2, received="took"
+        ).model,
+        "borrowing": borrowing.model,
+        "borrowing-policy": ll.learn_policy(borrowing, depth=None, cost=0.1),
+    }
+
+
 def answers(saved, rows):
     """Everything that a saved object says about some rows, as columns."""
+    if isinstance(saved, ll.Policy):
+        return first_answers(saved, rows)
+    found = {} if saved.family_ is None else first_answers(saved, rows)
+    for measure in list(saved.predictors_)[saved.family_ is not None :]:
+        table = saved.predict_frame(rows, arm="high", measure=measure)
+        found |= table.add_prefix(f"{measure} ").to_dict("list")
+    return found
+
+
+def first_answers(saved, rows):
     if isinstance(saved, ll.Policy):
         return {"arm": saved.predict(rows).tolist(), "gain": saved.values["gain"].tolist()}
     arms = saved.follow_up_["arm"].tolist()
@@ -114,6 +160,7 @@ def main():
         "tree-policy": ll.learn_policy(analysis, value=10, cost={"low": 0.5, "high": 1.5}),
         "model-policy": ll.learn_policy(analysis, share=0.3, depth=None, discount=0.01),
         **unusual(frame),
+        **other_kinds(frame),
     }
     rows = frame.iloc[:12]
     rows.to_csv(folder / "rows.csv", index=False)

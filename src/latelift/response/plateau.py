@@ -13,7 +13,7 @@ LATE_SHARE = 0.25  # of the responses seen: the most that a plateau's last third
 WINDOWS = (2 / 3, 0.75, 0.85)  # the last shares of the horizon in which a trend is sought
 RATIOS = np.linspace(0.025, 1, 40)
 SMOOTH_Z, ROUGH_Z = 0.8, 2.3  # the trend's margin: small where a smooth family agrees with it
-# Shares of all responses. Where the late ones are fewer, a family's fit cannot vouch for their fall.
+# Shares of all responses. Where the late ones are fewer, no family can vouch for their fall.
 VOUCHED = (0.02, 0.05)
 FEWEST_FOR_TREND = 7  # late responses; fewer cannot show how fast their pace is falling
 WAVE_CELLS = 40
