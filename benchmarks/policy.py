@@ -19,7 +19,7 @@ from latelift.simulate.study import ArmTruth, Study, Truth, observe
 
 PAGE = "decisions.md"
 GAIN_ROWS, GAIN_SEEDS = 50_000, range(10)
-LEVEL_ROWS, LEVEL_SEEDS = 2_000, range(1_000, 1_100)
+LEVEL_ROWS, LEVEL_SEEDS = 2_000, range(1_000, 1_400)
 FRESH_ROWS = 100_000  # on which true values are worked out
 CAMPAIGN = {"value": 40.0, "cost": {"coupon": 3.0, "reminder": 0.2}}
 

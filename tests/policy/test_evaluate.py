@@ -150,3 +150,26 @@ def test_refusals(fitted, options, message):
 def test_a_cohort_is_not_an_analysis(fitted):
     with pytest.raises(ll.InputError, match="analyze"):
         ll.evaluate(fitted.cohort)
+
+
+def test_a_fold_is_ranked_by_a_model_that_its_outcomes_did_not_tune():
+    """An effect along x0 is planted in fold 0 alone, whose own model must not learn of it."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2_000, 9)), columns=[*(f"x{j}" for j in range(8)), "y"])
+    frame = frame.assign(arm=rng.integers(0, 2, 2_000), id=np.arange(2_000))
+
+    def predicted(frame):
+        cohort = ll.Cohort.from_frame(frame, treatment="arm", outcome="y", features="x*", id="id")
+        source = ll.analyze(cohort, learner="additive").source
+        first = np.concatenate(cohort.parts.gather(source.fits.folds)) == 0
+        tables = (each.at(None) for each in (source, source.retuned()))
+        return first, [
+            np.diff(t.map(lambda c: c.predicted).gather(np.copy)[0])[first] for t in tables
+        ]
+
+    first, before = predicted(frame)
+    planted = frame["y"] + first * (frame["arm"] - 0.5) * frame["x0"] * 1.5
+    same, after = predicted(frame.assign(y=planted))
+    shared, retuned = np.std(np.subtract(after, before), axis=(1, 2))
+    assert (same == first).all()
+    assert retuned < shared / 3

@@ -107,6 +107,9 @@ class BoostedFit:
 
     finish = refit
 
+    def retuned(self) -> "BoostedFit":
+        return self if self.flat else replace(self, anchor=self.anchor.retuned())
+
     def save(self) -> Saved:
         settings, arrays = self.anchor.save()
         for k, (_, text) in enumerate(self.forests):

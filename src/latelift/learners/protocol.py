@@ -28,3 +28,8 @@ class Learner(Protocol):
 
     def fit(self, task: Task, validation: Task) -> Fit:
         """Fit `task`. `validation` holds other rows, for choosing penalties and when to stop."""
+
+
+def retuned(fit: Fit) -> Fit:
+    """A refit keeps tuning that has seen other rows. This forgets it, if the fit has the means."""
+    return fit.retuned() if hasattr(fit, "retuned") else fit

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from latelift.arrays import Array
 from latelift.errors import InputError
-from latelift.learners.protocol import Fit, Learner
+from latelift.learners.protocol import Fit, Learner, retuned
 from latelift.learners.task import Task
 
 NEGLIGIBLE = 0.02
@@ -53,6 +53,9 @@ class StackFit:
 
     def refit(self, task: Task) -> "StackFit":
         return replace(self, fits=[fit.refit(task) for fit in self.fits])
+
+    def retuned(self) -> "StackFit":
+        return replace(self, fits=list(map(retuned, self.fits)))
 
     def finish(self, task: Task) -> "StackFit":
         return replace(self, fits=[fit.finish(task) for fit in self.fits])

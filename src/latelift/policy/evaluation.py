@@ -25,8 +25,8 @@ N_GROUPS = 5
 # Each fold is ranked by a model of the others, so a pair of rows meets twice: once in each role.
 # Where the ranking is all noise, that doubles the variance of its area.
 SHARED_FOLDS = 2.0
-# The folds also share their tuning, which flatters the ranking. So the test leans on the features,
-# and keeps the ranking for strong interactions that no single feature shows.
+# The test leans on the features, which no model chose, and keeps the ranking for strong
+# interactions that no single feature shows.
 RANKING_SHARE = 0.2
 SIDES = np.array([-1.0, 1.0])  # the arm's mean less the control's
 Table = list[dict[str, Any]]
@@ -102,30 +102,32 @@ def evaluate(
     tables: dict[str, Table] = {}
     with threads(analysis.model.n_jobs):
         source = by_measure(analysis.sources, measure)
-        table = (
-            (source.first_split or source).at(horizon).kept()
-        )  # a ranking needs one set of folds
+        source = source.first_split or source  # a ranking needs one set of folds
+        table = source.at(horizon).kept()
         given, other = (
             None if ranking is None else Ranking.of_scores(table, ranking, option)
             for option, ranking in (("scores", scores), ("against", against))
         )
+        if given is None:
+            predicted = source.retuned().at(horizon).map(lambda chunk: chunk.predicted).kept()
         for number in numbers:
+            ranking = given or Ranking.of_model(table, predicted, number)
             about = {"arm": arms.labels[number], "horizon": table.estimands[0].horizon}
-            for name, rows in _judged(table, number, given, other, level).items():
+            for name, rows in _judged(table, number, ranking, given is None, other, level).items():
                 tables.setdefault(name, []).extend(about | row for row in rows)
     return Evaluation(**{name: tidy(rows) for name, rows in tables.items()})
 
 
 def _judged(
-    table: ScoreTable, arm: int, given: Ranking | None, other: Ranking | None, level: float
+    table: ScoreTable, arm: int, ranking: Ranking, own: bool, other: Ranking | None, level: float
 ) -> dict[str, Table]:
     """Rank-weighted average effects (Yadlowsky et al., 2025).
 
     The share of people in each part of a ranking is known, so scores are centred before they are
     weighted, and a large average effect adds no noise.
     """
-    ranking, pair = given or Ranking.of_model(table, arm), table.against_control(arm)
-    sign, inflation = 1.0 if table.source.cohort.desirable else -1.0, 1.0 if given else SHARED_FOLDS
+    pair = table.against_control(arm)
+    sign, inflation = 1.0 if table.source.cohort.desirable else -1.0, SHARED_FOLDS if own else 1.0
     whole = whole_means(pair)
     centred = replace(pair, offset=-np.nan_to_num(whole.value))
     group = np.minimum(ranking.middle * N_GROUPS, N_GROUPS - 1).astype(int)
@@ -147,7 +149,7 @@ def _judged(
         {"share": share, **_limits("toc", t), **_limits("qini", q), **said}
         for share, t, q in zip(SHARES, toc, qini, strict=True)
     ]
-    predicted = (1.0 if given else sign) * (ranking.share * ranking.score) @ member / shares
+    predicted = (sign if own else 1.0) * (ranking.share * ranking.score) @ member / shares
     calibration = [
         {"group": k + 1, "share": shares[k], "predicted": predicted[k], **row}
         for k, row in enumerate(groups)
@@ -156,7 +158,7 @@ def _judged(
         "summary": _by_metric(areas),
         "curves": curves,
         "calibration": calibration,
-        "heterogeneity": [{"p_value": _heterogeneity(centred, areas, given is None), **said}],
+        "heterogeneity": [{"p_value": _heterogeneity(centred, areas, own), **said}],
     }
     if other:
         both = ranking.blocks.zip(other.blocks).map(np.column_stack)

@@ -35,14 +35,14 @@ class Ranking:
     score: Array
 
     @staticmethod
-    def of_model(table: ScoreTable, arm: int) -> "Ranking":
-        """Ranks within each fold.
+    def of_model(table: ScoreTable, predicted: Parts[Array], arm: int) -> "Ranking":
+        """Ranks within each fold, by each row's `predicted` mean in each arm.
 
         A fold that drew a high effect leaves the others to predict a low one for it. Ranked
         together, folds would be sorted by that noise, and in the wrong order.
         """
         sign = 1.0 if table.source.cohort.desirable else -1.0
-        benefit = table.map(lambda c: sign * (c.predicted[:, arm] - c.predicted[:, 0]))
+        benefit = predicted.map(lambda means: sign * (means[:, arm] - means[:, 0]))
         # Rounding keeps people with equal features tied, wherever they stand in a chunk.
         return _ranked(table, benefit.map(lambda piece: piece.round(9)), table.source.fits.folds)
 

@@ -14,10 +14,10 @@ from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.folds import CrossFit
-from latelift.learners.protocol import Fit
+from latelift.learners.protocol import Fit, retuned
 from latelift.learners.task import Task
 from latelift.learners.training import Training
-from latelift.parallel.parts import Parts
+from latelift.parallel.parts import Parts, in_threads
 from latelift.response.follow_up import Support, Tail
 from latelift.scores.propensity import Propensity, fit_propensity
 
@@ -171,6 +171,17 @@ class ScoreSource(ABC):
         other.weighting = self.propensity.weighting(self.cohort, nuisances)
         return other
 
+    def retuned(self) -> Self:
+        """With outcome models whose penalties, too, have not seen the rows that they predict.
+
+        Shared penalties favour the features that happen to matter in the held-out fold. That does
+        not bias a doubly robust mean, but it flatters a ranking by the predictions.
+        """
+        fits = replace(self.fits, models=in_threads(retuned, self.fits.models))
+        other = copy(self)
+        other.nuisances = self.nuisances.map(partial(_refitted, fits, self.coded))
+        return other
+
     def averaged(self, others: Sequence[Self]) -> Self:
         """With each row's held-out predictions averaged over other cross-fits of the same rows."""
         pieces: Parts[Any] = self.nuisances.map(lambda chunk: [chunk])
@@ -249,11 +260,18 @@ def _nuisances(
     propensity: Callable[[Rows], Array],
     rows: Rows,
 ) -> Nuisances:
-    chances, every = propensity(rows), coded(rows).codes
+    chances = propensity(rows)
+    return Nuisances(rows, _held_out(fits, coded(rows), chances.shape[1]), chances)
 
+
+def _refitted(fits: CrossFit[Fit], coded: Callable[[Rows], Rows], chunk: Nuisances) -> Nuisances:
+    return replace(chunk, parameters=_held_out(fits, coded(chunk.rows), len(chunk.parameters)))
+
+
+def _held_out(fits: CrossFit[Fit], rows: Rows, n_arms: int) -> Array:
     def every_arm(fit: Fit, at: Array) -> Array:
-        codes, arms = every[at], range(chances.shape[1])
-        each = [fit.parameters(codes, np.full(len(at), arm, np.int8)) for arm in arms]
+        codes = rows.codes[at]
+        each = [fit.parameters(codes, np.full(len(at), arm, np.int8)) for arm in range(n_arms)]
         return np.array(each, np.float32)
 
-    return Nuisances(rows, fits.predict(rows, every_arm), chances)
+    return fits.predict(rows, every_arm)

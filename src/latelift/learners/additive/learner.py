@@ -142,6 +142,10 @@ class AdditiveFit:
 
     finish = refit
 
+    def retuned(self) -> "AdditiveFit":
+        assert self.solution is not None
+        return AdditiveFit(self.design, solver.relearned(self.solution))
+
     def save(self) -> Saved:
         design = self.design
         arrays = {f"table{j}": table for j, table in enumerate(design.tables)}

@@ -19,6 +19,7 @@ ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])
 GUESS_WEIGHT = 0.4  # in coefficients; it keeps a variance from collapsing to zero by chance
 STRIDE = 2.0  # the most that one step multiplies or divides a factor by
 FEATURE_WEIGHT = 1.0  # how firmly a feature's own factor is held at 1
+RELEARNING_STEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,3 +91,16 @@ class Prior:
         by_feature = estimate(self.feature, by_order[self.order], ones, FEATURE_WEIGHT)
         by_feature = np.clip(by_feature, self.by_feature / STRIDE, self.by_feature * STRIDE)
         return replace(self, by_order=by_order, by_feature=by_feature)
+
+    def relearned(self, mean: Array, variance: Array) -> "Prior":
+        """The prior that the same rows would teach from the first guesses.
+
+        Each coefficient's own prior is divided out of its posterior, which leaves what the rows
+        say of it (the cavity of Minka, 2001). So no step needs the rows or their curvature.
+        """
+        precision, pull = np.maximum(1 / variance - 1 / self.variances, 0), mean / variance
+        prior = replace(self, by_order=self.guesses, by_feature=np.ones_like(self.by_feature))
+        for _ in range(RELEARNING_STEPS):
+            spread = 1 / (precision + 1 / prior.variances)
+            prior = prior.updated(spread * pull, spread)
+        return prior

@@ -154,6 +154,15 @@ def _retuned(solution: Solution) -> Solution:
     return solution
 
 
+def relearned(solution: Solution) -> Array:
+    """The coefficients under a prior that owes nothing to any rows but the solution's own."""
+    pull = solution.curvature @ solution.coefficients + solution.gradient
+    solution = replace(solution)  # so that its factor is not kept
+    variance = (solution.root_covariance**2).sum(axis=1)
+    prior = solution.prior.relearned(solution.solve(pull), variance)
+    return replace(solution, prior=prior).solve(pull)
+
+
 def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -> Solution:
     """From a solution tuned on the problem's sample to the solution on all its rows."""
     if not problem.task.complete:
