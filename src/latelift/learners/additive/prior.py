@@ -96,7 +96,7 @@ class Prior:
         """The prior that the same rows would teach from the first guesses.
 
         Each coefficient's own prior is divided out of its posterior, which leaves what the rows
-        say of it (the cavity of Minka, 2001). So no step needs the rows or their curvature.
+        say of it, as in expectation propagation. So no step needs the rows or their curvature.
         """
         precision, pull = np.maximum(1 / variance - 1 / self.variances, 0), mean / variance
         prior = replace(self, by_order=self.guesses, by_feature=np.ones_like(self.by_feature))
