@@ -1,0 +1,149 @@
+"""Per-person effects where the truth lies outside the model: python -m benchmarks.outside
+
+Every design is drawn at random. Develop with --first 1000 or more; the page reports draws 0 to 3.
+"""
+
+import argparse
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, ndtr
+
+import latelift as ll
+from benchmarks import peers
+from benchmarks.harness import cached, markdown_table, publish
+
+ROWS, TEST_ROWS, FEATURES, DRAWS = 5_000, 2_000, [f"x{j}" for j in range(5)], 4
+KINDS = (
+    "few treated",
+    "a few whole steps",
+    "heavy censoring",
+    "everyone responds",
+    "crossing hazards",
+    "two speeds",
+    "no heterogeneity",
+)
+TERMS = (
+    lambda a, b: a,
+    lambda a, b: 2.0 * (a > 0.3) - 0.8,
+    lambda a, b: 1.4 * np.sin(1.5 * a),
+    lambda a, b: 1.6 * np.abs(a) - 1.3,
+    lambda a, b: 2.0 * (a > 0) * np.tanh(b),
+)
+
+
+def surface(rng):
+    """A random function of the features, whose spread is about 1."""
+    count = rng.integers(1, 4)
+    kinds, sizes = rng.integers(len(TERMS), size=count), rng.normal(size=count)
+    pairs = [rng.permutation(len(FEATURES))[:2] for _ in kinds]
+    terms = list(zip(sizes / np.linalg.norm(sizes), kinds, pairs, strict=True))
+    return lambda X: sum(size * TERMS[kind](*X[:, pair].T) for size, kind, pair in terms)
+
+
+@dataclass(frozen=True)
+class Design:
+    kind: str
+    draw: int
+
+    def rng(self, purpose):
+        return np.random.default_rng([KINDS.index(self.kind), self.draw, purpose])
+
+    def responded(self, X, arm, time):
+        """The true chance of a response by each row's `time`."""
+        rng = self.rng(0)
+        level, pace, gain, hurry, form = (surface(rng)(X) for _ in range(5))
+        size, shift, shape = rng.uniform(0.2, 0.6), rng.uniform(-0.4, 0.4), rng.uniform(0.7, 2.5)
+        cured = self.kind != "everyone responds" and rng.random() < 0.5
+        moved = arm * (self.kind != "no heterogeneity")
+        rate = expit(0.3 + 0.6 * level + 2 * moved * size * gain) if cured else 1.0
+        scaled = time / np.exp(0.5 * pace + moved * (shift + size * hurry))
+        if self.kind == "a few whole steps":
+            return rate * stats.poisson.cdf(np.floor(time), 2.5 * time / np.maximum(scaled, 1e-12))
+        if self.kind == "two speeds":
+            quick = expit(form + 2 * moved * size * gain)
+            return rate * (
+                quick * -np.expm1(-12 * scaled) + (1 - quick) * ndtr(2 * np.log(scaled / 2))
+            )
+        crossing = moved * (0.6 + 0.3 * gain) * (self.kind == "crossing hazards")
+        share = rate * stats.gamma.cdf(scaled * (k := shape * np.exp(0.3 * form + 2 * crossing)), k)
+        if self.kind == "no heterogeneity":
+            return 0.9 * share + 0.1 * arm * -np.expm1(-time)
+        return share
+
+    def study(self):
+        """The table, new rows, a horizon, and those rows' true effects by it."""
+        rng, steps = self.rng(1), self.kind == "a few whole steps"
+        X = rng.normal(size=(ROWS + TEST_ROWS, len(FEATURES)))
+        odds = -3.0 if self.kind == "few treated" else rng.uniform(0, 0.6) * surface(rng)(X)
+        arm, chance = (rng.random(len(X)) < expit(odds)).astype(int), rng.random(len(X))
+        low, high = np.full(len(X), -12.0), np.full(len(X), 7.0)
+        for _ in range(30):  # the log of the time at which the chance is reached
+            middle = (low + high) / 2
+            reached = self.responded(X, arm, np.exp(middle)) >= chance
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        delay = np.where(high < 7, np.exp(high), np.inf)
+        typical = np.median(delay[np.isfinite(delay)])
+        heavy = self.kind == "heavy censoring"
+        stay = np.exp(0.5 * surface(rng)(X) - 0.5 * arm) if heavy else rng.uniform(2, 5)
+        watched = np.minimum(rng.exponential(typical * stay, len(X)), 8 * typical)
+        if steps:
+            delay, watched, typical = np.floor(delay), np.floor(watched), np.floor(typical)
+        table = pd.DataFrame(X, columns=FEATURES).assign(
+            arm=arm, duration=np.minimum(delay, watched), event=delay <= watched
+        )
+        control, treated = (self.responded(X[ROWS:], a, typical + 1e-9) for a in (0, 1))
+        return table[:ROWS], table[FEATURES][ROWS:], float(typical), treated - control
+
+
+def ours(design):
+    table, new, horizon, truth = design.study()
+    roles = {"treatment": "arm", "duration": "duration", "event": "event", "features": FEATURES}
+    analysis = ll.analyze(ll.Cohort.from_frame(table, **roles), n_jobs=1)
+    lower, upper = analysis.model.effect_interval(new, horizon=horizon)
+    return {
+        "auto": peers.rmse(analysis.model.effect(new, horizon=horizon), truth),
+        "constant": peers.rmse(analysis.ate(horizon)["estimate"][0], truth),
+        "covered": np.mean((lower <= truth) & (truth <= upper)),
+    }
+
+
+def grf(design):
+    table, new, horizon, truth = design.study()
+    return peers.rmse(peers.answer("grf", table, new, 1, horizon)["by_horizon"], truth)
+
+
+def measured(design):
+    key = {"kind": design.kind, "draw": design.draw}
+    found = cached("outside", key | {"method": "auto"}, partial(ours, design))
+    return key | found | {"grf": cached("outside", key | {"method": "grf"}, partial(grf, design))}
+
+
+def summary(name, found):
+    ratios = [found["auto"] / found[other] for other in ("grf", "constant")]
+    spans = [figure for ratio in ratios for figure in (stats.gmean(ratio), ratio.max())]
+    return [name, *spans, f"{found['covered'].mean():.0%}", f"{found['covered'].min():.0%}"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first of the draws")
+    first = parser.parse_args().first
+    warnings.simplefilter("ignore", ll.LateliftWarning)
+    designs = [Design(kind, first + k) for kind in KINDS for k in range(DRAWS)]
+    found = pd.DataFrame(map(measured, designs))
+    rows = [summary(*kind) for kind in [*found.groupby("kind", sort=False), ("all", found)]]
+    header = ["kind", "over grf", "worst", "over a constant", "worst", "coverage", "worst"]
+    table = markdown_table(header, rows, digits=2)
+    if first:
+        print(table)
+    else:
+        publish("benchmarks.md", "outside", table)
+
+
+if __name__ == "__main__":
+    main()
