@@ -107,9 +107,9 @@ def one_watch(name, seed):
 def looks():
     rows = []
     for name in WATCHED:
-        found = in_batches("sooner-looks", {"design": name}, partial(one_watch, name), 400).mean()
-        shares = [f"{100 * found[c]:.1f}" for c in ("stopped", "fixed")]
-        rows.append([name, round(found["looks"]), *shares, found["ratio"]])
+        found = in_batches("sooner-looks", {"design": name}, partial(one_watch, name), 400)
+        shares = [f"{100 * found[c].mean():.1f}" for c in ("stopped", "fixed")]
+        rows.append([name, round(found["looks"].mean()), *shares, found["ratio"].median()])
     header = ["design", "looks", "ever stopped", "with fixed intervals", "width ratio at the end"]
     publish(PAGE, "looks", markdown_table(header, rows, digits=2))
 
@@ -186,6 +186,7 @@ def real(folder):
     """In Illinois the earlier half of the claimants are the history of the later half."""
     table = pd.read_csv(folder / "illinois_bonus.csv.gz", parse_dates=["claimdt", "rehiredt"])
     roles = {"treatment": "arm", "start": "claimdt", "response": "rehiredt", "cutoff": "1985-12-31"}
+    roles["invalid"] = "drop"  # a few are rehired before their claim
     later = table["claimdt"] > table["claimdt"].median()
     past, now = (ll.Cohort.from_frame(table[rows], **roles) for rows in (~later, later))
     early = now.as_of(now.calendar[0] + pd.Timedelta(weeks=8))
