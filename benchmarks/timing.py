@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from benchmarks.designs import WEIBULL, Blend
 from latelift.simulate import ArmTruth, Study, Truth, observe
+from latelift.tables.dates import durations
 
 LAUNCH = pd.Timestamp("2026-01-01")
 
@@ -69,7 +70,7 @@ class Timing:
         delay = np.floor(delay) if self.resolution else delay
 
         def dated(days):
-            return LAUNCH + pd.to_timedelta(np.where(days < 10_000, days, np.nan), unit="D")
+            return LAUNCH + durations(86_400 * np.where(days < 10_000, days, np.nan))
 
         lag, bought = rng.integers(0, self.lags + 1, self.n), X["day"] + delay
         known = bought + lag <= self.cutoff

@@ -18,6 +18,7 @@ from latelift.response.likelihood import response_rate
 from latelift.response.loan import Loan
 from latelift.scores.extrapolation import Extrapolation
 from latelift.scores.first_response import ResponseSource
+from latelift.tables.dates import durations
 
 DRAWN_ROWS = 1_500
 SURGE = 1.5  # times the late pace: how fast responses may come past follow-up, short of maturity
@@ -74,7 +75,7 @@ def to_come(
         table["borrowed"] = np.repeat([k in model.loans for k in range(len(sizes))], len(after))
     if cohort.calendar is not None:
         seconds = table["after"].replace(np.inf, np.nan) * SECONDS[cohort.unit]
-        table.insert(2, "date", cohort.calendar[1] + pd.to_timedelta(seconds.round(), unit="s"))
+        table.insert(2, "date", cohort.calendar[1] + durations(seconds.round()))
     return table
 
 

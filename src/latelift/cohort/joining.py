@@ -15,6 +15,7 @@ from latelift.cohort.first_response import seconds
 from latelift.cohort.roles import FIRST, PACKED, PAST, SECONDS, Log
 from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts
+from latelift.tables.dates import durations
 from latelift.tables.formats import Formats
 from latelift.tables.frames import is_dask, pieces
 
@@ -153,7 +154,7 @@ def _finished(
 
     log = Ragged.of(owner[counted], np.column_stack([ages, amounts])[counted], n)
     added = {
-        FIRST: start + pd.to_timedelta(least(elapsed, counted), unit="s").round("us"),
+        FIRST: start + durations(least(elapsed, counted)),
         PACKED: log.packed(),
         "past_count": np.bincount(owner[earlier], amounts[earlier] >= 0, n),
         "past_amount": np.bincount(owner[earlier], amounts[earlier], n).round(6),

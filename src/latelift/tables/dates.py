@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta, timezone
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -256,3 +257,8 @@ def _assemble(parts: pd.DataFrame) -> pd.Series:
     hour = np.where(np.isnan(half), hour, hour % 12 + 12 * half)
     clock = np.round(((hour * 60 + minute) * 60 + second) * 1e6).astype(np.int64).astype("m8[us]")
     return pd.Series(days + clock).where(real)
+
+
+def durations(seconds: Any) -> pd.TimedeltaIndex:
+    """To the microsecond, with NaT for NaN, on which `to_timedelta` warns of overflow at random."""
+    return pd.TimedeltaIndex(np.round(np.asarray(seconds) * 1e6).astype("m8[us]")).as_unit("ns")
