@@ -11,6 +11,8 @@ from scipy import sparse
 from latelift.arrays import Array
 from latelift.scores.source import Scores
 
+BLOCK_CELLS = 150_000
+
 Coefficients = Callable[[Array], Iterable[Array]]
 """From some rows' inputs to each statistic's weights c on them: (n,), or (n, n_columns)."""
 
@@ -60,10 +62,20 @@ class Pass:
             ends = np.cumsum(np.bincount(stratum, minlength=self.n_strata))
             places = np.split(np.argsort(stratum, kind="stable"), ends[:-1])
         sums, frames = zip(
-            *(self._within(scores, weight, inputs, at) for at in places), strict=True
+            *(self._in_blocks(scores, weight, inputs, at) for at in places), strict=True
         )
         by_cluster = [pd.concat(frames, keys=range(len(frames)))] if self.clustered else []
         return tuple(map(np.array, zip(*sums, strict=True))), by_cluster
+
+    def _in_blocks(self, scores: Scores, weight: Array, inputs: Array, at: Any) -> tuple[Any, Any]:
+        """A curve has many columns, of which `_within` holds a dozen copies."""
+        rows = np.arange(len(weight))[at]
+        count = len(rows) * len(self.arms) // BLOCK_CELLS + 1
+        blocks = [at] if count == 1 else np.array_split(rows, count)
+        sums, frames = zip(*(self._within(scores, weight, inputs, b) for b in blocks), strict=True)
+        return tuple(map(sum, zip(*sums, strict=True))), pd.concat(
+            frames
+        ) if self.clustered else None
 
     def _within(self, scores: Scores, weight: Array, inputs: Array, at: Any) -> tuple[Any, Any]:
         w, own = weight[at], (scores.rows.arm[at] == self.arms[:, None]) & (weight[at] > 0)
