@@ -56,9 +56,19 @@ class Solution:
         return lapack.dtrtri(self.factor.T)[0]
 
     @property
+    def variance(self) -> Array:
+        """Each coefficient's posterior variance."""
+        return (self.root_covariance**2).sum(axis=1)
+
+    @property
+    def pull(self) -> Array:
+        """What `solve` turns into the maximum of the quadratic approximation, under any prior."""
+        return self.curvature @ self.coefficients + self.gradient
+
+    @property
     def dof(self) -> float:
         """The effective number of coefficients."""
-        return float(np.sum(1 - (self.root_covariance**2).sum(axis=1) / self.prior.variances))
+        return float(np.sum(1 - self.variance / self.prior.variances))
 
     @property
     def objective(self) -> float:
@@ -147,19 +157,18 @@ def _refreshed(problem: Problem, solution: Solution) -> Solution:
 
 def _retuned(solution: Solution) -> Solution:
     """A better prior, found on the likelihood's quadratic approximation without reading rows."""
-    pull = solution.curvature @ solution.coefficients + solution.gradient
+    pull = solution.pull
     for _ in range(3):
-        variance = (solution.root_covariance**2).sum(axis=1)
-        solution = replace(solution, prior=solution.prior.updated(solution.solve(pull), variance))
+        prior = solution.prior.updated(solution.solve(pull), solution.variance)
+        solution = replace(solution, prior=prior)
     return solution
 
 
 def relearned(solution: Solution) -> Array:
     """The coefficients under a prior that owes nothing to any rows but the solution's own."""
-    pull = solution.curvature @ solution.coefficients + solution.gradient
     solution = replace(solution)  # so that its factor is not kept
-    variance = (solution.root_covariance**2).sum(axis=1)
-    prior = solution.prior.relearned(solution.solve(pull), variance)
+    pull = solution.pull
+    prior = solution.prior.relearned(solution.solve(pull), solution.variance)
     return replace(solution, prior=prior).solve(pull)
 
 
