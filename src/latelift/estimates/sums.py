@@ -73,9 +73,8 @@ class Pass:
         count = len(rows) * len(self.arms) // BLOCK_CELLS + 1
         blocks = [at] if count == 1 else np.array_split(rows, count)
         sums, frames = zip(*(self._within(scores, weight, inputs, b) for b in blocks), strict=True)
-        return tuple(map(sum, zip(*sums, strict=True))), pd.concat(
-            frames
-        ) if self.clustered else None
+        by_cluster = pd.concat(frames) if self.clustered else None
+        return tuple(map(sum, zip(*sums, strict=True))), by_cluster
 
     def _within(self, scores: Scores, weight: Array, inputs: Array, at: Any) -> tuple[Any, Any]:
         w, own = weight[at], (scores.rows.arm[at] == self.arms[:, None]) & (weight[at] > 0)
