@@ -1,13 +1,17 @@
 """What every benchmark shares: a cache of finished runs, and tables written into the docs."""
 
+import argparse
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from latelift import LateliftWarning
 
 RUNS = Path(__file__).parent / "runs"
 DOCS = Path(__file__).parent.parent / "docs"
@@ -73,3 +77,18 @@ def publish(page: str, name: str, text: str) -> None:
         raise ValueError(f"{path} needs a line {start} followed by a line {end}")
     after = rest.partition(end)[2]
     path.write_text(f"{before}{start}\n{text}\n{end}{after}", encoding="utf-8")
+
+
+def run_tables(
+    description: str, tables: Mapping[str, Callable], on_data: Callable[[Path], None], file: str
+) -> None:
+    """A command that makes the `tables` named, and runs `on_data` if given the folder of `file`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tables", nargs="*", help=", ".join(tables))
+    parser.add_argument("--data", type=Path, help=f"a folder with {file}")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", LateliftWarning)
+    for name in options.tables:
+        tables[name]()
+    if options.data:
+        on_data(options.data)

@@ -1,10 +1,7 @@
 """Answering sooner: python -m benchmarks.sooner [--data FOLDER] [history] [looks] [plan] [speed]"""
 
-import argparse
 import time
-import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +9,7 @@ from scipy import stats
 
 import latelift as ll
 from benchmarks.designs import Blend
-from benchmarks.harness import cached, in_batches, markdown_table, publish
+from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
 from latelift.analysis import history_checks
 from latelift.estimates.estimator import whole_means
 from latelift.model.lenders import lenders
@@ -224,15 +221,7 @@ def real(folder):
 
 def main():
     tables = {"history": history, "looks": looks, "plan": plans, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help=", ".join(tables))
-    parser.add_argument("--data", type=Path, help="a folder with illinois_bonus.csv.gz")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", ll.LateliftWarning)
-    for name in options.tables:
-        tables[name]()
-    if options.data:
-        real(options.data)
+    run_tables(__doc__, tables, real, "illinois_bonus.csv.gz")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,15 @@
 """Counts and amounts: python -m benchmarks.totals [--data FOLDER] [coverage] [cuped] [scale]"""
 
-import argparse
 import time
-import warnings
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import cached, in_batches, markdown_table, publish
+from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
 
 PAGE, LAUNCH, HORIZON, PAST = "benchmarks-outcomes.md", pd.Timestamp("2026-01-01"), 30, 90
 ROLES = {"id": "id", "treatment": "arm", "start": "sent", "time": "day", "amount": "total"}
@@ -204,15 +201,7 @@ def scale():
 
 def main():
     tables = {"coverage": partial(coverage, 400), "cuped": against_cuped, "scale": scale}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help=", ".join(tables))
-    parser.add_argument("--data", type=Path, help="a folder with cdnow_orders.csv.gz")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", ll.LateliftWarning)
-    for name in options.tables:
-        tables[name]()
-    if options.data:
-        real_log(options.data)
+    run_tables(__doc__, tables, real_log, "cdnow_orders.csv.gz")
 
 
 if __name__ == "__main__":
