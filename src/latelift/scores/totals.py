@@ -109,33 +109,40 @@ class _Course:
         return np.array([residual, count, departure, np.ones(count.shape)])
 
     def regressed(self, sample: Followed) -> Array:
-        """Least squares at each edge, shrunk by how clearly it differs from nothing."""
+        """The `slopes`, from what each row went on to do after each edge."""
         residual, count, reached = self.history(sample, np.append(self.edges, np.inf))
-        signs, fold = self.signs(sample, residual[:-1], count[:-1]), self.folds(sample.rows)
-        later, exposure = residual[-1] - residual[:-1], reached[-1] - reached[:-1]
-        sums = []
-        for k in range(self.folds.count):
-            own, weight = signs[:, :, fold == k].transpose(1, 0, 2), sample.rows.weight[fold == k]
-            moments = own * (weight * later[:, fold == k])[:, None]
-            gram = own * (weight * exposure[:, fold == k])[:, None] @ own.mT
-            sums.append([gram, moments @ moments.mT, moments.sum(axis=2, keepdims=True)])
-        gram, noise, moment = (
-            np.sum(x, axis=0) - x for x in map(np.array, zip(*sums, strict=True))
-        )
-        size = np.sqrt(np.diagonal(gram, axis1=2, axis2=3))[..., None] + 1e-300
-        slopes, weighed = (
-            np.linalg.pinv(x / size / size.mT, 1e-9, hermitian=True) @ (moment / size) / size
-            for x in (gram, noise)
-        )
-        evidence = np.sum(weighed * moment, axis=2)
-        shrunk = slopes[..., 0] * (1 - N_SIGNS / np.maximum(evidence, N_SIGNS))
-        return np.pad(shrunk, ((0, 0), (1, 0), (0, 0)))
+        signs = self.signs(sample, residual[:-1], count[:-1]).transpose(1, 0, 2)
+        exposure = reached[-1] - reached[:-1]
+        # A row that is followed no further than an edge has nothing to say of what comes after it.
+        later = np.where(exposure > 0, residual[-1] - residual[:-1], 0.0)
+        fold = self.folds(sample.rows)
+        slopes = []
+        for left_out in range(self.folds.count):
+            weight = sample.rows.weight * (fold != left_out)
+            slopes.append(_shrunk_slopes(signs, later, exposure, weight))
+        return np.pad(slopes, ((0, 0), (1, 0), (0, 0)))
 
     def excess(self, chunk: Followed) -> Array:
         """(n_edges + 1, n): how far above the model each row goes on, as seen from each edge."""
         signs = self.signs(chunk, *self.history(chunk, self.edges)[:2])
         slopes = self.slopes[:, 1:].T[:, :, self.folds(chunk.rows)]
         return np.pad(np.sum(signs * slopes, axis=0), ((1, 0), (0, 0)))
+
+
+def _shrunk_slopes(signs: Array, later: Array, exposure: Array, weight: Array) -> Array:
+    """(n_edges, N_SIGNS): least squares at each edge, shrunk by how clearly it differs from zero.
+
+    `signs` is (n_edges, N_SIGNS, n). `later` and `exposure` are (n_edges, n).
+    """
+    size = np.sqrt(np.sum(signs**2 * (weight * exposure)[:, None], axis=2, keepdims=True))
+    standard = np.divide(signs, size, out=np.zeros_like(signs), where=size > 0)
+    gram = standard * (weight * exposure)[:, None] @ standard.mT
+    terms = standard * (weight * later)[:, None]
+    moment = terms.sum(axis=2, keepdims=True)
+    slopes = np.linalg.pinv(gram, 1e-9, hermitian=True) @ moment
+    wald = moment.mT @ np.linalg.pinv(terms @ terms.mT, 1e-9, hermitian=True) @ moment
+    kept = 1 - N_SIGNS / np.maximum(wald, N_SIGNS)
+    return np.divide(slopes * kept, size, out=np.zeros_like(slopes), where=size > 0)[..., 0]
 
 
 def _running(place: Array, owner: Array, values: Array, n_places: int, n_rows: int) -> Array:
