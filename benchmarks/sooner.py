@@ -11,7 +11,7 @@ import latelift as ll
 from benchmarks.designs import Blend
 from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
 from latelift.analysis import history_checks
-from latelift.estimates.estimator import whole_means
+from latelift.inference.estimator import whole_means
 from latelift.model.lenders import lenders
 
 PAGE, LAUNCH = "benchmarks-sooner.md", np.datetime64("2026-01-01", "s")

@@ -14,9 +14,9 @@ import pandas as pd
 from latelift.analysis import Analysis, monitor
 from latelift.analysis.replays import replay as run_replay
 from latelift.errors import Doubt, InputError, LateliftWarning, by_measure
-from latelift.estimates.sequential import information, planned_rows, tail_area
+from latelift.inference.sequential import information, planned_rows, tail_area
 from latelift.learners.training import seed_from
-from latelift.model.strata import shares
+from latelift.metrics.response.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
 from latelift.policy.advice import Advice, advise

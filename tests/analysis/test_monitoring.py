@@ -6,7 +6,7 @@ from scipy import stats
 import latelift as ll
 from benchmarks.sooner import QUICK, trial
 from benchmarks.timing import TIMING
-from latelift.estimates import sequential
+from latelift.inference import sequential
 
 DELAY = stats.expon(scale=5)
 NUMBERS = ["estimate", "lower", "upper"]

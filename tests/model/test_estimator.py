@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import latelift as ll
-from latelift.model.strata import preferred, shares
+from latelift.metrics.response.strata import preferred, shares
 
 
 @pytest.fixture(scope="module")

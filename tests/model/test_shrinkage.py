@@ -5,7 +5,7 @@ from scipy.special import expit
 
 import latelift as ll
 from latelift.findings import gather
-from latelift.model.shrinkage import Shrinkage
+from latelift.metrics.shrinkage import Shrinkage
 from latelift.report.html import render
 
 ROLES = {"treatment": "arm", "control": 0, "features": "x*"}

@@ -21,20 +21,20 @@ from latelift.analysis import (
 from latelift.analysis.averages import Averages, beside, tidy
 from latelift.analysis.delays import delay_means
 from latelift.analysis.subgroups import stacked
-from latelift.arrays import Array
 from latelift.errors import Doubt, InputError, LateliftWarning, by_measure, checked_level, listing
-from latelift.estimates.fieller import among_compliers
-from latelift.estimates.intervals import Means, Row
-from latelift.estimates.sequential import information, planned_rows
+from latelift.inference.combined import WithReceipt
+from latelift.inference.fieller import among_compliers
+from latelift.inference.followed import FollowedSource
+from latelift.inference.intervals import Means, Row
+from latelift.inference.sequential import information, planned_rows
+from latelift.inference.source import Payoff, Scores, ScoreSource
+from latelift.metrics.response.scores import ResponseSource
 from latelift.model import DelayedUplift
 from latelift.model.lenders import Lenders
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
-from latelift.scores.combined import WithReceipt
-from latelift.scores.first_response import ResponseSource
-from latelift.scores.followed import FollowedSource
-from latelift.scores.source import Payoff, Scores, ScoreSource
+from latelift.types import Array
 
 CURVE_POINTS = 24
 POPULATIONS = ("all", "overlap", "treated", "compliers")

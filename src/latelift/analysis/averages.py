@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis.groups import groups_of
-from latelift.arrays import Array
 from latelift.errors import LateliftWarning, listing, warn
-from latelift.estimates.estimator import Strata, group_means
-from latelift.estimates.intervals import COLUMNS, Means, Row, band_multiplier
+from latelift.inference.estimator import Strata, group_means
+from latelift.inference.intervals import COLUMNS, Means, Row, band_multiplier
+from latelift.inference.populations import among_treated, overlap_weights, treated_weights
+from latelift.inference.source import Estimand, ScoreSource, ScoreTable
 from latelift.parallel.parts import Parts
-from latelift.scores.populations import among_treated, overlap_weights, treated_weights
-from latelift.scores.source import Estimand, ScoreSource, ScoreTable
+from latelift.types import Array
 
 MOST_APART = 200  # groups; more are too small for weights of their own
 TAKEN = ("arm", "horizon", "verdict", "rows", "note", "borrowed", *COLUMNS)

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from latelift.analysis.averages import by_group
-from latelift.estimates.intervals import Means, Row
+from latelift.inference.intervals import Means, Row
+from latelift.metrics.response.delay import LEAST_RATE, delay_tables
+from latelift.metrics.response.scores import ResponseSource
 from latelift.response.follow_up import VERDICTS, Support
-from latelift.scores.delay import LEAST_RATE, delay_tables
-from latelift.scores.first_response import ResponseSource
 
 STRETCH = 2.0  # how many times longer or shorter than the model's the tail's delays may be
 

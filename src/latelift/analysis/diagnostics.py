@@ -8,15 +8,15 @@ import pandas as pd
 from scipy.special import chdtrc, ndtri
 
 from latelift.analysis import fit_checks, history_checks, payback, timing_checks, trial_checks
-from latelift.analysis.checks import Check
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, by_measure, listing
+from latelift.inference.checks import Check
+from latelift.inference.source import Scores, ScoreSource
+from latelift.metrics.response.scores import ResponseSource
+from latelift.metrics.total.scores import TotalSource
 from latelift.response.cohort_tables import differ_in_follow_up
-from latelift.scores.first_response import ResponseSource
-from latelift.scores.source import Scores, ScoreSource
-from latelift.scores.totals import TotalSource
+from latelift.types import Array
 
 RARELY = 0.001  # the p-value below which a check fails
 POOR_OVERLAP = 0.04  # of an arm's share: a propensity below this is poor

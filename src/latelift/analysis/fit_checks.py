@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
+from latelift.inference.source import ScoreSource
+from latelift.metrics.response.scores import ResponseSource
 from latelift.response.life_table import coarse, share
 from latelift.response.likelihood import response_rate
-from latelift.scores.first_response import ResponseSource
-from latelift.scores.source import ScoreSource
+from latelift.types import Array
 
 N_TIMES, N_BINS = 12, 5
 

@@ -7,10 +7,10 @@ from latelift.analysis.analysis import Analysis
 from latelift.cohort import Cohort
 from latelift.errors import InputError
 from latelift.learners.training import require_cohort, seed_from, train_measures
+from latelift.metrics.sources import sources_of
 from latelift.model import DelayedUplift
 from latelift.model.lenders import DRIFT, lenders_of
 from latelift.parallel.parts import threads
-from latelift.scores.sources import sources_of
 
 MOST_REPEATS = 100
 SEED_STEP = 1_000_003  # so that the repeats of neighbouring seeds share no split

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from latelift.arrays import Array
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
-from latelift.model.cure import CurePredictor
-from latelift.model.recalibration import Course
+from latelift.metrics.response.extrapolation import Extrapolation
+from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.response.recalibration import Course
+from latelift.metrics.response.scores import ResponseSource
 from latelift.response.follow_up import Z95, Tail
 from latelift.response.likelihood import response_rate
 from latelift.response.loan import Loan
-from latelift.scores.extrapolation import Extrapolation
-from latelift.scores.first_response import ResponseSource
 from latelift.tables.dates import durations
+from latelift.types import Array
 
 DRAWN_ROWS = 1_500
 SURGE = 1.5  # times the late pace: how fast responses may come past follow-up, short of maturity

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError, listing
 from latelift.tables import values
+from latelift.types import Array
 
 MOST_VALUES = 12  # a number with more is cut into quartiles
 MOST_GROUPS, MOST_CROSSED = 1_000, 5

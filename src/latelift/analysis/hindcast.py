@@ -8,11 +8,11 @@ from typing import Any
 from latelift.cohort import Cohort
 from latelift.errors import by_measure
 from latelift.learners.training import train, train_measures
+from latelift.metrics.response.scores import ResponseSource
+from latelift.metrics.sources import source_of
 from latelift.model.lenders import Lenders
 from latelift.response.calendar_time import Calendar
 from latelift.response.cohort_tables import knots_of
-from latelift.scores.first_response import ResponseSource
-from latelift.scores.sources import source_of
 
 GROWTH = 3.0  # in rows or responses: from there, models are fitted again
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.checks import Check
+from latelift.inference.checks import Check
+from latelift.metrics.response.scores import ResponseSource
 from latelift.response.borrowing import obstacle
-from latelift.scores.first_response import ResponseSource
 
 NOTABLE_CONFLICT = 0.1
 

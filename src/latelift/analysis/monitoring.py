@@ -18,25 +18,25 @@ from latelift.analysis.analysis import Analysis
 from latelift.analysis.averages import OWN, tidy
 from latelift.analysis.hindcast import GROWTH, fitted_source
 from latelift.analysis.replays import checked_cutoffs
-from latelift.arrays import Array
 from latelift.cohort import Cohort, looks
 from latelift.cohort.arms import find_label
 from latelift.cohort.looks import Timeline
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError, LateliftWarning, by_measure, checked_level
-from latelift.estimates.estimator import whole_means
-from latelift.estimates.intervals import COLUMNS, Row
-from latelift.estimates.sequential import information, planned_rows
+from latelift.inference.estimator import whole_means
+from latelift.inference.followed import Followed, FollowedSource
+from latelift.inference.intervals import COLUMNS, Row
+from latelift.inference.sequential import information, planned_rows
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.training import require_cohort, seed_from
+from latelift.metrics.response.scores import ResponseSource
 from latelift.model.lenders import DRIFT, Lenders, lenders_of
 from latelift.parallel.parts import Parts, threads
 from latelift.response.calendar_time import change_points
 from latelift.response.horizons import checked_horizon
 from latelift.response.life_table import Knots
-from latelift.scores.first_response import ResponseSource
-from latelift.scores.followed import Followed, FollowedSource
+from latelift.types import Array
 
 BENEFIT, HARM, GO_ON = "stop for benefit", "stop for harm", "go on"
 

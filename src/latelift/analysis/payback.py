@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.checks import Check
-from latelift.estimates.estimator import whole_means
-from latelift.estimates.intervals import COLUMNS, Row
-from latelift.scores.followed import FollowedSource
+from latelift.inference.checks import Check
+from latelift.inference.estimator import whole_means
+from latelift.inference.followed import FollowedSource
+from latelift.inference.intervals import COLUMNS, Row
 
 SHARES = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0.65, 0.8, 0.9, 1])
 CLEAR = 2.8  # standard errors, for the gain and for its fall, which are the best of several

@@ -14,12 +14,12 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from latelift.arrays import Array
 from latelift.errors import InputError, checked_level
-from latelift.estimates.intervals import PSEUDO_RESPONSES
-from latelift.estimates.sequential import AT_PLAN, multiplier
+from latelift.inference.intervals import PSEUDO_RESPONSES
+from latelift.inference.sequential import AT_PLAN, multiplier
 from latelift.model.lenders import DRIFT, lenders
 from latelift.response.life_table import LEAST_FOLLOWED, STEADINESS
+from latelift.types import Array
 
 N_STEPS, LONGEST = 400, 36_500
 

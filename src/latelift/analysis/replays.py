@@ -16,7 +16,7 @@ from latelift.analysis.hindcast import Hindcast
 from latelift.cohort import Cohort, first_response
 from latelift.cohort.roles import SECONDS
 from latelift.errors import InputError, LateliftWarning
-from latelift.estimates.intervals import COLUMNS, Means
+from latelift.inference.intervals import COLUMNS, Means
 from latelift.learners.registry import families_from, learner_from
 from latelift.learners.training import require_cohort, seed_from
 from latelift.model.lenders import DRIFT, lenders

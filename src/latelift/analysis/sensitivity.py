@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.errors import InputError
-from latelift.estimates.intervals import Means
+from latelift.inference.intervals import Means
+from latelift.types import Array
 
 
 def confounding(lift: pd.DataFrame) -> pd.DataFrame:

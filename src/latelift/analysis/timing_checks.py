@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.checks import Check
 from latelift.cohort import Cohort
 from latelift.errors import listing
+from latelift.inference.checks import Check
+from latelift.metrics.response.scores import ResponseSource
 from latelift.response.calendar_time import Calendar, Span
 from latelift.response.life_table import LifeTable
 from latelift.response.plateau import waves
-from latelift.scores.first_response import ResponseSource
 
 
 def run(source: ResponseSource) -> Iterator[Check]:

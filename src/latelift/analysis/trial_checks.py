@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from latelift.analysis.checks import Check
-from latelift.estimates.estimator import whole_means
-from latelift.scores.source import ScoreSource
+from latelift.inference.checks import Check
+from latelift.inference.estimator import whole_means
+from latelift.inference.source import ScoreSource
 
 CLEARLY = 0.95
 FEW_COMPLY = 0.8  # of those assigned: with fewer, the effect of assignment understates much

@@ -64,7 +64,7 @@ def analyze(
     import latelift as ll
     from latelift import findings
     from latelift.cli.outputs import check_folder
-    from latelift.estimates.sequential import planned_rows
+    from latelift.inference.sequential import planned_rows
     from latelift.policy.sql import checked_dialect
 
     checked_level(level), planned_rows(sequential), checked_dialect(dialect)

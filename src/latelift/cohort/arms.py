@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from latelift.arrays import Array
 from latelift.cohort.splines import smooth_basis, spread_points
 from latelift.errors import InputError, listing
 from latelift.tables.spelling import look_alikes
+from latelift.types import Array
 
 MOST_ARMS = 50
 DOSE_LEVELS = 64

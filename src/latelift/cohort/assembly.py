@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import receipt, suspects
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.binding import Bound, bind, propensities
@@ -21,6 +20,7 @@ from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts, in_threads
 from latelift.tables import values
 from latelift.tables.faults import Fault, merged
+from latelift.types import Array
 
 SAMPLE_ROWS = 60_000
 KEYS_AT_ONCE = 20_000_000

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.cohort import Cohort
 from latelift.cohort.encoding import Encoding
 from latelift.parallel.parts import in_threads, slices
 from latelift.tables.frames import as_pandas, is_dask
+from latelift.types import Array
 
 
 def per_row(X: Any, encoding: Encoding, answer: Callable[[Array], Mapping[Any, Any]]) -> Any:

@@ -7,7 +7,6 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
@@ -15,6 +14,7 @@ from latelift.cohort.rows import hash_labels, joined, scramble
 from latelift.errors import InputError, listing
 from latelift.tables import values
 from latelift.tables.faults import Fault, Inspection
+from latelift.types import Array
 
 _BY_ROW = ("outcome", "weight", "key", "cluster", "chances")
 MOST_COUNTED = 50_000_000

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
 MOST_STEPS = 100_000  # times on a finer grid than this count as exact

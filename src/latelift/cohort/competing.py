@@ -13,7 +13,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import status
 from latelift.cohort.first_response import (
     DatedResponse,
@@ -26,6 +25,7 @@ from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 FOLLOW_UP_SEED = 2**42
 

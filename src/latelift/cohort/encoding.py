@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.arms import label_text
 from latelift.cohort.roles import PAST
 from latelift.cohort.splines import spread_points, tamed
 from latelift.errors import InputError, listing, warn
 from latelift.tables import values as read
+from latelift.types import Array
 
 MOST_CODES = 255
 MOST_LEVELS = 20_000

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from latelift.arrays import Array
 from latelift.cohort.first_response import DatedResponse, FirstResponse, from_timestamps
 from latelift.cohort.roles import PACKED, SECONDS, Roles
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

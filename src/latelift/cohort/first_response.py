@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import status
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
@@ -15,6 +14,7 @@ from latelift.parallel.parts import LocalParts
 from latelift.tables import dates
 from latelift.tables.faults import Inspection
 from latelift.tables.formats import Formats
+from latelift.types import Array
 
 FEWEST_ROWS = 30  # with fewer, the signs of a miscoding arise by chance
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import matching
 from latelift.cohort.events import Ragged
 from latelift.cohort.first_response import seconds
@@ -18,6 +17,7 @@ from latelift.parallel.parts import Parts
 from latelift.tables.dates import durations
 from latelift.tables.formats import Formats
 from latelift.tables.frames import is_dask, pieces
+from latelift.types import Array
 
 DAY = SECONDS["days"]
 LONGEST_PAST = 365 * DAY

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.cohort import Cohort
 from latelift.cohort.first_response import moments, seconds
 from latelift.cohort.outcome import Outcome
@@ -16,6 +15,7 @@ from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import scramble
 from latelift.errors import InputError
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 KEY = "(key)"
 MOST_LOOKS, USUAL_MOST = 2_000, 400

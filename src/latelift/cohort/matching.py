@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.events import Ragged
 from latelift.cohort.roles import PACKED
 from latelift.cohort.rows import scramble
@@ -15,6 +14,7 @@ from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts
 from latelift.tables import values
 from latelift.tables.frames import is_dask, pieces
+from latelift.types import Array
 
 KEY, SPELLING = "(key)", "(spelling)"
 HARDLY_ANY = 0.02  # of the ids in whichever table has fewer

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import joined
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

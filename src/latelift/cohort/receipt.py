@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms, find_label
 from latelift.cohort.known import Known
 from latelift.cohort.rows import Rows
 from latelift.tables import values
+from latelift.types import Array
 
 MEASURE = "received"
 

@@ -14,12 +14,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.first_response import DatedResponse, instants
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 N_LAGS = 60  # equally likely ones stand for the distribution
 LAG_SEED = 2**41

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding, Feature
+from latelift.types import Array
 
 
 def pack(encoding: Encoding, arms: Arms) -> tuple[dict[str, Any], dict[str, Array]]:

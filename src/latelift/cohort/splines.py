@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import eigh
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 HEAVY_TAILS = 8.0  # a kurtosis from which a number is better seen on a logarithmic scale
 

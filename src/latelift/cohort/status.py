@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.arms import label_text
 from latelift.cohort.roles import Roles
 from latelift.errors import InputError, listing
 from latelift.parallel.parts import Parts
 from latelift.tables import values
 from latelift.tables.faults import Inspection
+from latelift.types import Array
 
 MOST_CODES = 50
 RECODE = (

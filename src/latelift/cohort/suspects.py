@@ -6,13 +6,13 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, listing
 from latelift.parallel.parts import Parts
 from latelift.tables import spelling
+from latelift.types import Array
 
 FEWEST_ROWS = 30  # with fewer, these patterns arise by chance
 CHECKED_ROWS = 3_000

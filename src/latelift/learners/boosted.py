@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.errors import InputError
@@ -16,6 +15,7 @@ from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
 from latelift.learners.trees import Growth, grow, n_outputs, shifted, tree_inputs
 from latelift.parallel.parts import thread_count
+from latelift.types import Array
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
 

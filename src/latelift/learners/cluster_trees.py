@@ -14,12 +14,12 @@ import lightgbm
 import numpy as np
 from distributed import default_client
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.task import Task
 from latelift.parallel.distributed import DaskParts
 from latelift.parallel.parts import Parts
+from latelift.types import Array
 
 State = tuple[Rows, Array]
 """A piece's rows, and their parameters after the stages so far."""

@@ -6,10 +6,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows, scramble
 from latelift.parallel.parts import in_threads
+from latelift.types import Array
 
 M = TypeVar("M")
 

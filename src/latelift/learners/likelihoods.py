@@ -9,12 +9,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, logit
 
-from latelift.arrays import Array
 from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.response.families import Family, softplus
 from latelift.response.likelihood import Prepared
 from latelift.response.mixture import Mixture
+from latelift.types import Array
 
 
 class Likelihood(ABC):

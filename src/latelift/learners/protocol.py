@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-from latelift.arrays import Array
 from latelift.learners.task import Task
+from latelift.types import Array
 
 Saved = tuple[dict[str, Any], dict[str, Array]]
 """What a fit needs to predict: JSON-ready settings, and numeric arrays by name."""

@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import minimize
 
-from latelift.arrays import Array
 from latelift.errors import InputError
 from latelift.learners.protocol import Fit, Learner, retuned
 from latelift.learners.task import Task
+from latelift.types import Array
 
 NEGLIGIBLE = 0.02
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
 from latelift.cohort.clock import Clock
@@ -13,6 +12,7 @@ from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.learners.folds import Folds
 from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.response.families import Family
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.rows import Rows
 from latelift.learners.likelihoods import Likelihood
 from latelift.response.mean_curve import MeanCurve
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.task import Task
 from latelift.parallel.parts import LocalParts, thread_count
+from latelift.types import Array
 
 PATIENCE = 1.2  # how long to go on without a gain, in rounds times the learning rate
 # In held-out log likelihood, a smaller gain arises by chance. Each e-fold of rows asks for 1 more.

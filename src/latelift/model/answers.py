@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.arms import nearest
 from latelift.cohort.roles import pace
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
-from latelift.model.cure import CurePredictor
-from latelift.model.predictor import Predictor
-from latelift.model.strata import preferred, shares
+from latelift.metrics.predictor import Predictor
+from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.response.strata import preferred, shares
+from latelift.types import Array
 
 Columns = dict[Any, Any]
 LIMITS = ("effect", "lower", "upper")

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
+from latelift.inference.source import Scores, ScoreSource, ScoreTable
 from latelift.learners.folds import SHARED_FOLDS, Folds
 from latelift.learners.task import Task
-from latelift.model.predictor import Predictor
-from latelift.model.shrinkage import Shrinkage
+from latelift.metrics.predictor import Predictor
+from latelift.metrics.shrinkage import Shrinkage
 from latelift.parallel.parts import slices
-from latelift.scores.source import Scores, ScoreSource, ScoreTable
+from latelift.types import Array
 
 N_PEOPLE, N_TESTED, N_BUCKETS = 400, 5, 256
 AVERAGED_COLUMNS, FEWEST_AVERAGED = 128, 16  # horizons times arms; horizons

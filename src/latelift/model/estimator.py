@@ -12,29 +12,29 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.batches import per_row
 from latelift.cohort.events import Total
 from latelift.errors import Doubt, InputError, by_measure, checked_level
+from latelift.inference.source import ScoreSource
 from latelift.learners import registry
 from latelift.learners.stack import StackFit
 from latelift.learners.training import Training, require_cohort, train_measures
+from latelift.metrics.mean.predictor import MeanPredictor
+from latelift.metrics.predictor import Predictor
+from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.sources import sources_of
+from latelift.metrics.total.predictor import TotalPredictor
 from latelift.model import answers, saving
 from latelift.model.confirmation import confirmed
-from latelift.model.cure import CurePredictor
 from latelift.model.lenders import DRIFT, lenders_of
-from latelift.model.predictor import Predictor
-from latelift.model.regression import MeanPredictor
-from latelift.model.totals import TotalPredictor
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.follow_up import Support
 from latelift.response.history import Shape
 from latelift.response.horizons import checked_horizon
-from latelift.scores.source import ScoreSource
-from latelift.scores.sources import sources_of
 from latelift.storage import archive
+from latelift.types import Array
 
 
 class DelayedUplift(BaseEstimator):

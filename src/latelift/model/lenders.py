@@ -11,7 +11,7 @@ from latelift.cohort import Cohort
 from latelift.cohort.arms import find_label
 from latelift.cohort.roles import pace
 from latelift.errors import InputError
-from latelift.model.cure import CurePredictor
+from latelift.metrics.response.predictor import CurePredictor
 from latelift.response.borrowing import FEWEST_RESPONSES
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.follow_up import assess

@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import saving as cohort_saving
 from latelift.cohort.clock import Clock
 from latelift.learners import registry
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Saved
+from latelift.metrics.mean.predictor import MeanPredictor
+from latelift.metrics.predictor import Predictor
+from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.response.recalibration import Course
+from latelift.metrics.shrinkage import Shrinkage
+from latelift.metrics.total.predictor import TotalPredictor
 from latelift.model import answers
-from latelift.model.cure import CurePredictor
-from latelift.model.predictor import Predictor
-from latelift.model.recalibration import Course
-from latelift.model.regression import MeanPredictor
-from latelift.model.shrinkage import Shrinkage
-from latelift.model.totals import TotalPredictor
 from latelift.response.calendar_time import Periods
 from latelift.response.follow_up import Tail
 from latelift.response.loan import Loan
 from latelift.response.mean_curve import MeanCurve
 from latelift.storage.archive import keyed, named, under, within
+from latelift.types import Array
 
 # Each key in the file, and the attribute that it holds. Keys never change; attributes may.
 _MODEL = {"desirable": "desirable", "inflation": "inflation", "behind": "behind"}

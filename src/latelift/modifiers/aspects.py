@@ -8,13 +8,13 @@ from numbers import Real
 from latelift.analysis import Analysis, analyze
 from latelift.cohort import Cohort
 from latelift.errors import InputError, by_measure
+from latelift.inference.source import ScoreSource
 from latelift.learners.training import train
+from latelift.metrics.mean.scores import KnownSource
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.delayed_aspects import delayed_aspects
 from latelift.modifiers.plain_aspects import mean_aspects, plain_aspects
 from latelift.modifiers.pseudo_outcomes import Aspect
-from latelift.scores.known import KnownSource
-from latelift.scores.source import ScoreSource
 
 _FEWEST_PER_ARM = 10
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding
+from latelift.types import Array
 
 # A column's order. Those of a numeric feature go on counting past CURVE as they get rougher.
 TREND, MISSING, CURVE = 0, 1, 2

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from latelift.inference.source import Scores, ScoreSource
 from latelift.modifiers.pseudo_outcomes import (
     ArmScores,
     Aspect,
@@ -13,7 +14,6 @@ from latelift.modifiers.pseudo_outcomes import (
     log_odds,
     transformed,
 )
-from latelift.scores.source import Scores, ScoreSource
 
 _MEASURES = {
     "difference": (

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import fdtrc
 
-from latelift.arrays import Array
 from latelift.modifiers.basis import CURVE, MISSING, TREND, Basis
 from latelift.modifiers.multiplicity import cauchy_combination
 from latelift.modifiers.pseudo_outcomes import PseudoOutcome
 from latelift.parallel.parts import Parts
+from latelift.types import Array
 
 # How a feature's evidence is split: its trend, its cubic, all its curves, its products with others.
 _SHARES = np.array([0.65, 0.2, 0.1, 0.05])

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import warn
-from latelift.estimates.estimator import whole_means
+from latelift.inference.estimator import whole_means
 from latelift.modifiers.aspects import Effects
 from latelift.modifiers.dependence import dependence
 from latelift.modifiers.duplicates import duplicate_groups
 from latelift.modifiers.multiplicity import adapted_shares, cauchy_combination, result_table
+from latelift.types import Array
 
 _FEW_CLUSTERS = 20
 

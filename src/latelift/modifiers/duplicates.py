@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.modifiers.basis import MISSING, TREND, Basis
+from latelift.types import Array
 
 _SHARED_VARIANCE = 0.9
 

@@ -8,6 +8,8 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.cohort import Cohort
 from latelift.errors import InputError, listing, require_extra
+from latelift.inference.propensity import fit_propensity
+from latelift.inference.source import ScoreSource
 from latelift.learners.task import Task
 from latelift.learners.training import seed_from
 from latelift.modifiers import samplers
@@ -19,8 +21,6 @@ from latelift.modifiers.multiplicity import result_table
 from latelift.modifiers.selective import selective_tests
 from latelift.parallel.parts import threads
 from latelift.response.calendar_time import Calendar
-from latelift.scores.propensity import fit_propensity
-from latelift.scores.source import ScoreSource
 
 METHODS = ("dr", "mmd", "si-em", "naive")
 

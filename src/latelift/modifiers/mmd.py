@@ -16,11 +16,11 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.rows import Rows
 from latelift.modifiers.samplers import Binned, Sampler
 from latelift.parallel.parts import in_threads
+from latelift.types import Array
 
 N_FOURIER = 1000
 # The outcomes' kernel is exp(-(d / median)^2). Their distances span the gap between the arms, and a

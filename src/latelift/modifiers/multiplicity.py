@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 CHANCE_HITS = 0.2  # how many features stand out in one test by chance
 KEPT = 0.25  # of its share: the least that a test is left with

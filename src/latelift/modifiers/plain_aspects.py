@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
+from latelift.inference.source import Scores, ScoreSource, aipw
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.pseudo_outcomes import ArmScores, Aspect, Measure, aspects_of, log_odds
 from latelift.modifiers.residuals import Residuals, by_arm
-from latelift.scores.source import Scores, ScoreSource, aipw
+from latelift.types import Array
 
 _MEAN = Measure("mean", "difference in means", 0.45)
 _RATE = Measure("mean", "difference in rates", 0.45, step=1.0)

@@ -10,17 +10,17 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.analysis.averages import tidy
 from latelift.analysis.groups import Groups
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError, checked_level, listing
-from latelift.estimates.estimator import Strata, group_means
-from latelift.estimates.intervals import COLUMNS
+from latelift.inference.estimator import Strata, group_means
+from latelift.inference.intervals import COLUMNS
 from latelift.learners.training import seed_from
 from latelift.modifiers.aspects import Effects, cohort_of, effects_of
 from latelift.modifiers.doubly_robust import doubly_robust_tests
 from latelift.parallel.parts import Parts, threads
 from latelift.response.follow_up import worst
+from latelift.types import Array
 
 _LABELS = ["feature", "kind", "measure", "arm", "group", "value", "rows"]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
+from latelift.inference.source import Estimand, Scores, ScoreSource, ScoreTable
 from latelift.parallel.parts import Parts
-from latelift.scores.source import Estimand, Scores, ScoreSource, ScoreTable
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

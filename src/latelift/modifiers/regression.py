@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.modifiers.basis import TREND
+from latelift.types import Array
 
 _TURNS = 3
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
+from latelift.inference.source import ScoreSource
 from latelift.learners.folds import CrossFit
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.regression import entry_costs, fit_mean, fit_scale
-from latelift.scores.source import ScoreSource
+from latelift.types import Array
 
 _LUMPY = 0.15  # an arm's share of rows at one value past which residuals have no shape of their own
 

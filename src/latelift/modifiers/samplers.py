@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ From Zhao, Small and Ertefaie (JRSS-B, 2022), with the polyhedral lemma of Lee e
 import numpy as np
 from scipy.special import log_ndtr
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 
 def selective_tests(

@@ -9,9 +9,9 @@ import numpy as np
 import optax
 from scipy.special import ndtri
 
-from latelift.arrays import Array
 from latelift.modifiers.samplers import Binned
 from latelift.parallel.parts import slices
+from latelift.types import Array
 
 _HIDDEN, _LATENT = 32, 2
 _BATCH, _STEPS, _ROUNDS, _PATIENCE = 128, 20, 100, 3

@@ -10,15 +10,15 @@ import pandas as pd
 
 from latelift.analysis import Analysis, require_analysis
 from latelift.analysis.averages import tidy
-from latelift.arrays import Array
 from latelift.errors import InputError, by_measure, checked_level
-from latelift.estimates.estimator import Strata, weighted_means, whole_means
-from latelift.estimates.intervals import Means, Row
+from latelift.inference.estimator import Strata, weighted_means, whole_means
+from latelift.inference.intervals import Means, Row
+from latelift.inference.source import ScoreTable
 from latelift.learners.folds import SHARED_FOLDS
 from latelift.parallel.parts import threads
 from latelift.policy.heterogeneity import combined, feature_p_values
 from latelift.policy.ranking import Ranking
-from latelift.scores.source import ScoreTable
+from latelift.types import Array
 
 METRICS = ("qini", "toc")
 SHARES = np.arange(1, 21) / 20

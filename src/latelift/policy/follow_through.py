@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms, find_label
 from latelift.cohort.roles import pace as pace_of
 from latelift.errors import InputError, by_measure, listing, warn
@@ -16,6 +15,7 @@ from latelift.policy.modelled import ModelRule
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import TreeRule
 from latelift.policy.values import value_tables
+from latelift.types import Array
 
 COSTS = ("cost", "cost_per_response", "cost_per_event")
 PAST_GAP = 0.1  # of the window of the past features: a larger change moves them noticeably

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Feature
-from latelift.estimates.estimator import weighted_means
+from latelift.inference.estimator import weighted_means
+from latelift.inference.source import ScoreTable
 from latelift.modifiers.multiplicity import cauchy_combination
-from latelift.scores.source import ScoreTable
+from latelift.types import Array
 
 MOST_LEVELS = 12
 FEWEST_ROWS = 30  # of the smallest arm, expected in a level that is tested by itself

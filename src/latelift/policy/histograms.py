@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.parallel.parts import Parts
 from latelift.policy.tree import Path
+from latelift.types import Array
 
 N_BINS = 40
 WEIGHT, VARIANCE, GAINS = 0, 1, slice(2, None)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from latelift.analysis import Analysis, require_analysis
-from latelift.arrays import Array
 from latelift.errors import Doubt, InputError, by_measure, checked_level, listing
-from latelift.estimates.estimator import whole_means
+from latelift.inference.estimator import whole_means
+from latelift.inference.source import Scores, ScoreSource, ScoreTable
 from latelift.learners.folds import LARGE, CrossFit, Folds
 from latelift.learners.protocol import retuned
 from latelift.parallel.parts import Parts, threads
@@ -24,7 +24,7 @@ from latelift.policy.search import grow
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import Node, TreeRule
 from latelift.policy.values import value_tables
-from latelift.scores.source import Scores, ScoreSource, ScoreTable
+from latelift.types import Array
 
 DEEPEST = 4
 # The model's share in the gains that a tree is fitted to. Scores alone place splits poorly, and

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.errors import by_measure
 from latelift.learners.protocol import Saved
+from latelift.metrics.predictor import Predictor
+from latelift.metrics.schedule import Schedule
 from latelift.model import saving
-from latelift.model.predictor import Predictor
-from latelift.model.schedule import Schedule
 from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
 from latelift.storage.archive import under, within
+from latelift.types import Array
 
 BISECTIONS = 30
 

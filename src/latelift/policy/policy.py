@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis, require_analysis
-from latelift.arrays import Array
 from latelift.cohort.batches import per_row
 from latelift.cohort.encoding import Encoding
 from latelift.errors import Doubt, InputError, checked_level
@@ -19,6 +18,7 @@ from latelift.policy.follow_through import COSTS, fixed_values
 from latelift.policy.modelled import ModelRule
 from latelift.policy.tree import TreeRule
 from latelift.storage import archive
+from latelift.types import Array
 
 _TABLES = ("values", "comparison")
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError, listing
+from latelift.inference.source import Scores, ScoreTable
 from latelift.learners.folds import Folds
 from latelift.parallel.parts import Parts
-from latelift.scores.source import Scores, ScoreTable
 from latelift.tables import values
+from latelift.types import Array
 
 MOST_CUTS = 2_000
 ROWS_FOR_CUTS = 200_000

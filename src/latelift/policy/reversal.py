@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from latelift.errors import Doubt
-from latelift.scores.followed import FollowedSource
-from latelift.scores.source import ScoreSource
+from latelift.inference.followed import FollowedSource
+from latelift.inference.source import ScoreSource
 
 LATER = (0.6, 1.0)  # of the way from the rule's horizon to the supported one
 LEAST_GAP = 1.25  # times the rule's horizon

@@ -11,11 +11,11 @@ from itertools import product
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.policy.histograms import GAINS, WEIGHT, Histograms
 from latelift.policy.splits import Splits, noise
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import Branch, Leaf, Node, Path, Split, joined
+from latelift.types import Array
 
 N_STEPS = 200
 SMALLEST_LEAF, FEWEST_ROWS = 0.01, 20

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Feature
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Histograms
 from latelift.policy.tree import Path, Split
+from latelift.types import Array
 
 MOST_FEATURES = 8  # searched in pairs at one node
 MOST_SUBSETS = 60

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError
-from latelift.scores.combined import plus
-from latelift.scores.source import Payoff, ScoreSource, ScoreTable
+from latelift.inference.combined import plus
+from latelift.inference.source import Payoff, ScoreSource, ScoreTable
+from latelift.types import Array
 
 
 @dataclass(frozen=True, eq=False)

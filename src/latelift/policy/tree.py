@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import saving
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.learners.protocol import Saved
 from latelift.storage.archive import under, within
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

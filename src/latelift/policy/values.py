@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis.averages import beside, tidy
-from latelift.arrays import Array
-from latelift.estimates.estimator import Strata, weighted_means, whole_means
-from latelift.estimates.intervals import Row
+from latelift.inference.estimator import Strata, weighted_means, whole_means
+from latelift.inference.intervals import Row
+from latelift.inference.source import ScoreTable
 from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
 from latelift.response.follow_up import VERDICTS
-from latelift.scores.source import ScoreTable
+from latelift.types import Array
 
 
 def value_tables(

@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.errors import InputError
 from latelift.report.numbers import printable
 from latelift.storage.files import FilePath, atomic
+from latelift.types import Array
 
 Shape = Literal["line", "dashed", "rule", "area", "dot", "ring", "cross", "label"]
 

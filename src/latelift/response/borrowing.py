@@ -13,11 +13,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logsumexp, xlogy
 
-from latelift.arrays import Array
 from latelift.response.follow_up import Z95, Support
 from latelift.response.history import Shape
 from latelift.response.life_table import coarse
 from latelift.response.loan import Loan
+from latelift.types import Array
 
 PRIOR_DOF, FURTHEST, N_DRIFTS, N_CELLS = 4, 3.0, 241, 8
 PART_DRIFT = 0.25  # how far the pace of some of an arm's people may lie from the whole arm's

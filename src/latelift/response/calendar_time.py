@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri, xlogy
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.roles import SECONDS
 from latelift.cohort.rows import Rows
+from latelift.types import Array
 
 MOST_BINS, MOST_PERIODS = 400, 8
 CHANCE = 1e-3  # of finding a change where there is none

@@ -6,11 +6,11 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import chdtrc
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.parallel.parts import Parts
 from latelift.response.life_table import Knots, LifeTable, share
+from latelift.types import Array
 
 T = TypeVar("T")
 

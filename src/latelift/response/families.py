@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 
 class Backend(NamedTuple):

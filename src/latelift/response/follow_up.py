@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.errors import Doubt, listing
 from latelift.response.life_table import LifeTable
 from latelift.response.loan import Loan
 from latelift.response.plateau import at_late_pace, shows_plateau
 from latelift.response.tail_fits import FAMILIES, TailFits, fit_tail
+from latelift.types import Array
 
 VERDICTS = ("mature", "maturing", "too early")
 MATURE_SHARE, EARLY_SHARE = 0.8, 0.5  # of the most that may respond in the end

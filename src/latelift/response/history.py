@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.response.follow_up import Tail
+from latelift.types import Array
 
 STATED_WEIGHT = 2.0  # in studies: how much the stated drift counts beside their own spread
 AS_FINISHED = 1.25  # a study whose total may be this many times less sure is left out of a pool

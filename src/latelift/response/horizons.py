@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.clock import Clock
 from latelift.errors import InputError, warn
 from latelift.response.follow_up import Support, common_horizon
+from latelift.types import Array
 
 Horizons = float | Sequence[float | None] | Array | None
 

@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.response.families import NUMPY, Backend, Family
+from latelift.types import Array
 
 ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
 LEAST_HAZARD = 1e-30

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.cohort.splines import spread_points
+from latelift.types import Array
 
 MOST_KNOTS, OUTLINE_CELLS = 4_096, 72
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from latelift.arrays import Array
 from latelift.cohort.clock import Observed
 from latelift.response.families import NUMPY, Backend, Family, softplus
+from latelift.types import Array
 
 LEAST_DROP = 1e-30
 

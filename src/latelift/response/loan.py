@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latelift.arrays import Array
+from latelift.types import Array
 
 EXPECTED = 2  # the middle row of `growth`
 

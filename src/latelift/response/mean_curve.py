@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.follow_up import common_horizon
+from latelift.types import Array
 
 MOST_ENDS = 200
 EARLY = 1 / 3  # of the supported horizon

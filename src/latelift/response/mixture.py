@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from latelift.arrays import Array
 from latelift.response.families import NUMPY, Backend, Family, LogLogistic, softplus
+from latelift.types import Array
 
 SPEED = LogLogistic()
 NARROWER = 0.5  # in log spread: each speed is narrower than a delay that had to describe both

@@ -6,8 +6,8 @@ Follow-up is sufficient when late responses have all but stopped (Maller and Zho
 import numpy as np
 from scipy.special import gammaincinv
 
-from latelift.arrays import Array
 from latelift.response.life_table import LifeTable
+from latelift.types import Array
 
 LATE_SHARE = 0.25  # of the responses seen: the most that a plateau's last third may hold
 WINDOWS = (2 / 3, 0.75, 0.85)  # the last shares of the horizon in which a trend is sought

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from latelift.arrays import Array
 from latelift.response.families import NUMPY, LogLocationScale
+from latelift.types import Array
 
 FIRST_GRID = np.sinh(np.linspace(-2.8, 5.2, 21))
 WITHIN = 8.0  # of the top, in log likelihood: no interval reaches further

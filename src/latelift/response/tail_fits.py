@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from latelift.arrays import Array
 from latelift.cohort.clock import INSTANT
 from latelift.response.families import LogLogistic, LogNormal, Weibull
 from latelift.response.life_table import LifeTable, coarse, share
 from latelift.response.profile import Cells, Profile, profile
+from latelift.types import Array
 
 FAMILIES = (Weibull(), LogNormal(), LogLogistic())
 N_CELLS, FEWEST_CELLS, FEWEST_RESPONSES = 36, 8, 10

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
-from latelift.arrays import Array
 from latelift.simulate.study import ArmTruth, Study, Truth, observe
+from latelift.types import Array
 
 LAUNCH = pd.Timestamp("2026-01-05")
 

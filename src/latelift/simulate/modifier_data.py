@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
 from latelift.errors import InputError
+from latelift.types import Array
 
 _N_MODIFIERS = 5
 

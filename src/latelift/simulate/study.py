@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.cohort import Cohort
+from latelift.types import Array
 
 PerRow = Callable[[pd.DataFrame], Array]
 

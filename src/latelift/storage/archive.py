@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.errors import Doubt, InputError
 from latelift.storage.files import atomic
+from latelift.types import Array
 from latelift.version import __version__
 
 T = TypeVar("T")

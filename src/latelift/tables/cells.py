@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latelift.arrays import Array
 from latelift.errors import InputError, listing
+from latelift.types import Array
 
 _SHOWN = 3
 

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latelift.arrays import Array
 from latelift.errors import InputError
 from latelift.tables import spelling
 from latelift.tables.cells import bad_cells, distinct_text, mask
+from latelift.types import Array
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (

@@ -14,11 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latelift.arrays import Array
 from latelift.errors import InputError, listing, warn
 from latelift.tables.cells import mask
 from latelift.tables.columns import typed_frame
 from latelift.tables.headers import HEADER_WITHIN, column_names, find_header, require_header
+from latelift.types import Array
 
 _DELIMITERS = ",;\t|"
 

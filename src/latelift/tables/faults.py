@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.errors import listing
 from latelift.tables.cells import row_noun
+from latelift.types import Array
 
 SHOWN = 5
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from latelift.arrays import Array
 from latelift.parallel.parts import Parts
 from latelift.tables import dates, values
+from latelift.types import Array
 
 
 @dataclass(frozen=True)

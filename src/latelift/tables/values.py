@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latelift.arrays import Array
 from latelift.errors import InputError
 from latelift.tables import spelling
 from latelift.tables.cells import ambiguous_numbers, bad_cells, distinct_text, mask
 from latelift.tables.dates import holds_dates
+from latelift.types import Array
 
 _NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 _UNIT = rf"{spelling.CURRENCY}|%"

@@ -6,9 +6,9 @@ So room is left for one more term, of the size that the same rows would just fai
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
+from latelift.types import Array
 
 # A term can go unnoticed while its square is this many times the intercepts' variance.
 UNSEEN = 8.0

@@ -8,9 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.learners.additive.design import Design
 from latelift.parallel.parts import in_threads, slices
+from latelift.types import Array
 
 BLOCK_ROWS = 5_000
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import Encoding, Feature, looked_up
 from latelift.cohort.splines import smooth_basis
+from latelift.types import Array
 
 COMFORTABLE = 1_000  # coefficients whose curvature inverts in an instant
 MOST_COEFFICIENTS = 2_600

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from latelift.arrays import Array
 from latelift.learners.additive.design import PRODUCT, Pair, Term
 from latelift.learners.additive.misfit import (
     Misfit,
@@ -14,6 +13,7 @@ from latelift.learners.additive.misfit import (
 )
 from latelift.learners.additive.prior import TYPICAL, order_class
 from latelift.parallel.parts import in_threads
+from latelift.types import Array
 
 CURVE_SIZES = np.array([0.05, 0.3, 1.0, 3.0])  # of the typical: a jump may leave the curve no work
 

@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.errors import InputError
@@ -20,6 +19,7 @@ from latelift.learners.additive.solver import Solution
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
+from latelift.types import Array
 
 DISPERSION_ROUNDS = 4
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from latelift.arrays import Array
 from latelift.learners.additive.design import Design
 from latelift.learners.additive.problem import Problem
+from latelift.types import Array
 
 SIZE = 0.25  # expected of the coefficient of a standardised column that matters
 MATTERS = 0.25  # the chance that such a column matters to any one block

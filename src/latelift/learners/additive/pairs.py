@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, logsumexp, softmax
 
-from latelift.arrays import Array
 from latelift.cohort.encoding import looked_up
 from latelift.learners.additive.design import FLAG, PRODUCT, SURFACE, Design, Pair, Term
 from latelift.learners.additive.misfit import (
@@ -22,6 +21,7 @@ from latelift.learners.additive.misfit import (
     standardised,
 )
 from latelift.parallel.parts import in_threads
+from latelift.types import Array
 
 MOST_PAIRS, MOST_FLAGS, MOST_BINS = 15, 12, 40
 HOPELESS = 10.0  # the pairs that chance alone would put ahead of one that is not worth a look

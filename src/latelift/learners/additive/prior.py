@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.learners.additive.design import CONSTANT, Design
+from latelift.types import Array
 
 # First guesses at a coefficient's size, for flags, lines, parabolas, rougher and rougher terms,
 # and then a pair's surface and plain product, whose negative orders count from the end.

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from latelift.arrays import Array
 from latelift.cohort.rows import Rows
 from latelift.learners.additive.curvature import column_correlations, outer_products, rough_products
 from latelift.learners.additive.design import Design
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.task import Task
 from latelift.parallel.parts import LocalParts, Parts
+from latelift.types import Array
 
 PIECE_ROWS = 10_000
 CLUSTER_BUCKETS = 1_024

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.learners.additive import misfit, solver
 from latelift.learners.additive.design import MOST_COEFFICIENTS, Design, Term
 from latelift.learners.additive.jumps import jumps
 from latelift.learners.additive.pairs import pairs
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
+from latelift.types import Array
 
 # Log Bayes factors. Chance reaches the first about once in a hundred searches.
 CLEAR, LIKELY = 2.0, 1.0

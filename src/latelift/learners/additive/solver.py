@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 
-from latelift.arrays import Array
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
+from latelift.types import Array
 
 TOLERANCE = 2e-3  # the gain in log likelihood that may be left untaken
 STEPS_PER_CURVATURE = 10

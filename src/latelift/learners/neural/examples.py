@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from latelift.arrays import Array
 from latelift.cohort.clock import Observed
 from latelift.cohort.rows import Rows
 from latelift.learners.task import Task
+from latelift.types import Array
 
 NARROWEST = 1e-3  # single precision cannot weigh an interval below this share of its end
 DOSE_GROUPS = 4

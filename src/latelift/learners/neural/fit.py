@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.errors import InputError, require_extra
@@ -13,6 +12,7 @@ from latelift.learners.neural.network import Network, forward, layout
 from latelift.learners.neural.settings import Settings
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
+from latelift.types import Array
 
 CHUNK = 8192
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from latelift.arrays import Array
 from latelift.learners.neural.settings import Settings
 from latelift.response.families import NUMPY, Backend, softplus
+from latelift.types import Array
 
 Tower = dict[str, Array]
 Network = dict[str, Tower]

@@ -1,1 +1,0 @@
-"""The one estimator: from scores and row weights to estimates, intervals and verdicts."""

@@ -1,0 +1,1 @@
+"""Propensity, censoring and AIPW; then the one estimator, and its intervals."""

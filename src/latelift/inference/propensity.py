@@ -1,0 +1,136 @@
+"""The propensity score (Rosenbaum and Rubin, 1983): as given, or cross-fitted."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from latelift.cohort import Cohort
+from latelift.cohort.rows import Rows
+from latelift.errors import InputError
+from latelift.inference.nuisance import on_every_row, tuned_if_predictive
+from latelift.learners.additive import AdditiveFit
+from latelift.learners.additive.design import Design
+from latelift.learners.additive.problem import Problem
+from latelift.learners.boosted import grown
+from latelift.learners.folds import CrossFit
+from latelift.learners.likelihoods import Likelihood
+from latelift.learners.protocol import Fit
+from latelift.learners.task import Task
+from latelift.learners.trees import Growth
+from latelift.parallel.parts import Parts
+from latelift.response.calendar_time import Split
+from latelift.types import Array
+
+MOST_COEFFICIENTS = 6_000
+LEAST_EVIDENCE = 1.5  # in log marginal likelihood; a needless model costs little here
+FEWEST_ROWS_FOR_TREES = 1_000
+GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150, leaf_rows=50)
+CLIP = 0.02  # of an arm's share: the lowest propensity used, unless the arm is very large
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial(Likelihood):
+    """The log odds of the arms' shares on the day, moved by parameters along `contrasts`."""
+
+    split: Split
+    contrasts: Array
+
+    def logits(self, rows: Rows, parameters: Array) -> Array:
+        return np.log(self.split.of_rows(rows).T) + self.contrasts @ parameters
+
+    def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
+        logs = log_softmax(self.logits(rows, parameters), axis=0)
+        return rows.in_own_arm(logs.T), self.contrasts[rows.arm].T - self.contrasts.T @ np.exp(logs)
+
+    def information(self, rows: Rows, parameters: Array) -> Array:
+        """Gradients at their expected length. Those seen vanish too fast as an arm gets certain."""
+        gradient = self.gradient(rows, parameters)[1]
+        expected = 1 - (softmax(self.logits(rows, parameters), axis=0) ** 2).sum(axis=0)
+        return gradient * np.sqrt(expected.clip(0) / np.maximum((gradient**2).sum(axis=0), 1e-300))
+
+    def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
+        chances = softmax(self.logits(rows, parameters), axis=0)
+        return (self.contrasts.T**2 @ chances - (self.contrasts.T @ chances) ** 2).clip(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """Propensities are clipped at `floor`, and then multiplied by `calibration`, arm by arm."""
+
+    floor: Array
+    calibration: Array
+
+    def propensity(self, chunk: Any) -> Array:
+        return np.maximum(chunk.propensity, self.floor) * self.calibration
+
+    def inverse(self, chunk: Any) -> Array:
+        """1 / e in the arm received."""
+        return 1 / chunk.rows.in_own_arm(self.propensity(chunk))
+
+    def totals(self, chunk: Any) -> tuple[Array, float]:
+        rows = chunk.rows
+        by_arm = np.bincount(rows.arm, rows.weight * self.inverse(chunk), len(self.floor))
+        return by_arm, rows.weight.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Propensity:
+    """The arms' shares in each period of entry, moved by an additive model and by trees."""
+
+    model: Multinomial
+    fits: CrossFit[Fit] | None = None
+
+    def predict(self, rows: Rows) -> Array:
+        """(n, n_arms), each row from models that have not seen it."""
+        if rows.propensity.shape[1]:
+            return rows.propensity
+        if self.fits is None:
+            return self.model.split.of_rows(rows)
+        moves = self.fits.predict(
+            rows, lambda fit, at: fit.parameters(rows.codes[at], rows.arm[at])
+        )
+        return softmax(self.model.logits(rows, moves), axis=0).T.astype(np.float32)
+
+    def weighting(self, cohort: Cohort, nuisances: Parts[Any]) -> Weighting:
+        """Estimated weights are scaled to add up to the cohort in each arm (Hajek, 1971)."""
+        sizes = cohort.summary["rows"].to_numpy()
+        floor = self.model.split.overall * np.minimum(CLIP, 10 / np.sqrt(sizes))
+        clipped = Weighting(floor, np.ones(len(sizes)))
+        if cohort.sample.propensity.shape[1]:
+            return clipped
+        by_arm, whole = nuisances.sum(clipped.totals)
+        return Weighting(floor, np.where(by_arm > 0, by_arm / whole, 1.0))
+
+
+def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> Propensity:
+    """With `trees`, boosting on the sample also looks for what the additive model misses."""
+    model = Multinomial(split, task.arms.basis[:, 1:])
+    if task.sample.propensity.shape[1] or not task.encoding.features:
+        return Propensity(model)
+    design = Design.build(task.encoding, np.ones((1, 1)), len(task.arms) - 1, 5)
+    if design.size > MOST_COEFFICIENTS:
+        raise InputError(
+            f"{len(task.arms)} arms by {len(task.encoding.features)} features are too many to "
+            "estimate the assignment. Give it as propensity, or use fewer features."
+        )
+    share = task.effective_share * cohort.assigned_share
+    task = replace(task, effective_share=share, likelihood=model, anchor=None, paired=None)
+    trees = trees and len(task.sample) * share >= FEWEST_ROWS_FOR_TREES
+    # Smooth pairs suit the outcome model. Trees alone here catch the sharp edges that it blurs.
+    tuned = tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE, pairs=not trees)
+    starts: list[Any] = [AdditiveFit(design, np.zeros(design.size))] * task.folds.count
+    if tuned:
+        additive = on_every_row(*tuned)
+        starts = list(CrossFit.of(task.folds, lambda k: additive.refit(task.without(k))).models)
+
+    def rest(fold: int) -> Task:
+        return replace(task.sampled().without(fold), paired=starts[fold])
+
+    trial = grown(rest(0), GROWTH, task.sampled().only(0)) if trees else None
+    if trial and trial.forests:
+        return Propensity(
+            model, CrossFit.of(task.folds, lambda k: trial.refit(rest(k)) if k else trial)
+        )
+    return Propensity(model, CrossFit(starts, task.folds) if tuned else None)

@@ -1,0 +1,1 @@
+"""A number that is known at once for each person."""

@@ -1,0 +1,1 @@
+"""A first response that may come late."""

@@ -1,0 +1,1 @@
+"""A total that grows with each of a person's events."""

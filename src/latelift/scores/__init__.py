@@ -1,1 +1,0 @@
-"""Cross-fitted nuisance models, and a source of doubly robust scores per kind of outcome."""
