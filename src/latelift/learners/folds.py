@@ -36,20 +36,25 @@ class Folds:
 
     @staticmethod
     def of(cohort: Cohort, seed: int) -> "Folds":
-        rows, count = cohort.sample, 5 if len(cohort) < LARGE else 3
+        rows = cohort.sample
+        count = 5 if len(cohort) < LARGE else 3
         by_row = bool(rows.cluster.min() == rows.cluster.max())
-        units, first = np.unique(rows.key if by_row else rows.cluster, return_index=True)
+        units, first_row = np.unique(rows.key if by_row else rows.cluster, return_index=True)
         if len(units) > FEW_UNITS:
-            units, first = units[:0], first[:0]
-        count = min(count, len(units) or count)
-        turn = np.argsort(np.lexsort([scramble(units, seed), rows.arm[first]]))
-        return Folds(count, seed, units, turn % count, by_row)
+            return Folds(count, seed, units=units[:0], dealt=np.zeros(0, int), by_row=by_row)
+        count = min(count, len(units))
+        by_arm_then_hash = np.lexsort([scramble(units, seed), rows.arm[first_row]])
+        turn = np.argsort(by_arm_then_hash)
+        return Folds(count, seed, units=units, dealt=turn % count, by_row=by_row)
 
     def __call__(self, rows: Rows) -> Array:
+        """(n_rows,): each row's fold."""
         units = rows.key if self.by_row else rows.cluster
         if len(self.units):
-            return self.dealt[np.searchsorted(self.units[:-1], units)].astype(np.int8)
-        return (scramble(units, self.seed) % np.uint64(self.count)).astype(np.int8)
+            fold = self.dealt[np.searchsorted(self.units[:-1], units)]
+        else:
+            fold = scramble(units, self.seed) % np.uint64(self.count)
+        return fold.astype(np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +68,16 @@ class CrossFit(Generic[M]):
     def of(folds: Folds, fit: Callable[[int], M], threaded: bool = True) -> "CrossFit[M]":
         """Fits that spread their own work over the threads should not be `threaded` too."""
         numbers = range(folds.count)
-        return CrossFit(in_threads(fit, numbers) if threaded else list(map(fit, numbers)), folds)
+        models = in_threads(fit, numbers) if threaded else [fit(fold) for fold in numbers]
+        return CrossFit(models, folds)
 
     def predict(self, rows: Rows, predict: Callable[[M, Array], Array]) -> Array:
         """`predict(model, positions of its fold's rows)`, in row order along the last axis."""
         fold = self.folds(rows)
         places = [np.flatnonzero(fold == k) for k in range(len(self.models))]
-        joined = np.concatenate(list(map(predict, self.models, places)), axis=-1)
+        joined = np.concatenate(
+            [predict(model, own) for model, own in zip(self.models, places, strict=True)], axis=-1
+        )
         ordered = np.empty_like(joined)
         ordered[..., np.concatenate(places)] = joined
         return ordered

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -15,6 +15,13 @@ from latelift.response.families import Family, softplus
 from latelift.response.likelihood import Prepared
 from latelift.response.mixture import Mixture
 from latelift.types import Array
+
+LEAST_RATE = 1e-5  # keeps a first guess at a logit finite
+PRIOR_ROWS = 20  # how many rows the pooled variance counts for in each arm's own
+SAME_VARIANCE = 0.15  # in logs: a smaller change is not worth another fit
+
+Gradient = Callable[[Array], tuple[Array, Array]]
+"""From parameters to each row's log likelihood, and its derivatives in their shape."""
 
 
 class Likelihood(ABC):
@@ -43,7 +50,7 @@ class Likelihood(ABC):
         """The rows as a task holds them, for a likelihood that needs less than their outcome."""
         return rows
 
-    def on(self, rows: Rows) -> Callable[[Array], tuple[Array, Array]]:
+    def on(self, rows: Rows) -> Gradient:
         """`gradient` on rows that will be asked about many times."""
         return partial(self.gradient, rows)
 
@@ -82,20 +89,24 @@ class Cure(Likelihood):
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         return self.on(rows)(parameters)
 
-    def on(self, rows: Rows) -> Callable[[Array], tuple[Array, Array]]:
+    def on(self, rows: Rows) -> Gradient:
         return Prepared.of(self.family, self.clock.observed(rows))
 
     def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
         """The logit's is EM's. The delay's blend a typical response's with the row's own."""
         rate = expit(parameters[0])
-        sharpness = np.exp(-2 * parameters[2]) if self.n_shapes == 1 else 1.0
-        location = 0.5 * (sharpness * (0.7 * rows.event + 0.1 * rate) + gradient[1] ** 2)
-        shape = 0.5 * (gradient[2:3] ** 2 + 0.7 * rows.event + 0.1 * rate)
-        return np.vstack([rate * (1 - rate), location, shape])
+        precision = np.exp(-2 * parameters[2]) if self.n_shapes == 1 else 1.0  # of the log delay
+        typical = 0.7 * rows.event + 0.1 * rate  # a silent row says little of the delay
+        by_logit = rate * (1 - rate)
+        by_location = 0.5 * (precision * typical + gradient[1] ** 2)
+        by_first_shape = 0.5 * (typical + gradient[2:3] ** 2)  # empty if there is no shape
+        return np.vstack([by_logit, by_location, by_first_shape])
 
     def start(self, rows: Rows) -> Array:
+        """A rate a fifth above the share seen so far, and a delay of one time scale."""
         seen = np.average(rows.event, weights=rows.weight)
-        return np.array([logit(np.clip(1.2 * seen, 1e-5, 0.9)), 0.0])
+        rate = np.clip(1.2 * seen, LEAST_RATE, 0.9)
+        return np.array([logit(rate), 0.0])
 
 
 @dataclass(frozen=True)
@@ -106,14 +117,17 @@ class Bernoulli(Likelihood):
         return expit(parameters[0])
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        value = rows.outcome.value
-        return value * parameters[0] - softplus(parameters[0]), value - expit(parameters)
+        outcome = rows.outcome.value
+        log_odds = parameters[0]
+        log_likelihood = outcome * log_odds - softplus(log_odds)
+        return log_likelihood, outcome - expit(parameters)
 
     def information(self, rows: Rows, parameters: Array) -> Array:
         return np.sqrt(expit(parameters) * expit(-parameters))
 
     def start(self, rows: Rows) -> Array:
-        return logit(np.clip([np.average(rows.outcome.value, weights=rows.weight)], 1e-5, 1 - 1e-5))
+        rate = np.average(rows.outcome.value, weights=rows.weight)
+        return logit(np.clip([rate], LEAST_RATE, 1 - LEAST_RATE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +143,7 @@ class Gaussian(Likelihood):
         return self.centre + self.scale * parameters[0]
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        residual = (rows.outcome.value - self.mean(parameters)) / self.scale
+        residual = self._residual(rows, parameters)
         gradient = residual / self.variance[rows.arm]
         return -0.5 * residual * gradient, gradient[None]
 
@@ -137,12 +151,19 @@ class Gaussian(Likelihood):
         return self.variance[None, rows.arm] ** -0.5
 
     def dispersed(self, rows: Rows, parameters: Array, dof: float) -> "Gaussian":
-        """Each arm's variance leans on the pooled one, as if by twenty more rows."""
-        squares = rows.weight * ((rows.outcome.value - self.mean(parameters)) / self.scale) ** 2
-        squares = squares / max(1 - dof / len(rows), 0.1)
-        pooled, n_arms = max(squares.sum() / rows.weight.sum(), 1e-4), len(self.variance)
-        total, weight = (np.bincount(rows.arm, each, n_arms) for each in (squares, rows.weight))
-        variance = (total + 20 * pooled) / (weight + 20)
+        """Each arm's variance leans on the pooled one, as if by `PRIOR_ROWS` more rows."""
+        residual_share = max(1 - dof / len(rows), 0.1)  # of the degrees of freedom
+        squares = rows.weight * self._residual(rows, parameters) ** 2 / residual_share
+        pooled = max(squares.sum() / rows.weight.sum(), 1e-4)
+
+        n_arms = len(self.variance)
+        arm_squares = np.bincount(rows.arm, squares, n_arms)
+        arm_weight = np.bincount(rows.arm, rows.weight, n_arms)
+        variance = (arm_squares + PRIOR_ROWS * pooled) / (arm_weight + PRIOR_ROWS)
         variance = np.maximum(variance, 0.1 * pooled)
-        alike = np.abs(np.log(variance / self.variance)).max() < 0.15
-        return self if alike else replace(self, variance=variance)
+        if np.abs(np.log(variance / self.variance)).max() < SAME_VARIANCE:
+            return self
+        return Gaussian(self.centre, self.scale, variance)
+
+    def _residual(self, rows: Rows, parameters: Array) -> Array:
+        return (rows.outcome.value - self.mean(parameters)) / self.scale

@@ -1,19 +1,16 @@
 """What a learner is: a way to map features to the likelihood's parameters, per arm."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
-from latelift.learners.task import Task
-from latelift.types import Array
+from latelift.learners.task import Fitted, Task
+from latelift.types import Array, Json
 
-Saved = tuple[dict[str, Any], dict[str, Array]]
+Saved = tuple[dict[str, Json], dict[str, Array]]
 """What a fit needs to predict: JSON-ready settings, and numeric arrays by name."""
 
 
-class Fit(Protocol):
+class Fit(Fitted, Protocol):
     """A learner's result. It holds no rows, and is never changed."""
-
-    def parameters(self, codes: Array, arm: Array) -> Array:
-        """(n_parameters, n_rows): the likelihood's parameters for each row under its `arm`."""
 
     def refit(self, task: Task) -> "Fit":
         """A fit to other rows with the same tuning, which owes nothing else to this one's rows."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
@@ -13,6 +13,13 @@ from latelift.learners.folds import Folds
 from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.response.families import Family
 from latelift.types import Array
+
+
+class Fitted(Protocol):
+    """Anything that gives the likelihood's parameters for rows."""
+
+    def parameters(self, codes: Array, arm: Array) -> Array:
+        """(n_parameters, n_rows): the likelihood's parameters for each row under its `arm`."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +47,20 @@ class Task:
 
     @staticmethod
     def of(cohort: Cohort, seed: int, likelihood: Any = None) -> "Task":
-        n = len(cohort)
-        squares = cohort.parts.sum(lambda rows: float(rows.weight @ rows.weight))
-        counted = (len(cohort.sample) == n, n, n / squares, cohort.clustered)
-        read = (cohort.encoding, cohort.arms, Folds.of(cohort, seed), likelihood)
-        return Task(cohort.parts, cohort.sample, *counted, *read)
+        n_rows = len(cohort)
+        squared_weights = cohort.parts.sum(lambda rows: float(rows.weight @ rows.weight))
+        return Task(
+            parts=cohort.parts,
+            sample=cohort.sample,
+            complete=len(cohort.sample) == n_rows,
+            size=n_rows,
+            effective_share=n_rows / squared_weights,
+            clustered=cohort.clustered,
+            encoding=cohort.encoding,
+            arms=cohort.arms,
+            folds=Folds.of(cohort, seed),
+            likelihood=likelihood,
+        )
 
     @property
     def seed(self) -> int:
@@ -64,7 +80,9 @@ class Task:
         return replace(self, parts=LocalParts([rows]), sample=rows, complete=True, size=len(rows))
 
     def mapped(self, function: Callable[[Rows], Rows]) -> "Task":
-        return replace(self, parts=self.parts.map(function).kept(), sample=function(self.sample))
+        """The task with `function` applied to every piece, and to the sample."""
+        parts = self.parts.map(function).kept()
+        return replace(self, parts=parts, sample=function(self.sample))
 
     def gathered(self) -> Rows:
         """Every row. A small cohort's come in an order that does not depend on the table's."""
@@ -72,14 +90,16 @@ class Task:
             return self.sample
         return gathered(self.parts, Rows.join)
 
-    def lead(self, fit: Any, other: Any) -> float:
+    def lead(self, fit: Fitted, other: Fitted) -> float:
         """How much higher one fit's mean log likelihood is than another's, on the sample."""
+        weight = self.sample.weight
+        gain = self._log_likelihoods(fit) - self._log_likelihoods(other)
+        return float(weight @ gain / (weight.sum() or 1.0))
+
+    def _log_likelihoods(self, fit: Fitted) -> Array:
         rows = self.sample
-        first, second = (
-            self.likelihood.gradient(rows, one.parameters(rows.codes, rows.arm))[0]
-            for one in (fit, other)
-        )
-        return float(rows.weight @ (first - second) / (rows.weight.sum() or 1.0))
+        values, _ = self.likelihood.gradient(rows, fit.parameters(rows.codes, rows.arm))
+        return values
 
     def anchored_without(self, fold: int) -> "Task":
         """The rows outside one fold, with the additive fits refitted to them."""
@@ -94,14 +114,16 @@ class Task:
         return self._where(lambda rows: folds(rows) != fold, 1 - 1 / folds.count)
 
     def only(self, fold: int) -> "Task":
+        """The rows of one fold, without the additive fits."""
         folds = self.folds
         return self._where(lambda rows: folds(rows) == fold, 1 / folds.count)
 
     def thinned(self, most: int) -> "Task":
         """About `most` of the rows, picked by their hash, or all if there are no more."""
-        share, seed = most / self.size, self.seed + 1
+        share = most / self.size
         if share >= 1:
             return self
+        seed = self.seed + 1  # the folds' own seed would tie the picks to the folds
         thin = self._where(lambda rows: uniform(scramble(rows.key, seed)) < share, share)
         return replace(thin, anchor=self.anchor, paired=self.paired)
 

@@ -9,6 +9,7 @@ The value methods take a `Backend`, so that one formula serves NumPy and JAX.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,15 +21,17 @@ from latelift.types import Array
 class Backend(NamedTuple):
     """An array module and its special functions."""
 
-    xp: Any
-    special: Any
+    xp: ModuleType
+    special: ModuleType
 
     def __repr__(self) -> str:
         return f"Backend({self.xp.__name__})"
 
 
 NUMPY = Backend(np, special)
-LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))  # the normal density's constant
+MOST_LOG_SPREAD = 6.0  # either way: keeps the standardised time finite
+QUADRATURE_NODES = 24  # for a restricted mean
 
 
 def softplus(z: Array, backend: Backend = NUMPY) -> Array:
@@ -79,11 +82,14 @@ class Family(ABC):
 
     def restricted_mean(self, limit: float, theta: Array) -> Array:
         """E[min(D, limit)], by Gauss-Legendre quadrature in the cube root of time."""
-        nodes, weights = np.polynomial.legendre.leggauss(24)
+        nodes, weights = np.polynomial.legendre.leggauss(QUADRATURE_NODES)
+        roots = (nodes + 1) / 2  # from [-1, 1] to [0, 1]
         total = np.zeros(theta.shape[1:])
-        for root, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
-            survival = np.exp(self.log_sf(np.full((1,) * total.ndim, limit * root**3), theta))
-            total += 3 * limit * root**2 * weight * survival
+        for root, weight in zip(roots, weights / 2, strict=True):
+            time = np.full((1,) * total.ndim, limit * root**3)
+            survival = np.exp(self.log_sf(time, theta))
+            jacobian = 3 * limit * root**2
+            total += jacobian * weight * survival
         return total
 
 
@@ -106,12 +112,15 @@ class LogLocationScale(Family):
     def standard_slope(self, z: Array) -> Array:
         """The derivative of `standard_log_pdf`."""
 
-    def _standardise(self, t: Array, theta: Array, xp: Any) -> tuple[Array, Any]:
-        log_spread = xp.clip(theta[1], -6.0, 6.0) if self.n_shapes else 0.0
-        return (xp.log(t) - theta[0]) * xp.exp(-log_spread), log_spread
+    def _standardise(self, t: Array, theta: Array, xp: ModuleType) -> tuple[Array, Array | float]:
+        """The value of Z at time t, and the log spread within its limits."""
+        log_spread = xp.clip(theta[1], -MOST_LOG_SPREAD, MOST_LOG_SPREAD) if self.n_shapes else 0.0
+        z = (xp.log(t) - theta[0]) * xp.exp(-log_spread)
+        return z, log_spread
 
     def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
-        return self.standard_log_sf(self._standardise(t, theta, backend.xp)[0], backend)
+        z, _ = self._standardise(t, theta, backend.xp)
+        return self.standard_log_sf(z, backend)
 
     def log_pdf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
         z, log_spread = self._standardise(t, theta, backend.xp)
@@ -121,19 +130,24 @@ class LogLocationScale(Family):
         z, log_spread = self._standardise(t, theta, np)
         value = self.standard_log_sf(z, NUMPY)
         hazard = np.exp(self.standard_log_pdf(z, NUMPY) - value)
-        return value, self._stacked(hazard * np.exp(-log_spread), hazard * z, theta, log_spread)
+        by_location = hazard * np.exp(-log_spread)
+        by_spread = hazard * z
+        return value, self._stacked(by_location, by_spread, theta)
 
     def log_pdf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
         z, log_spread = self._standardise(t, theta, np)
         value = self.standard_log_pdf(z, NUMPY) - log_spread - np.log(t)
         fall = -self.standard_slope(z)
-        return value, self._stacked(fall * np.exp(-log_spread), fall * z - 1, theta, log_spread)
+        by_location = fall * np.exp(-log_spread)
+        by_spread = fall * z - 1
+        return value, self._stacked(by_location, by_spread, theta)
 
-    def _stacked(self, by_location: Array, by_spread: Array, theta: Array, clipped: Any) -> Array:
+    def _stacked(self, by_location: Array, by_spread: Array, theta: Array) -> Array:
         """The derivatives by `theta`. Past its limits, the spread moves nothing."""
         if not self.n_shapes:
             return by_location[None]
-        return np.stack([by_location, by_spread * (clipped == theta[1])])
+        within_limits = np.abs(theta[1]) <= MOST_LOG_SPREAD
+        return np.stack([by_location, by_spread * within_limits])
 
 
 @dataclass(frozen=True)
@@ -198,6 +212,7 @@ class LogLogistic(LogLocationScale):
     """
 
     name: ClassVar[str] = "loglogistic"
+    _WIDEST: ClassVar[float] = 0.9  # the spread from which the mean counts as infinite
 
     def standard_log_sf(self, z: Array, backend: Backend) -> Array:
         return -softplus(z, backend)
@@ -210,4 +225,5 @@ class LogLogistic(LogLocationScale):
 
     def mean(self, theta: Array) -> Array:
         spread = np.exp(theta[1])
-        return np.where(spread < 0.9, np.exp(theta[0]) / np.sinc(np.minimum(spread, 0.9)), np.inf)
+        finite_mean = np.exp(theta[0]) / np.sinc(np.minimum(spread, self._WIDEST))
+        return np.where(spread < self._WIDEST, finite_mean, np.inf)
