@@ -5,6 +5,7 @@ Events tied with a loss come first, and so are not at risk of it.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -24,10 +25,11 @@ from latelift.response.life_table import Knots, from_here_on
 from latelift.types import Array
 
 CERTAIN = 30.0  # the hazard at a knot at which every row left is lost
-BASELINE_ROUNDS = 3
+BASELINE_ROUNDS = 3  # of fitting the baseline and the risks in turn
 LEAST_EVIDENCE = 4.0  # risks that are mere noise make late weights erratic
 MOST_SHARE = 0.025  # of its arm: the most that one row's own risk makes it stand in for
 MOST_HAZARD = float(np.log(100))  # no row stands in for more than 100 that were lost
+JUST_BEFORE = 1 - 1e-12  # times an instant: earlier than it, whatever the rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,24 +47,18 @@ class Censoring:
     ceiling: Array | None = None
 
     def risk(self, rows: Rows) -> Array:
+        """(n,): each row's hazard over the baseline's, from a model that has not seen it."""
         if self.model is None:
             return np.broadcast_to(1.0, len(rows))
-        logs = self.model.predict(
+        log_risk = self.model.predict(
             rows, lambda fit, at: fit.parameters(rows.codes[at], rows.arm[at])
         )
-        return _risk(logs).astype(np.float32)
+        return _risk(log_risk).astype(np.float32)
 
     def refitted(self, pieces: Parts[tuple[Rows, Array]]) -> "Censoring":
         """With the baseline of some rows, given with their risks."""
-        knots, n_arms, split = self.knots, len(self.hazard), self.split
-
-        def counts(piece: tuple[Rows, Array]) -> Array:
-            (rows, risk), weight = piece, piece[0].weight * split.balancing(piece[0])
-            return np.array(
-                [knots.count(rows, w, rows.arm, n_arms) for w in (weight, weight * risk)]
-            )
-
-        return replace(self, hazard=_cumulative(pieces.sum(counts)))
+        counts = pieces.sum(partial(_exits, self.knots, self.split, len(self.hazard)))
+        return replace(self, hazard=_cumulative_hazard(counts))
 
     def inverse(self, hazard: Array, risk: Array | float, arm: Array) -> Array:
         """1 / G, from the baseline's cumulative hazard."""
@@ -72,18 +68,20 @@ class Censoring:
 
     def before(self, ends: Array) -> Array:
         """(n_arms, len(ends)): the cumulative hazard just before each end."""
-        return self.hazard[:, np.searchsorted(self.knots.ends, ends * (1 - 1e-12))]
+        return self.hazard[:, np.searchsorted(self.knots.ends, ends * JUST_BEFORE)]
 
     def martingale(self, rows: Rows, risk: Array, ends: Array) -> Array:
         """(len(ends), n): the integral of dM / G, which is 1 - 1 / G while followed, then 1."""
-        hazard, index = self.before(ends), self.knots.index(rows)
+        hazard = self.before(ends).T  # (len(ends), n_arms)
         if self.model is None:
-            reach = self.inverse(hazard.T, 1.0, np.arange(len(hazard)))[:, rows.arm]
+            by_arm = self.inverse(hazard, 1.0, np.arange(len(self.hazard)))
+            at_ends = by_arm[:, rows.arm]
         else:
-            reach = self.inverse(hazard.T[:, rows.arm], risk, rows.arm)
-        at_exit = self.inverse(self.hazard[rows.arm, index], risk, rows.arm)
-        lost = ~rows.ended & (self.knots.ends[index] < ends[:, None] * (1 - 1e-12))
-        return np.where(lost, 1.0, 1 - np.minimum(reach, at_exit))
+            at_ends = self.inverse(hazard[:, rows.arm], risk, rows.arm)
+        exit_knot = self.knots.index(rows)
+        at_exit = self.inverse(self.hazard[rows.arm, exit_knot], risk, rows.arm)
+        lost = ~rows.ended & (self.knots.ends[exit_knot] < ends[:, None] * JUST_BEFORE)
+        return np.where(lost, 1.0, 1 - np.minimum(at_ends, at_exit))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,54 +91,88 @@ class Loss(Likelihood):
     baseline: Censoring
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        index, risk = self.baseline.knots.index(rows), _risk(parameters)
-        before, after = (self.baseline.hazard[rows.arm, index + k] for k in (0, 1))
-        lost = ~rows.ended & (after > before) & (after - before < CERTAIN / 2)
+        exit_knot = self.baseline.knots.index(rows)
+        before = self.baseline.hazard[rows.arm, exit_knot]
+        jump = self.baseline.hazard[rows.arm, exit_knot + 1] - before
+        risk = _risk(parameters)
         exposure = risk * np.where(before < CERTAIN / 2, before, 0.0)
-        step = np.where(lost, np.minimum(risk * (after - before), CERTAIN), CERTAIN)
-        chance = -np.expm1(-step)
-        return np.log(chance) - exposure, (step * (1 - chance) / chance - exposure)[None]
+
+        # A loss says nothing of a row's risk at a knot where everyone is lost.
+        lost = ~rows.ended & (jump > 0) & (jump < CERTAIN / 2)
+        own_jump = np.where(lost, np.minimum(risk * jump, CERTAIN), CERTAIN)
+        chance = -np.expm1(-own_jump)
+        log_likelihood = np.log(chance) - exposure
+        slope = own_jump * (1 - chance) / chance - exposure
+        return log_likelihood, slope[None]
 
 
 def fit_censoring(task: Task, knots: Knots, split: Split) -> Censoring:
     """The time of entry fixes follow-up, so it cannot be a feature here. Where the `split` changes
     with it, rows are weighted to give each arm the follow-up of the whole cohort."""
-    n_arms = len(task.arms)
+    kaplan_meier = _with_baseline(task, knots, split, None)
+    if kaplan_meier.hazard[:, :-1].max() == 0:  # all are followed to the end
+        return kaplan_meier
+    model = _fit_risks(task, kaplan_meier)
+    if model is None:
+        return kaplan_meier
+    sample = task.sample
+    arm_sizes = np.bincount(sample.arm, sample.weight, len(task.arms)) * task.effective_share
+    ceiling = np.log(np.maximum(arm_sizes * MOST_SHARE, 4.0))
+    return replace(_with_baseline(task, knots, split, model), ceiling=ceiling)
 
-    def baseline(model: CrossFit[Fit] | None) -> Censoring:
-        draft = Censoring(knots, np.zeros((n_arms, 0)), split, model)
-        return draft.refitted(task.parts.map(lambda rows: (rows, draft.risk(rows))))
 
-    plain = baseline(None)
-    if plain.hazard[:, :-1].max() == 0:  # all are followed to the end
-        return plain
-    task = replace(task, likelihood=Loss(plain), anchor=None, paired=None)
-    design, rows = Design.build(task.encoding, task.arms.basis, 1, 4), task.sample
-    if (found := tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE)) is None:
-        return plain
+def _with_baseline(
+    task: Task, knots: Knots, split: Split, model: CrossFit[Fit] | None
+) -> Censoring:
+    """The baseline of all rows, under the risks that `model` gives them."""
+    draft = Censoring(knots, np.zeros((len(task.arms), 0)), split, model)
+    return draft.refitted(task.parts.map(lambda rows: (rows, draft.risk(rows))))
+
+
+def _fit_risks(task: Task, kaplan_meier: Censoring) -> CrossFit[Fit] | None:
+    """Each fold's proportional hazards model; None if the features do not predict loss."""
+    task = replace(task, likelihood=Loss(kaplan_meier), anchor=None, paired=None)
+    design = Design.build(task.encoding, task.arms.basis, 1, 4)
+    found = tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE)
+    if found is None:
+        return None
     problem, tuned = found
+    sample = task.sample
     for _ in range(BASELINE_ROUNDS):
-        risk = _risk(
-            AdditiveFit(problem.design, tuned.coefficients).parameters(rows.codes, rows.arm)
-        )
-        better = plain.refitted(LocalParts([(rows, risk)]))
-        problem = problem.under(Loss(better))
+        fit = AdditiveFit(problem.design, tuned.coefficients)
+        risk = _risk(fit.parameters(sample.codes, sample.arm))
+        baseline = kaplan_meier.refitted(LocalParts([(sample, risk)]))
+        problem = problem.under(Loss(baseline))
         tuned = solver.tune(problem.cheaper(), tuned.coefficients, tuned.prior)
     whole = on_every_row(problem, tuned)
-    fits = CrossFit.of(task.folds, lambda fold: cast(Fit, whole.refit(problem.task.without(fold))))
-    sizes = np.bincount(rows.arm, rows.weight, n_arms) * task.effective_share
-    return replace(baseline(fits), ceiling=np.log(np.maximum(sizes * MOST_SHARE, 4.0)))
+    return CrossFit.of(task.folds, lambda fold: cast(Fit, whole.refit(problem.task.without(fold))))
 
 
 def _risk(outputs: Array) -> Array:
     return np.exp(np.clip(outputs[0], -12, 12))
 
 
-def _cumulative(counts: Array) -> Array:
+def _exits(knots: Knots, split: Split, n_arms: int, piece: tuple[Rows, Array]) -> Array:
+    """(2, n_kinds, n_arms, n_knots): the rows that leave at each knot, by weight and by risk.
+
+    The first kind of exit is loss to follow-up.
+    """
+    rows, risk = piece
+    weight = rows.weight * split.balancing(rows)
+    by_weight = knots.count(rows, weight, rows.arm, n_arms)
+    by_risk = knots.count(rows, weight * risk, rows.arm, n_arms)
+    return np.array([by_weight, by_risk])
+
+
+def _cumulative_hazard(exits: Array) -> Array:
     """The hazard that fits each knot best if those lost there share one risk. With all risks 1,
     this is Kaplan-Meier."""
-    lost, lost_risk = counts[:, 0]
-    staying = np.pad(from_here_on(counts[1].sum(axis=0))[:, 1:], ((0, 0), (0, 1)))
+    by_weight, by_risk = exits
+    lost = by_weight[0]
+    lost_risk = by_risk[0]
+    risk_set = from_here_on(by_risk.sum(axis=0))
+    staying = np.pad(risk_set[:, 1:], ((0, 0), (0, 1)))
     with np.errstate(divide="ignore", invalid="ignore"):
-        steps = np.where(staying > 0, np.log1p(lost_risk / staying) * lost / lost_risk, CERTAIN)
-    return np.pad(np.cumsum(np.where(lost > 0, steps, 0.0), axis=1), ((0, 0), (1, 0)))
+        jumps = np.where(staying > 0, np.log1p(lost_risk / staying) * lost / lost_risk, CERTAIN)
+    jumps = np.where(lost > 0, jumps, 0.0)
+    return np.pad(np.cumsum(jumps, axis=1), ((0, 0), (1, 0)))

@@ -15,6 +15,8 @@ COLUMNS = ["estimate", "std_error", "lower", "upper", "p_value"]
 PSEUDO_RESPONSES = 2.0  # as in Agresti and Caffo (2000), so that rare responses never look certain
 MOST_INFLUENCE = 0.3  # of a step: however few the rows, one more outcome moves a mean no further
 NEGLIGIBLE = 0.05  # of the largest weight: rows with less widen an interval, but set no verdict
+NO_VERDICT = -1  # for a mean that does not reach into the tail
+BAND_DRAWS = 10_000  # of the normal errors from which a band's width is read
 
 Row = dict[str, Any]
 
@@ -51,16 +53,23 @@ class Means:
     @staticmethod
     def seen(value: Array, **given: Any) -> "Means":
         """Means that owe nothing to a tail."""
-        tail: dict[str, Any] = dict.fromkeys(("down", "up", "remainder"), np.zeros(len(value)))
-        tail |= {"verdict": np.full(len(value), -1), "borrowed": np.zeros(len(value), bool)}
-        return Means(value, **tail, **given)
+        zeros = np.zeros(len(value))
+        return Means(
+            value,
+            down=zeros,
+            up=zeros,
+            remainder=zeros,
+            verdict=np.full(len(value), NO_VERDICT),
+            borrowed=np.zeros(len(value), bool),
+            **given,
+        )
 
     def columns(self, at: slice) -> "Means":
-        own: dict[str, Any] = {
-            f.name: getattr(self, f.name)[at] for f in fields(self) if f.type is Array
-        }
-        own |= {"covariance": self.covariance[at, at], "support": self.support[at]}
-        return replace(self, **own)
+        """Some of the means."""
+        names = [field.name for field in fields(self) if field.type is Array]
+        chosen = {name: getattr(self, name)[at] for name in names}
+        chosen["covariance"] = self.covariance[at, at]
+        return replace(self, support=self.support[at], **chosen)
 
     def shifted(self, by: Array) -> "Means":
         return replace(self, value=self.value + by, low=self.low + by, high=self.high + by)
@@ -73,14 +82,13 @@ class Means:
 
     def lift(self, arm: int, reference: int, level: float) -> Row:
         """value[arm] / value[reference] - 1, with its interval taken on the log scale."""
-        pair = [arm, reference]
-        (top, bottom), least = self.value[pair], self.influence[pair] / 2
-        if not (top >= least[0] and bottom > least[1]):
-            row, signed = self.difference(arm, reference, level), self.low[pair].min() < 0
-            ratio = top / bottom if bottom > least[1] else np.nan
-            limits = (-np.inf if signed else -1.0, np.inf) if top == top else (np.nan, np.nan)
-            row |= dict(zip(COLUMNS, (ratio - 1, np.nan, *limits, np.nan), strict=True))
-            return {"note": "A ratio needs both means to be clearly above zero."} | row
+        top = self.value[arm]
+        bottom = self.value[reference]
+        clear_bottom = bottom > self.influence[reference] / 2
+        if not (clear_bottom and top >= self.influence[arm] / 2):
+            ratio = top / bottom if clear_bottom else np.nan
+            return self._unbounded_lift(arm, reference, level, ratio)
+
         gradient = self._unit(arm) / top - self._unit(reference) / bottom
         logged = self._interval(gradient, level, float(np.log(top / bottom)), 0.0)
         with np.errstate(over="ignore"):
@@ -89,72 +97,116 @@ class Means:
 
     def combination(self, weights: Array, level: float, extra_variance: float = 0.0) -> Row:
         """A weighted sum of the means, with limits that stay within what is possible."""
-        used = weights * self.size != 0
-        row = self._interval(
-            weights, level, float(weights[used] @ self.value[used]), extra_variance
-        )
-        least, most = np.sort(weights[used] * [self.low[used], self.high[used]], axis=0).sum(axis=1)
+        used = self._used(weights)
+        estimate = float(weights[used] @ self.value[used])
+        row = self._interval(weights, level, estimate, extra_variance)
+        extremes = weights[used] * [self.low[used], self.high[used]]  # (2, n_used)
+        least = extremes.min(axis=0).sum()
+        most = extremes.max(axis=0).sum()
         return row | {end: float(np.clip(row[end], least, most)) for end in ("lower", "upper")}
 
     def variance(self, weights: Array) -> float:
-        used = weights * self.size != 0
-        return max(float(weights[used] @ self.covariance[np.ix_(used, used)] @ weights[used]), 0.0)
+        used = self._used(weights)
+        covariance = self.covariance[np.ix_(used, used)]
+        return max(float(weights[used] @ covariance @ weights[used]), 0.0)
+
+    def _unbounded_lift(self, arm: int, reference: int, level: float, ratio: float) -> Row:
+        """Where a mean is too near zero for a logarithm, the interval is all that is possible."""
+        if np.isnan(ratio):
+            numbers = _numbers(np.nan)
+        else:
+            signed = self.low[[arm, reference]].min() < 0
+            numbers = _numbers(ratio - 1, lower=-np.inf if signed else -1.0, upper=np.inf)
+        note = {"note": "A ratio needs both means to be clearly above zero."}
+        return note | self.difference(arm, reference, level) | numbers
 
     def _interval(self, gradient: Array, level: float, estimate: float, extra: float) -> Row:
-        """For an `estimate` that moves with the means by `gradient` (the delta method).
+        """For an `estimate` that moves with the means by `gradient` (the delta method)."""
+        used = self._used(gradient)
+        matters = used & (self.size >= NEGLIGIBLE * self.size.max(initial=0, where=used))
+        verdict = self._verdict(matters)
+        remarks = self._remarks(used, verdict)
+
+        one_response = (gradient * self.influence)[used]
+        pseudo_variance = PSEUDO_RESPONSES * one_response**2 / max(matters.sum(), 1)
+        variance = self.variance(gradient) + extra + pseudo_variance.sum()
+        if np.isnan(estimate) or not variance >= 0:
+            return _numbers(estimate) | remarks
+        if variance == 0:
+            return _numbers(estimate, 0.0, estimate, estimate, float(estimate == 0)) | remarks
+        error = np.sqrt(variance)
+        if self.information and not self._started(matters):
+            remarks.setdefault("note", "There are too few responses yet for a sequential interval.")
+            return _numbers(estimate, error, -np.inf, np.inf, 1.0) | remarks
+
+        dof = self._degrees_of_freedom(gradient, pseudo_variance)
+        z = sequential.multiplier(level, self.information)
+        t = -stdtrit(dof, max(sequential.tail_area(level, self.information), 1e-100))
+        sampling = error * t / z  # z of these make Student's half-width
+        below = self._with_tail(gradient, -1, sampling, z, verdict)
+        above = self._with_tail(gradient, +1, sampling, z, verdict)
+
+        toward_zero = (below if estimate > 0 else above) * error / sampling
+        fixed_p_value = 2 * stdtr(dof, -abs(estimate) / toward_zero)
+        numbers = _numbers(
+            estimate,
+            std_error=(below + above) / 2 * error / sampling,
+            lower=estimate - z * below,
+            upper=estimate + z * above,
+            p_value=sequential.always_valid(fixed_p_value, self.information),
+        )
+        return numbers | remarks
+
+    def _with_tail(
+        self, gradient: Array, side: int, sampling: float, z: float, verdict: int
+    ) -> float:
+        """The standard error, `z` of which give the limit below (`side` -1) or above (+1).
 
         The tails' slack adds to the sampling error in squares. The interval also reaches the value
         that would stand if nothing more came; short of maturity, with its own sampling error.
         """
-        used = gradient * self.size != 0
-        matters = used & (self.size >= NEGLIGIBLE * self.size.max(initial=0, where=used))
-        verdict = int(self.verdict.max(initial=min(self.verdict.max(), 0), where=matters))
-        said: Row = {"borrowed": True} if self.borrowed[used].any() else {}
-        if verdict >= 0:
-            said["verdict"] = VERDICTS[verdict]
-        if note := " ".join(dict.fromkeys(filter(None, self.notes[used]))):
-            said["note"] = note
-        pseudo = PSEUDO_RESPONSES * (gradient * self.influence)[used] ** 2 / max(matters.sum(), 1)
-        variance = self.variance(gradient) + extra + pseudo.sum()
-        variance = np.nan if np.isnan(estimate) else variance
-        if not variance > 0:
-            exact = (
-                (0.0, estimate, estimate, float(estimate == 0)) if variance == 0 else [np.nan] * 4
-            )
-            return dict(zip(COLUMNS, (estimate, *exact), strict=True)) | said
-        if self.information and not self._started(matters):
-            said.setdefault("note", "There are too few responses yet for a sequential interval.")
-            numbers = (estimate, np.sqrt(variance), -np.inf, np.inf, 1.0)
-            return dict(zip(COLUMNS, map(float, numbers), strict=True)) | said
-        # Each column's degrees of freedom count by its share of the variance.
-        shares = (gradient**2 * np.diag(self.covariance))[used].clip(0) + pseudo + 1e-300
-        dof = shares.sum() / (shares / self.dof[used]).sum() if used.any() else self.dof.max()
-        z = sequential.multiplier(level, self.information)
-        t = -stdtrit(dof, max(sequential.tail_area(level, self.information), 1e-100))
-        sampling = np.sqrt(variance) * t / z
+        used = self._used(gradient)
+        moves = np.where(side * gradient > 0, self.up, self.down) * gradient
+        slack = float(np.linalg.norm(moves[used]))
         to_come = float(gradient[used] @ self.remainder[used])
+        if_none_came = max(-side * to_come, 0.0)
+        if verdict > VERDICTS.index("mature"):
+            return float(max(np.hypot(sampling, slack / Z95), if_none_came / z + sampling))
+        return float(np.hypot(sampling, max(slack, if_none_came) / Z95))
 
-        def error(sign: int) -> float:
-            """The standard error that gives the limit below (-1) or above (+1)."""
-            moves = np.where(sign * gradient > 0, self.up, self.down) * gradient
-            slack, back = float(np.linalg.norm(moves[used])), max(-sign * to_come, 0.0)
-            if verdict > 0:
-                return float(max(np.hypot(sampling, slack / Z95), back / z + sampling))
-            return float(np.hypot(sampling, max(slack, back) / Z95))
+    def _degrees_of_freedom(self, gradient: Array, pseudo_variance: Array) -> float:
+        """Each column's degrees of freedom count by its share of the variance."""
+        used = self._used(gradient)
+        if not used.any():
+            return self.dof.max()
+        variances = (gradient**2 * np.diag(self.covariance))[used].clip(0)
+        shares = variances + pseudo_variance + 1e-300
+        return shares.sum() / (shares / self.dof[used]).sum()
 
-        below, above = error(-1), error(1)
-        toward_zero = (below if estimate > 0 else above) * np.sqrt(variance) / sampling
-        p_value = sequential.always_valid(
-            2 * stdtr(dof, -abs(estimate) / toward_zero), self.information
-        )
-        std_error = (below + above) / 2 * np.sqrt(variance) / sampling
-        numbers = (estimate, std_error, estimate - z * below, estimate + z * above, p_value)
-        return dict(zip(COLUMNS, map(float, numbers), strict=True)) | said
+    def _verdict(self, columns: Array) -> int:
+        """The worst among these columns. If any column has a verdict, the result has one."""
+        best = min(self.verdict.max(), 0)
+        return int(self.verdict.max(initial=best, where=columns))
+
+    def _remarks(self, used: Array, verdict: int) -> Row:
+        remarks: Row = {}
+        if self.borrowed[used].any():
+            remarks["borrowed"] = True
+        if verdict != NO_VERDICT:
+            remarks["verdict"] = VERDICTS[verdict]
+        notes = dict.fromkeys(note for note in self.notes[used] if note)
+        if notes:
+            remarks["note"] = " ".join(notes)
+        return remarks
 
     def _started(self, columns: Array) -> bool:
         """Whether each would hold enough notable outcomes, if all had their average mean."""
         room = np.minimum(self.value - self.low, self.high - self.value)[columns]
         return bool(room.mean() >= sequential.FEWEST_RESPONSES * self.influence[columns].max())
+
+    def _used(self, weights: Array) -> Array:
+        """The columns that count in a weighted sum. The others may be missing."""
+        return weights * self.size != 0
 
     def _unit(self, column: int) -> Array:
         return np.eye(len(self.value))[column]
@@ -166,10 +218,24 @@ def band_multiplier(covariance: Array, level: float) -> float:
     This is the sup-t band (Montiel Olea and Plagborg-Moller, 2019).
     """
     errors = np.sqrt(np.diag(covariance))
-    if not (used := errors > 0).any():
+    used = errors > 0
+    if not used.any():
         return 1.0
     correlation = covariance[np.ix_(used, used)] / np.outer(errors[used], errors[used])
     values, vectors = np.linalg.eigh(correlation)
     root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
-    draws = np.random.default_rng(0).standard_normal((10_000, len(root))) @ root
-    return max(float(np.quantile(np.abs(draws).max(axis=1), level) / ndtri(0.5 + level / 2)), 1.0)
+    draws = np.random.default_rng(0).standard_normal((BAND_DRAWS, len(root))) @ root
+    simultaneous = np.quantile(np.abs(draws).max(axis=1), level)
+    pointwise = ndtri(0.5 + level / 2)
+    return max(float(simultaneous / pointwise), 1.0)
+
+
+def _numbers(
+    estimate: float,
+    std_error: float = np.nan,
+    lower: float = np.nan,
+    upper: float = np.nan,
+    p_value: float = np.nan,
+) -> Row:
+    numbers = (estimate, std_error, lower, upper, p_value)
+    return {name: float(number) for name, number in zip(COLUMNS, numbers, strict=True)}

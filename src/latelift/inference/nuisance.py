@@ -8,7 +8,7 @@ from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 
-INTERCEPT_SIZE = 4.0
+INTERCEPT_SIZE = 4.0  # the prior's scale for intercepts
 WORTH_FITTING = 0.1  # a p-value; features that miss it would seldom show the evidence asked for
 
 
@@ -21,17 +21,21 @@ def tuned_if_predictive(
     """
     if len(problem.design.orders) == 1:
         return None
-    sampled, flat = problem.cheaper(), problem.without_features()
-    null = solver.converge(flat, Solution.at(flat, np.zeros(flat.design.size), _prior(flat.design)))
+    sampled = problem.cheaper()
+    null = _without_features(problem)
     start = np.zeros(problem.design.size)
-    start[problem.design.layout[1] == 0] = null.coefficients
+    intercepts = problem.design.layout[1] == 0
+    start[intercepts] = null.coefficients
+
     doubtful = misfit.p_value(sampled, start, slice(None)) > WORTH_FITTING
     if doubtful and not (pairs and search.clear_terms(sampled, start)):
         return None
     tuned = solver.tune(sampled, start, _prior(problem.design))
     if pairs:
         problem, tuned = search.with_terms(problem, tuned)
-    return (problem, tuned) if tuned.evidence > null.evidence + least_evidence else None
+    if tuned.evidence > null.evidence + least_evidence:
+        return problem, tuned
+    return None
 
 
 def on_every_row(problem: Problem, tuned: Solution) -> AdditiveFit:
@@ -39,5 +43,12 @@ def on_every_row(problem: Problem, tuned: Solution) -> AdditiveFit:
     return AdditiveFit(problem.design, whole.coefficients, solution=whole, size=problem.task.size)
 
 
+def _without_features(problem: Problem) -> Solution:
+    flat = problem.without_features()
+    start = Solution.at(flat, np.zeros(flat.design.size), _prior(flat.design))
+    return solver.converge(flat, start)
+
+
 def _prior(design: Design) -> Prior:
-    return Prior.start(design, np.full((design.n_wide, 2), INTERCEPT_SIZE), scale=0.4, alike=True)
+    intercept_sizes = np.full((design.n_wide, 2), INTERCEPT_SIZE)
+    return Prior.start(design, intercept_sizes, scale=0.4, alike=True)

@@ -1,7 +1,7 @@
 """The propensity score (Rosenbaum and Rubin, 1983): as given, or cross-fitted."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -23,11 +23,21 @@ from latelift.parallel.parts import Parts
 from latelift.response.calendar_time import Split
 from latelift.types import Array
 
-MOST_COEFFICIENTS = 6_000
+MOST_COEFFICIENTS = 6_000  # in the additive model of assignment
 LEAST_EVIDENCE = 1.5  # in log marginal likelihood; a needless model costs little here
-FEWEST_ROWS_FOR_TREES = 1_000
+FEWEST_ROWS_FOR_TREES = 1_000  # in effect; with fewer, the additive model stands alone
 GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150, leaf_rows=50)
 CLIP = 0.02  # of an arm's share: the lowest propensity used, unless the arm is very large
+
+
+class Assigned(Protocol):
+    """Rows with their propensities, (n, n_arms), before clipping."""
+
+    @property
+    def rows(self) -> Rows: ...
+
+    @property
+    def propensity(self) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +51,24 @@ class Multinomial(Likelihood):
         return np.log(self.split.of_rows(rows).T) + self.contrasts @ parameters
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        logs = log_softmax(self.logits(rows, parameters), axis=0)
-        return rows.in_own_arm(logs.T), self.contrasts[rows.arm].T - self.contrasts.T @ np.exp(logs)
+        log_chances = log_softmax(self.logits(rows, parameters), axis=0)  # (n_arms, n)
+        observed = self.contrasts[rows.arm].T
+        expected = self.contrasts.T @ np.exp(log_chances)
+        return rows.in_own_arm(log_chances.T), observed - expected
 
     def information(self, rows: Rows, parameters: Array) -> Array:
         """Gradients at their expected length. Those seen vanish too fast as an arm gets certain."""
-        gradient = self.gradient(rows, parameters)[1]
-        expected = 1 - (softmax(self.logits(rows, parameters), axis=0) ** 2).sum(axis=0)
-        return gradient * np.sqrt(expected.clip(0) / np.maximum((gradient**2).sum(axis=0), 1e-300))
+        _, gradient = self.gradient(rows, parameters)
+        chances = softmax(self.logits(rows, parameters), axis=0)
+        expected_square = (1 - (chances**2).sum(axis=0)).clip(0)
+        seen_square = np.maximum((gradient**2).sum(axis=0), 1e-300)
+        return gradient * np.sqrt(expected_square / seen_square)
 
     def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
         chances = softmax(self.logits(rows, parameters), axis=0)
-        return (self.contrasts.T**2 @ chances - (self.contrasts.T @ chances) ** 2).clip(0)
+        mean = self.contrasts.T @ chances
+        mean_square = self.contrasts.T**2 @ chances
+        return (mean_square - mean**2).clip(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +78,15 @@ class Weighting:
     floor: Array
     calibration: Array
 
-    def propensity(self, chunk: Any) -> Array:
+    def propensity(self, chunk: Assigned) -> Array:
         return np.maximum(chunk.propensity, self.floor) * self.calibration
 
-    def inverse(self, chunk: Any) -> Array:
+    def inverse(self, chunk: Assigned) -> Array:
         """1 / e in the arm received."""
         return 1 / chunk.rows.in_own_arm(self.propensity(chunk))
 
-    def totals(self, chunk: Any) -> tuple[Array, float]:
+    def totals(self, chunk: Assigned) -> tuple[Array, float]:
+        """The sum of the inverse weights in each arm, and the weight of all rows."""
         rows = chunk.rows
         by_arm = np.bincount(rows.arm, rows.weight * self.inverse(chunk), len(self.floor))
         return by_arm, rows.weight.sum()

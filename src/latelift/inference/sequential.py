@@ -49,4 +49,6 @@ def always_valid(p_value: float, v: float) -> float:
     """The least level of error at which the sequence leaves out zero, from a fixed p-value."""
     if not v:
         return p_value
-    return float(min(np.sqrt(1 + v) * np.exp(-0.5 * ndtri(p_value / 2) ** 2 * v / (1 + v)), 1.0))
+    z = ndtri(p_value / 2)
+    inverse_likelihood_ratio = np.sqrt(1 + v) * np.exp(-0.5 * z**2 * v / (1 + v))
+    return float(min(inverse_likelihood_ratio, 1.0))

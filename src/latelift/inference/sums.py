@@ -1,6 +1,6 @@
 """The one pass over the scores: weighted sums, and their covariance with or without clusters."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from scipy import sparse
 from latelift.inference.source import Scores
 from latelift.types import Array
 
-BLOCK_CELLS = 150_000
+BLOCK_CELLS = 150_000  # rows times columns that are summed at once
 
 Coefficients = Callable[[Array], Iterable[Array]]
 """From some rows' inputs to each statistic's weights c on them: (n,), or (n, n_columns)."""
@@ -52,69 +52,117 @@ class Pass:
     n_strata: int
     clustered: bool
 
-    def __call__(self, piece: Any, inputs: Any, stratum: Any, tilt: Any) -> tuple[Any, list[Any]]:
+    def __call__(
+        self, piece: Any, inputs: Array | None, stratum: Array | None, tilt: Array | None
+    ) -> tuple[tuple[Array, ...], list[pd.DataFrame]]:
         """The piece's `Sums`, and each cluster's moments and own rows in each stratum."""
         scores = self.compute(piece)
         weight = scores.rows.weight if tilt is None else scores.rows.weight * tilt
-        inputs = weight if inputs is None else inputs
-        places: Any = [slice(None)]
-        if stratum is not None:
-            ends = np.cumsum(np.bincount(stratum, minlength=self.n_strata))
-            places = np.split(np.argsort(stratum, kind="stable"), ends[:-1])
-        sums, frames = zip(
-            *(self._in_blocks(scores, weight, inputs, at) for at in places), strict=True
-        )
+        if inputs is None:
+            inputs = weight
+
+        by_stratum = []
+        frames = []
+        for members in self._members(stratum):
+            blocks = self._blocks(members, len(weight))
+            found = [self._sum_block(scores, weight, inputs, at) for at in blocks]
+            block_sums, block_frames = zip(*found, strict=True)
+            by_stratum.append([sum(field) for field in zip(*block_sums, strict=True)])
+            if self.clustered:
+                frames.append(pd.concat(block_frames))
         by_cluster = [pd.concat(frames, keys=range(len(frames)))] if self.clustered else []
-        return tuple(map(np.array, zip(*sums, strict=True))), by_cluster
+        return _stacked(by_stratum), by_cluster
 
-    def _in_blocks(self, scores: Scores, weight: Array, inputs: Array, at: Any) -> tuple[Any, Any]:
-        """A curve has many columns, of which `_within` holds a dozen copies."""
-        rows = np.arange(len(weight))[at]
-        count = len(rows) * len(self.arms) // BLOCK_CELLS + 1
-        blocks = [at] if count == 1 else np.array_split(rows, count)
-        sums, frames = zip(*(self._within(scores, weight, inputs, b) for b in blocks), strict=True)
-        by_cluster = pd.concat(frames) if self.clustered else None
-        return tuple(map(sum, zip(*sums, strict=True))), by_cluster
+    def _members(self, stratum: Array | None) -> Sequence[Array | slice]:
+        """The rows of each stratum."""
+        if stratum is None:
+            return [slice(None)]
+        ends = np.cumsum(np.bincount(stratum, minlength=self.n_strata))
+        return np.split(np.argsort(stratum, kind="stable"), ends[:-1])
 
-    def _within(self, scores: Scores, weight: Array, inputs: Array, at: Any) -> tuple[Any, Any]:
-        w, own = weight[at], (scores.rows.arm[at] == self.arms[:, None]) & (weight[at] > 0)
+    def _blocks(self, members: Array | slice, n_rows: int) -> Sequence[Array | slice]:
+        """A curve has many columns, of which `_sum_block` holds a dozen copies."""
+        rows = np.arange(n_rows)[members]
+        n_blocks = len(rows) * len(self.arms) // BLOCK_CELLS + 1
+        if n_blocks == 1:
+            return [members]
+        return np.array_split(rows, n_blocks)
+
+    def _sum_block(
+        self, scores: Scores, weight: Array, inputs: Array, at: Array | slice
+    ) -> tuple[tuple[Any, ...], pd.DataFrame | None]:
+        """The fields of `Sums` over the rows `at`, and with clusters a row for each of them."""
+        w = weight[at]  # (n,)
+        base = w if scores.base is None else w * scores.base[at]
+
+        # Each of these is (n_columns, n).
+        own = (scores.rows.arm[at] == self.arms[:, None]) & (w > 0)
         value = np.ascontiguousarray(scores.value[at].T)
         propensity = scores.propensity[at].T[self.arms].astype(float)
         late = 0 * value if scores.remainder is None else w * scores.remainder[at].T
         residual = own * (value - scores.predicted[at].T) * propensity
-        base = w if scores.base is None else w * scores.base[at]
-        net, every = w * (self.slope[:, None] * value + self.offset[:, None]), w + 0 * value
-        linear, absolute = np.array([every, late]), np.array([every, w * own, w * residual**2])
+        net = w * (self.slope[:, None] * value + self.offset[:, None])
+        column_weight = w + 0 * value
+
+        # Stacked, so that one product with c, |c| or c^2 gives several sums.
+        linear = np.array([column_weight, late])
+        absolute = np.array([column_weight, w * own, w * residual**2])
         squared = np.array([own * (w / propensity) ** 2, w**2 / propensity])
+
+        cluster_sums = []
         if self.clustered:
-            number, clusters = pd.factorize(scores.rows.cluster[at])
-            entries = (np.ones(len(w)), (np.arange(len(w)), number))
-            summing = sparse.csr_array(entries, shape=(len(w), len(clusters)))
-        each, by_cluster = [], [own @ summing] if self.clustered else []
-        for given in self.coefficients(inputs[at]):
-            c = np.ascontiguousarray(given.T, float)
+            clusters, membership = _membership(scores.rows.cluster[at])
+            cluster_sums.append(own @ membership)
+        by_statistic = []
+        for coefficients in self.coefficients(inputs[at]):
+            c = np.ascontiguousarray(coefficients.T, float)
             dot = np.matmul if c.ndim == 1 else np.vecdot
-            terms = np.vstack([base, c * net])
-            guards = (*dot(linear, c), *dot(absolute, np.abs(c)), *dot(squared, c * c))
-            each.append((*guards, terms.sum(axis=1), terms @ terms.T))
+            mass, remainder = dot(linear, c)
+            size, own_size, squares = dot(absolute, np.abs(c))
+            seen, expected = dot(squared, c * c)
+            terms = np.vstack([base, c * net])  # (1 + n_columns, n)
+            moments = terms.sum(axis=1)
+            products = terms @ terms.T
+            by_statistic.append(
+                (mass, remainder, size, own_size, squares, seen, expected, moments, products)
+            )
             if self.clustered:
-                by_cluster.append(np.vstack([terms, own & (c != 0)]) @ summing)
-        whole = (len(w), w.sum(), value @ w, late.sum(axis=1), own.sum(axis=1))
-        frame = pd.DataFrame(np.vstack(by_cluster).T, clusters) if self.clustered else None
-        return (*whole, *map(np.array, zip(*each, strict=True))), frame
+                cluster_sums.append(np.vstack([terms, own & (c != 0)]) @ membership)
+
+        overall = (len(w), w.sum(), value @ w, late.sum(axis=1), own.sum(axis=1))
+        frame = pd.DataFrame(np.vstack(cluster_sums).T, clusters) if self.clustered else None
+        return (*overall, *_stacked(by_statistic)), frame
 
 
 def row_covariance(moments: Array, products: Array) -> tuple[Array, float]:
     """The sandwich covariance of the ratios of the moments to the first, and the effective rows."""
-    units = moments[0] ** 2 / products[0, 0]
-    centring = np.column_stack([-moments[1:] / moments[0], np.eye(len(moments) - 1)])
-    small = units / (units - 1) if units > 1 + 1e-9 else 1.0
-    return small * centring @ products @ centring.T / moments[0] ** 2, units
+    total = moments[0]
+    units = total**2 / products[0, 0]
+    ratios = moments[1:] / total
+    centring = np.column_stack([-ratios, np.eye(len(ratios))])
+    bessel = units / (units - 1) if units > 1 + 1e-9 else 1.0
+    return bessel * centring @ products @ centring.T / total**2, units
 
 
 def cluster_covariance(moments: Array) -> tuple[Array, float]:
     """The same from each cluster's moments, with the CR2 correction (Bell and McCaffrey, 2002)."""
     total = moments[:, 0].sum()
-    shares, terms = moments[:, :1] / total, moments[:, 1:] / total
-    residuals = (terms - shares * terms.sum(axis=0)) / np.sqrt(np.maximum(1 - shares, 1e-9))
-    return residuals.T @ residuals, 1 / float(np.sum(shares**2))
+    shares = moments[:, :1] / total  # (n_clusters, 1)
+    terms = moments[:, 1:] / total  # (n_clusters, n_columns)
+    residuals = terms - shares * terms.sum(axis=0)
+    corrected = residuals / np.sqrt(np.maximum(1 - shares, 1e-9))
+    effective_clusters = 1 / float(np.sum(shares**2))
+    return corrected.T @ corrected, effective_clusters
+
+
+def _membership(cluster: Array) -> tuple[Array, sparse.csr_array]:
+    """The distinct clusters, and the (n, n_clusters) matrix that sums rows into them."""
+    number, clusters = pd.factorize(cluster)
+    n = len(cluster)
+    entries = (np.ones(n), (np.arange(n), number))
+    return clusters, sparse.csr_array(entries, shape=(n, len(clusters)))
+
+
+def _stacked(records: Sequence[Sequence[Any]]) -> tuple[Array, ...]:
+    """An array for each field, with the records along its first axis."""
+    return tuple(np.array(field) for field in zip(*records, strict=True))
