@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,20 @@ from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.learners.likelihoods import Likelihood
 from latelift.parallel.parts import in_threads
+from latelift.types import Array
 
 # The sizes expected of intercepts, common and by arm: the logit's, the location's and a shape's.
 INTERCEPTS = np.array([[3.0, 2.0], [2.0, 1.5], [1.5, 0.4]])
 OUT_OF_REACH = 15.0  # in evidence, past three times what further steps promise
 CLEAR_LEAD = 20.0  # asked of a reserve, whose slower part can pass for those who never respond
 AS_MUCH = 5.0  # in evidence: a shortfall that chance gives where features do little
-Entry = tuple[Problem, Solution]
+
+
+class Entry(NamedTuple):
+    """The problem under one family, and the solution of its `cheaper` form."""
+
+    problem: Problem
+    solution: Solution
 
 
 def first_prior(design: Design) -> Prior:
@@ -28,10 +36,12 @@ def first_prior(design: Design) -> Prior:
 
 def afresh(problem: Problem) -> Solution:
     """The `cheaper` problem tuned from the first guesses, in which features do nothing."""
-    design, guess = problem.design, problem.task.likelihood.start(problem.task.sample)
+    design = problem.design
+    guess = problem.task.likelihood.start(problem.task.sample)
     output, column, term = design.layout
+    common_intercept = (output < len(guess)) & (column == 0) & (term == 0)
     start = np.zeros(design.size)
-    start[(output < len(guess)) & (column == 0) & (term == 0)] = guess
+    start[common_intercept] = guess
     return solver.tune(problem.cheaper(), start, first_prior(design))
 
 
@@ -40,31 +50,50 @@ def best_family(first: Problem, tuned: Solution, others: Sequence[Likelihood]) -
 
     One that is held in `reserve` is slow to fit, and is tried only if a flexible family wins.
     """
+    rivals = [first.under(likelihood) for likelihood in others if not likelihood.reserve]
+    raced = in_threads(lambda rival: _raced(rival, tuned), rivals)
+    best = max([Entry(first, tuned), *raced], key=_evidence)
 
-    def entered(likelihood: Likelihood) -> tuple[Problem, Problem, Solution]:
-        whole = first.under(likelihood)
-        problem, start = whole.cheaper(), np.zeros(whole.design.size)
-        wide = np.count_nonzero(whole.design.layout[0] < whole.design.n_wide)
-        start[:wide] = tuned.coefficients[:wide]
-        prior = replace(tuned.prior, fixed=first_prior(whole.design).fixed)
-        return whole, problem, Solution.at(problem, start, prior)
-
-    def raced(likelihood: Likelihood) -> Entry:
-        whole, problem, solution = entered(likelihood)
-        for steps in (2, 4):
-            solution = solver.climb(problem, solution, 0.5, steps)
-            if solution.evidence + 3 * solution.promise < tuned.evidence - OUT_OF_REACH:
-                return whole, solution
-        return whole, solver.converge(problem, solver.refreshed(problem, solution), 0.2, 20)
-
-    entries = [(first, tuned), *in_threads(raced, [x for x in others if not x.reserve])]
-    best = max(entries, key=lambda entry: entry[1].evidence)
-    if best[0].design.n_narrow < first.design.n_narrow and not first.costly:
+    n_shapes = best.problem.design.n_narrow
+    if n_shapes < first.design.n_narrow and not first.costly:
         # With few rows, a needless shape can lead the penalties astray, and they stay there.
-        best = max([best, (best[0], afresh(best[0]))], key=lambda entry: entry[1].evidence)
-    reserves = [entered(x) for x in others if x.reserve and best[0].design.n_narrow > 1]
-    finalists = [(whole, solver.tune(p, s.coefficients, s.prior)) for whole, p, s in reserves]
-    return next((entry for entry in finalists if _displaces(entry, best)), best)
+        restarted = Entry(best.problem, afresh(best.problem))
+        best = max(best, restarted, key=_evidence)
+    if n_shapes <= 1:
+        return best
+
+    reserves = [first.under(likelihood) for likelihood in others if likelihood.reserve]
+    for problem in reserves:
+        start, prior = _start_from(tuned, problem.design)
+        reserve = Entry(problem, solver.tune(problem.cheaper(), start, prior))
+        if _displaces(reserve, best):
+            return reserve
+    return best
+
+
+def _evidence(entry: Entry) -> float:
+    return entry.solution.evidence
+
+
+def _start_from(tuned: Solution, design: Design) -> tuple[Array, Prior]:
+    """Another family's curves and penalties, with this family's shapes at zero."""
+    n_shared = np.count_nonzero(design.layout.output < design.n_wide)
+    start = np.zeros(design.size)
+    start[:n_shared] = tuned.coefficients[:n_shared]
+    return start, replace(tuned.prior, fixed=first_prior(design).fixed)
+
+
+def _raced(problem: Problem, leader: Solution) -> Entry:
+    """Climb from the leader's solution, and give up early if its evidence is out of reach."""
+    cheaper = problem.cheaper()
+    start, prior = _start_from(leader, problem.design)
+    solution = Solution.at(cheaper, start, prior)
+    for steps in (2, 4):
+        solution = solver.climb(cheaper, solution, tolerance=0.5, most_steps=steps)
+        if solution.evidence + 3 * solution.promise < leader.evidence - OUT_OF_REACH:
+            return Entry(problem, solution)
+    solution = solver.refreshed(cheaper, solution)
+    return Entry(problem, solver.converge(cheaper, solution, tolerance=0.2, most_steps=20))
 
 
 def _displaces(reserve: Entry, best: Entry) -> bool:
@@ -73,15 +102,23 @@ def _displaces(reserve: Entry, best: Entry) -> bool:
     Both have their first shapes moving, as features often decide between two speeds. A reserve can
     lead just by fitting a heap on one day. That pins its location, so features cannot move it.
     """
-    own, other = (search.with_moving_shape(*entry)[1].evidence for entry in (reserve, best))
+    own = _evidence_with_moving_shape(reserve)
+    other = _evidence_with_moving_shape(best)
     if not own - other > CLEAR_LEAD:
         return False
-    explained = own - _evidence_without_features(*reserve)
-    return explained > other - _evidence_without_features(*best) - AS_MUCH
+    own_explained = own - _evidence_without_features(reserve)
+    other_explained = other - _evidence_without_features(best)
+    return own_explained > other_explained - AS_MUCH
 
 
-def _evidence_without_features(problem: Problem, solution: Solution) -> float:
-    bare = problem.without_features()
-    intercepts = solution.coefficients[problem.design.layout[1] == 0]
+def _evidence_with_moving_shape(entry: Entry) -> float:
+    _, solution = search.with_moving_shape(entry.problem, entry.solution)
+    return solution.evidence
+
+
+def _evidence_without_features(entry: Entry) -> float:
+    bare = entry.problem.without_features()
+    intercepts = entry.solution.coefficients[entry.problem.design.layout.column == 0]
     start = Solution.at(bare, intercepts, first_prior(bare.design))
-    return solver.refreshed(bare, solver.converge(bare, start, 0.05)).evidence
+    solution = solver.converge(bare, start, tolerance=0.05)
+    return solver.refreshed(bare, solution).evidence

@@ -6,6 +6,7 @@ So room is left for one more term, of the size that the same rows would just fai
 
 import numpy as np
 
+from latelift.learners.additive.design import Design
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.types import Array
@@ -16,15 +17,25 @@ UNSEEN = 8.0
 
 def root_covariance(problem: Problem, solution: Solution) -> Array:
     """R in single precision, where R @ R.T is the covariance."""
-    posterior, design, task = solution.posterior, problem.design, problem.task
-    root = posterior.root_covariance
-    if task.clustered or task.likelihood.sandwich:  # wherever gradients vary more than implied
-        excess = problem.gradient_variance(solution.coefficients) - posterior.curvature
-        values, directions = np.linalg.eigh(root.T @ excess @ root)
-        root = root @ directions * np.sqrt(1 + np.maximum(values, 0))
-    if len(design.orders) > 1:
-        intercepts = design.layout[1] == 0
-        unseen = np.zeros((design.size, np.count_nonzero(intercepts)), np.float32)
-        unseen[intercepts] = np.sqrt(UNSEEN) * np.linalg.qr(root[intercepts].T).R.T
-        root = np.hstack([root, unseen])
+    root = solution.posterior.root_covariance
+    if problem.task.clustered or problem.task.likelihood.sandwich:
+        root = _sandwiched(root, problem, solution)
+    if problem.design.has_features:
+        root = np.hstack([root, _unseen_term(root, problem.design)])
     return root.astype(np.float32)
+
+
+def _sandwiched(root: Array, problem: Problem, solution: Solution) -> Array:
+    """The root, widened in each direction where gradients vary more than the curvature implies."""
+    excess = problem.gradient_variance(solution.coefficients) - solution.posterior.curvature
+    eigenvalues, directions = np.linalg.eigh(root.T @ excess @ root)
+    return root @ directions * np.sqrt(1 + np.maximum(eigenvalues, 0))
+
+
+def _unseen_term(root: Array, design: Design) -> Array:
+    """(size, n_intercepts): further columns, which add `UNSEEN` times the intercepts' variance."""
+    intercepts = design.layout.column == 0
+    square_root = np.linalg.qr(root[intercepts].T).R.T  # (n_intercepts, n_intercepts)
+    unseen = np.zeros((design.size, np.count_nonzero(intercepts)), np.float32)
+    unseen[intercepts] = np.sqrt(UNSEEN) * square_root
+    return unseen

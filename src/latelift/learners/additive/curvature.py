@@ -3,7 +3,7 @@
 Both are first summed within each group, by that group's own weights, and then shared out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -12,7 +12,7 @@ from latelift.learners.additive.design import Design
 from latelift.parallel.parts import in_threads, slices
 from latelift.types import Array
 
-BLOCK_ROWS = 5_000
+BLOCK_ROWS = 5_000  # whose columns a thread holds at once
 
 
 def outer_products(design: Design, gradients: Array, codes: Array, group: Array) -> Array:
@@ -22,10 +22,7 @@ def outer_products(design: Design, gradients: Array, codes: Array, group: Array)
         spread = design.spread(gradients[:, at], codes[at])
         return spread.T @ spread
 
-    return _shared(
-        design,
-        (reduce(np.add, in_threads(products, blocks)) for blocks in _blocks(design, group)),
-    )
+    return _shared(design, _summed_by_group(products, design, group))
 
 
 def column_correlations(design: Design, codes: Array, group: Array, weight: Array) -> list[Array]:
@@ -36,7 +33,7 @@ def column_correlations(design: Design, codes: Array, group: Array, weight: Arra
         columns *= np.sqrt(weight[at, None]).astype(np.float32)
         return columns.T @ columns
 
-    return [_unit(reduce(np.add, in_threads(products, b))) for b in _blocks(design, group)]
+    return [_correlations(total) for total in _summed_by_group(products, design, group)]
 
 
 def rough_products(
@@ -48,14 +45,17 @@ def rough_products(
     n_outputs, n_outputs): the sums of the gradients' products. `by_code` is (n_groups, all codes,
     n_wide): the sums of their squares.
     """
-    wide, width = design.n_wide, len(design.orders)
-    output = np.append(np.repeat(np.arange(wide), width), wide + np.arange(design.n_narrow))
-    column = np.append(np.tile(np.arange(width), wide), np.zeros(design.n_narrow, int))
+    n_wide = design.n_wide
+    width = len(design.orders)
+    # The output and the column behind each of a group's weights, in the order of `Design.spread`.
+    output = np.append(np.repeat(np.arange(n_wide), width), n_wide + np.arange(design.n_narrow))
+    column = np.append(np.tile(np.arange(width), n_wide), np.zeros(design.n_narrow, int))
 
-    def products(columns: Array, outputs: Array, squares: Array) -> Array:
-        sizes = np.sqrt(np.append(design.squares(squares).T, np.diag(outputs)[wide:]))
-        scaled = (_unit(outputs)[:, output] * sizes).astype(np.float32)
-        block = columns.take(column, 1).take(column, 0)
+    def products(of_columns: Array, of_outputs: Array, squares: Array) -> Array:
+        diagonal = np.append(design.squares(squares).T, np.diag(of_outputs)[n_wide:])
+        sizes = np.sqrt(diagonal)
+        scaled = (_correlations(of_outputs)[:, output] * sizes).astype(np.float32)
+        block = of_columns.take(column, axis=1).take(column, axis=0)
         block *= scaled[output]
         block *= sizes.astype(np.float32)[:, None]
         return block
@@ -63,24 +63,31 @@ def rough_products(
     return _shared(design, map(products, correlations, crossed, by_code))
 
 
-def _blocks(design: Design, group: Array) -> list[list[Array]]:
-    own = (np.flatnonzero(group == number) for number in range(len(design.basis)))
-    return [[rows[at] for at in slices(len(rows), BLOCK_ROWS)] for rows in own]
+def _summed_by_group(
+    function: Callable[[Array], Array], design: Design, group: Array
+) -> Iterator[Array]:
+    """For each group in turn, the sum of `function(positions)` over blocks of its rows."""
+    for number in range(len(design.basis)):
+        own = np.flatnonzero(group == number)
+        blocks = [own[at] for at in slices(len(own), BLOCK_ROWS)]
+        yield reduce(np.add, in_threads(function, blocks))
 
 
-def _unit(products: Array) -> Array:
+def _correlations(products: Array) -> Array:
     sizes = np.sqrt(np.diag(products)).clip(1e-15)
     return products / sizes / sizes[:, None]
 
 
 def _shared(design: Design, by_group: Iterable[Array]) -> Array:
     """From each group's products to the coefficients'."""
-    basis, slots = design.basis.astype(np.float32), design.slots
+    basis = design.basis.astype(np.float32)
     if design.specific:  # every slot has every term, so one matrix product does it
-        shares, blocks = basis[:, :, None] * basis[:, None], np.array(list(by_group))
+        shares = basis[:, :, None] * basis[:, None]  # (n_groups, n_terms, n_terms)
+        blocks = np.array(list(by_group))  # (n_groups, n_slots, n_slots)
         total = np.tensordot(shares, blocks, (0, 0)).transpose(2, 0, 3, 1)
         return total.astype(float, order="C").reshape(design.size, design.size)
+    slots = design.slots
     total = np.zeros((design.size, design.size))
-    for share, block in zip(basis[:, design.layout[2]], by_group, strict=True):
-        total += block.take(slots, 0).take(slots, 1) * share * share[:, None]
+    for share, block in zip(basis[:, design.layout.term], by_group, strict=True):
+        total += block.take(slots, axis=0).take(slots, axis=1) * share * share[:, None]
     return total

@@ -18,9 +18,28 @@ from latelift.cohort.splines import smooth_basis
 from latelift.types import Array
 
 COMFORTABLE = 1_000  # coefficients whose curvature inverts in an instant
-MOST_COEFFICIENTS = 2_600
-# Orders of columns. A spline term's is its rank, from 1. The first two belong to pairs of features.
-SURFACE, PRODUCT, CONSTANT, FLAG = -3, -2, -1, 0
+MOST_COEFFICIENTS = 2_600  # beyond these, features act alike in every arm
+
+# Each column has an order. A spline term's is its rank, from 1. The others are:
+FLAG = 0  # a level of a category, or a missing value
+CONSTANT = -1  # the intercept
+PRODUCT = -2  # a jump, or a pair's plain product
+SURFACE = -3  # a rougher term of a pair's surface
+
+
+class Layout(NamedTuple):
+    """(size,) each: a coefficient's output, its column, and its term of the arms' basis."""
+
+    output: Array
+    column: Array
+    term: Array
+
+
+class Lookup(NamedTuple):
+    """A model as tables to read its outputs from."""
+
+    wide: Array  # (n_wide, n_groups * all codes)
+    narrow: Array  # (n_narrow, n_groups)
 
 
 class Pair(NamedTuple):
@@ -33,6 +52,10 @@ class Pair(NamedTuple):
     second: int
     rows: Array
     columns: Array
+
+    def joint(self, codes: Array) -> Array:
+        """(n,): each row's joint code."""
+        return self.rows[codes[:, self.first]] + self.columns[codes[:, self.second]]
 
 
 class Term(NamedTuple):
@@ -64,19 +87,27 @@ class Design:
     @staticmethod
     def build(encoding: Encoding, basis: Array, n_wide: int, n_terms: int) -> "Design":
         """With up to `n_terms` terms for a number; fewer where there are many features."""
-        copies = n_wide * basis.shape[1]
-        plans = [(terms, 255) for terms in range(n_terms, min(n_terms, 3) - 1, -1)]
-        plans += [(min(n_terms, 3), 64), (min(n_terms, 2), 16), (1, 4)]
-        for terms, levels in plans:
-            width = sum(
-                min(f.size - 1, levels if f.categorical else terms) for f in encoding.features
+        per_column = n_wide * basis.shape[1]
+        for terms, levels in _plans(n_terms):
+            n_columns = sum(
+                min(feature.size - 1, levels if feature.categorical else terms)
+                for feature in encoding.features
             )
-            if width * copies <= (COMFORTABLE if terms > 3 else MOST_COEFFICIENTS):
+            size = n_columns * per_column
+            if size <= (COMFORTABLE if terms > 3 else MOST_COEFFICIENTS):
                 break
         built = [_table(feature, terms, levels) for feature in encoding.features]
-        orders = np.concatenate([[CONSTANT], *(order for _, order in built)]).astype(int)
         tables = [table for table, _ in built]
-        return Design(tables, orders, basis, n_wide, specific=width * copies <= MOST_COEFFICIENTS)
+        orders = np.concatenate([[CONSTANT], *(order for _, order in built)]).astype(int)
+        return Design(tables, orders, basis, n_wide, specific=size <= MOST_COEFFICIENTS)
+
+    @property
+    def has_features(self) -> bool:
+        return len(self.orders) > 1
+
+    @property
+    def _weights_shape(self) -> tuple[int, int, int]:
+        return self.n_wide + self.n_narrow, len(self.orders), self.basis.shape[1]
 
     def groups(self, arm: Array) -> Array:
         """Each row's group: its arm, unless the model does not look at arms."""
@@ -84,14 +115,15 @@ class Design:
 
     def weights(self, coefficients: Array) -> Array:
         """(n_outputs, n_columns, n_terms), with 0 where the design has no coefficient."""
-        weights = np.zeros((self.n_wide + self.n_narrow, len(self.orders), self.basis.shape[1]))
+        weights = np.zeros(self._weights_shape)
         weights[self.layout] = coefficients
         return weights
 
     def carried(self, coefficients: Array, wider: "Design") -> Array:
         """The same model in a design with more columns, or more outputs that features move."""
-        further = len(wider.orders) - len(self.orders)
-        return np.pad(self.weights(coefficients), ((0, 0), (0, further), (0, 0)))[wider.layout]
+        n_further = len(wider.orders) - len(self.orders)
+        padded = np.pad(self.weights(coefficients), ((0, 0), (0, n_further), (0, 0)))
+        return padded[wider.layout]
 
     def with_terms(self, terms: Sequence[Term]) -> "Design":
         return replace(
@@ -105,16 +137,18 @@ class Design:
         return replace(self, tables=[table[:, :0] for table in self.tables], orders=self.orders[:1])
 
     @cached_property
-    def layout(self) -> tuple[Array, Array, Array]:
-        """Each coefficient's output, column and basis term. Narrow outputs come last."""
-        shape = (self.n_wide + self.n_narrow, len(self.orders), self.basis.shape[1])
-        output, column, term = np.indices(shape).reshape(3, -1)
-        used = (column == 0) | ((output < self.n_wide) & (self.specific | (term == 0)))
-        return output[used], column[used], term[used]
+    def layout(self) -> Layout:
+        """Every output has intercepts, and the wide ones have curves. Narrow outputs come last."""
+        output, column, term = np.indices(self._weights_shape).reshape(3, -1)
+        is_intercept = column == 0
+        is_curve = (output < self.n_wide) & (self.specific | (term == 0))
+        used = is_intercept | is_curve
+        return Layout(output[used], column[used], term[used])
 
     @property
     def size(self) -> int:
-        return len(self.layout[0])
+        """The number of coefficients."""
+        return len(self.layout.output)
 
     @cached_property
     def owners(self) -> Array:
@@ -131,36 +165,43 @@ class Design:
     def slots(self) -> Array:
         """Each coefficient's column in `spread`."""
         output, column, _ = self.layout
-        wide = np.minimum(output, self.n_wide)
-        return wide * len(self.orders) + (output - wide) + column
+        wide_before = np.minimum(output, self.n_wide)
+        narrow_before = output - wide_before
+        return wide_before * len(self.orders) + narrow_before + column
 
     def _with_pairs(self, codes: Array) -> Array:
-        joint = [p.rows[codes[:, p.first]] + p.columns[codes[:, p.second]] for p in self.pairs]
-        return np.column_stack([codes, *(c.astype(np.uint16) for c in joint)]) if joint else codes
+        """(n, n_tables): the features' codes, and then the pairs'."""
+        if not self.pairs:
+            return codes
+        joint = [pair.joint(codes).astype(np.uint16) for pair in self.pairs]
+        return np.column_stack([codes, *joint])
 
     def indicators(self, codes: Array, group: Array) -> sparse.csr_array:
         """(n, n_groups * all codes): a one for the constant and for each feature's code."""
         codes = self._with_pairs(codes)
-        (n, width), n_codes = codes.shape, self._stacked.shape[0]
-        places = np.zeros((n, width + 1), np.int32)
-        places[:, 1:] = codes
-        places += np.cumsum([0, 1, *map(len, self.tables)], dtype=np.int32)[:-1]
-        places += (group.astype(np.int32) * n_codes)[:, None]
-        starts = np.arange(0, places.size + 1, width + 1, dtype=np.int32)
-        shape = (n, len(self.basis) * n_codes)
-        return sparse.csr_array((np.ones(places.size), places.ravel(), starts), shape=shape)
+        n_rows, n_tables = codes.shape
+        n_codes = self._stacked.shape[0]
+        table_starts = np.cumsum([0, 1, *map(len, self.tables)], dtype=np.int32)[:-1]
+        group_starts = group.astype(np.int32) * n_codes
 
-    def lookup(self, coefficients: Array) -> tuple[Array, Array]:
-        """What `outputs` needs: wide outputs by group and code, and narrow ones by group."""
-        by_group = self.weights(coefficients) @ self.basis.T
-        wide = np.stack([(self._stacked @ w).T.ravel() for w in by_group[: self.n_wide]])
-        return wide, by_group[self.n_wide :, 0]
+        places = np.zeros((n_rows, n_tables + 1), np.int32)
+        places[:, 1:] = codes
+        places += table_starts
+        places += group_starts[:, None]
+        row_starts = np.arange(0, places.size + 1, n_tables + 1, dtype=np.int32)
+        shape = (n_rows, len(self.basis) * n_codes)
+        return sparse.csr_array((np.ones(places.size), places.ravel(), row_starts), shape=shape)
+
+    def lookup(self, coefficients: Array) -> Lookup:
+        by_group = self.weights(coefficients) @ self.basis.T  # (n_outputs, n_columns, n_groups)
+        wide = [(self._stacked @ weights).T.ravel() for weights in by_group[: self.n_wide]]
+        return Lookup(wide=np.stack(wide), narrow=by_group[self.n_wide :, 0])
 
     @staticmethod
-    def outputs(lookup: tuple[Array, Array], indicators: sparse.csr_array, group: Array) -> Array:
+    def outputs(lookup: Lookup, indicators: sparse.csr_array, group: Array) -> Array:
         """(n_outputs, n)."""
-        wide, narrow = lookup
-        return np.vstack([*(indicators @ table for table in wide), narrow[:, group]])
+        wide = [indicators @ table for table in lookup.wide]
+        return np.vstack([*wide, lookup.narrow[:, group]])
 
     def gradient(self, gradients: Array, transposed: sparse.csc_array, group: Array) -> Array:
         """The derivative by each coefficient, from derivatives by each row's outputs."""
@@ -168,7 +209,8 @@ class Design:
         by_group = np.zeros((len(gradients), len(self.orders), n_groups))
         for k, gradient in enumerate(gradients):
             if k < self.n_wide:
-                by_group[k] = self._gatherer @ (transposed @ gradient).reshape(n_groups, -1).T
+                by_code = (transposed @ gradient).reshape(n_groups, -1)
+                by_group[k] = self.sums(by_code.T)
             else:
                 by_group[k, 0] = np.bincount(group, gradient, n_groups)
         return (by_group @ self.basis)[self.layout]
@@ -187,17 +229,15 @@ class Design:
 
     def columns(self, codes: Array) -> Array:
         """(n, n_columns) float32, the constant first."""
-        joint = self._with_pairs(codes)
         tables = [np.ones((1, 1), np.float32), *self.tables]
-        return looked_up(tables, np.pad(joint, ((0, 0), (1, 0))))
+        with_constant = np.pad(self._with_pairs(codes), ((0, 0), (1, 0)))
+        return looked_up(tables, with_constant)
 
     def spread(self, gradients: Array, codes: Array) -> Array:
-        """Each row's derivatives by one group's weights."""
-        gradients, width, columns = (
-            gradients.astype(np.float32),
-            len(self.orders),
-            self.columns(codes),
-        )
+        """(n, n_wide * n_columns + n_narrow): each row's derivatives by one group's weights."""
+        gradients = gradients.astype(np.float32)
+        columns = self.columns(codes)
+        width = len(self.orders)
         spread = np.empty((len(codes), self.n_wide * width + self.n_narrow), np.float32)
         for k in range(self.n_wide):
             np.multiply(columns, gradients[k, :, None], out=spread[:, k * width : (k + 1) * width])
@@ -207,18 +247,26 @@ class Design:
     def in_groups(self, mixture: Sequence[tuple[int, float]]) -> sparse.csr_array:
         """From the coefficients to the weights that `spread` is by, in a mix of groups."""
         terms = np.sum([weight * self.basis[group] for group, weight in mixture], axis=0)
-        shares = terms[self.layout[2]].astype(np.float32)
+        shares = terms[self.layout.term].astype(np.float32)
         return sparse.csr_array((shares, (self.slots, np.arange(self.size))))
 
     def row_gradients(self, gradients: Array, codes: Array, group: Array) -> Array:
         """(n, size): the terms of `gradient`, row by row."""
-        shares = self.basis[:, self.layout[2]].astype(np.float32)
+        shares = self.basis[:, self.layout.term].astype(np.float32)
         return self.spread(gradients, codes).take(self.slots, axis=1) * shares[group]
+
+
+def _plans(n_terms: int) -> list[tuple[int, int]]:
+    """Spline terms for a number and levels for a category, from the richest to the leanest."""
+    few = min(n_terms, 3)
+    all_levels = [(terms, 255) for terms in range(n_terms, few - 1, -1)]
+    return [*all_levels, (few, 64), (min(n_terms, 2), 16), (1, 4)]
 
 
 def _table(feature: Feature, n_terms: int, n_levels: int) -> tuple[Array, Array]:
     """A feature's columns by code, and their orders. A missing number sits at the average."""
-    flags, present = feature.indicators(n_levels), feature.shares[1:]
+    flags = feature.indicators(n_levels)
+    present = feature.shares[1:]
     curves = np.zeros((feature.size, 0))
     if not feature.categorical and np.count_nonzero(present) > 1:
         smooth = smooth_basis(feature.values[1:], present / present.sum(), n_terms)

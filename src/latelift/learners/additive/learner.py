@@ -9,11 +9,12 @@ import numpy as np
 
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
+from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.additive import search, solver
 from latelift.learners.additive.contest import afresh, best_family
 from latelift.learners.additive.covariance import root_covariance
-from latelift.learners.additive.design import Design, Pair
+from latelift.learners.additive.design import Design, Lookup, Pair
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.learners.likelihoods import Likelihood
@@ -21,7 +22,7 @@ from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
 from latelift.types import Array
 
-DISPERSION_ROUNDS = 4
+DISPERSION_ROUNDS = 4  # the most times that the noise is estimated and the model tuned again
 
 
 @dataclass(frozen=True)
@@ -45,26 +46,36 @@ class Additive:
 
     def anchor(self, task: Task, candidates: Sequence[Likelihood]) -> Task:
         """The task, with the likelihood that has the highest evidence, and the fit under it."""
-        rows, guess = task.sample, candidates[0].start(task.sample)
-        responses = rows.weight @ (rows.outcome.so_far != 0)
-        n_terms = self.n_terms or int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
-        design = Design.build(task.encoding, task.arms.basis, len(guess), n_terms)
+        n_wide = len(candidates[0].start(task.sample))
+        n_terms = self.n_terms or _usual_terms(task.sample)
+        design = Design.build(task.encoding, task.arms.basis, n_wide, n_terms)
 
-        posed = Problem.of(design, task).under
-        first = posed(candidates[0])
-        tuned = afresh(first)
-        for _ in range(DISPERSION_ROUNDS):
-            fitted = AdditiveFit(first.design, tuned.coefficients).parameters(rows.codes, rows.arm)
-            likelihood = first.task.likelihood.dispersed(rows, fitted, tuned.dof)
-            if likelihood is first.task.likelihood:
-                break
-            first = posed(likelihood)
-            tuned = solver.tune(first.cheaper(), tuned.coefficients, tuned.prior)
-
+        first, tuned = _tuned_with_noise(Problem.of(design, task).under(candidates[0]))
         problem, solution = best_family(first, tuned, candidates[1:])
         solution = solver.extend(problem, solution, self.max_steps)
         fit = AdditiveFit.of(problem, solution)
         return replace(problem.task, anchor=fit, paired=fit)
+
+
+def _usual_terms(rows: Rows) -> int:
+    """From 3 spline terms at about 300 responses, to 10 at 100,000."""
+    responses = rows.weight @ (rows.outcome.so_far != 0)
+    return int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
+
+
+def _tuned_with_noise(problem: Problem) -> tuple[Problem, Solution]:
+    """Alternate between tuning the model and estimating its noise, where the likelihood has any."""
+    rows = problem.task.sample
+    tuned = afresh(problem)
+    for _ in range(DISPERSION_ROUNDS):
+        fit = AdditiveFit(problem.design, tuned.coefficients)
+        parameters = fit.parameters(rows.codes, rows.arm)
+        likelihood = problem.task.likelihood.dispersed(rows, parameters, tuned.dof)
+        if likelihood is problem.task.likelihood:
+            break
+        problem = problem.under(likelihood)
+        tuned = solver.tune(problem.cheaper(), tuned.coefficients, tuned.prior)
+    return problem, tuned
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,30 +97,33 @@ class AdditiveFit:
     def with_covariance(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with the `root` that intervals need."""
         assert self.solution is not None
-        return replace(self, root=root_covariance(Problem.of(self.design, task), self.solution))
+        problem = Problem.of(self.design, task)
+        return replace(self, root=root_covariance(problem, self.solution))
 
     def paired(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with the jumps, pairs and moving shape that are clearly there."""
         assert self.solution is not None
         first = Problem.of(self.design, task)
-        problem, solution = search.with_terms(*search.with_moving_shape(first, self.solution))
-        return (
-            self if problem is first else AdditiveFit.of(problem, solver.extend(problem, solution))
-        )
+        problem, solution = search.with_moving_shape(first, self.solution)
+        problem, solution = search.with_terms(problem, solution)
+        if problem is first:
+            return self
+        return AdditiveFit.of(problem, solver.extend(problem, solution))
 
     @cached_property
-    def _lookup(self) -> tuple[Array, Array]:
+    def _lookup(self) -> Lookup:
         return self.design.lookup(self.coefficients)
 
     @property
     def intercepts(self) -> Array:
         """The parameters of an average row in an average arm."""
-        _, column, term = self.design.layout
-        return self.coefficients[(column == 0) & (term == 0)]
+        layout = self.design.layout
+        return self.coefficients[(layout.column == 0) & (layout.term == 0)]
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         group = self.design.groups(arm)
-        return self.design.outputs(self._lookup, self.design.indicators(codes, group), group)
+        indicators = self.design.indicators(codes, group)
+        return self.design.outputs(self._lookup, indicators, group)
 
     def refit(self, task: Task) -> "AdditiveFit":
         if task.anchor is not None:
@@ -131,9 +145,13 @@ class AdditiveFit:
         arrays |= {"orders": design.orders, "coefficients": self.coefficients, "root": self.root}
         for k, pair in enumerate(design.pairs):
             arrays |= {f"rows{k}": pair.rows, f"columns{k}": pair.columns}
-        pairs = [(pair.first, pair.second) for pair in design.pairs]
-        shape = {"n_wide": design.n_wide, "n_shapes": design.n_narrow, "specific": design.specific}
-        return {**shape, "pairs": pairs}, arrays
+        settings = {
+            "n_wide": design.n_wide,
+            "n_shapes": design.n_narrow,
+            "specific": design.specific,
+            "pairs": [(pair.first, pair.second) for pair in design.pairs],
+        }
+        return settings, arrays
 
     @classmethod
     def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "AdditiveFit":
@@ -146,8 +164,17 @@ class AdditiveFit:
         sizes += [pair.rows.max() + pair.columns.max() + 1 for pair in pairs]
         tables = [arrays[f"table{j}"] for j in range(len(sizes))]
         negative = any(min(pair.rows.min(), pair.columns.min()) < 0 for pair in pairs)
-        if list(map(len, tables)) != sizes or negative or not 0 <= settings["n_shapes"] < 1_000:
+        matching = [len(table) for table in tables] == sizes
+        if negative or not matching or not 0 <= settings["n_shapes"] < 1_000:
             raise ValueError("the curves do not match the features")
         n_wide = settings.get("n_wide", 2)  # format 1 has the cure model alone
-        shape = (arms.basis, n_wide, settings["n_shapes"], settings["specific"], pairs)
-        return cls(Design(tables, arrays["orders"], *shape), arrays["coefficients"], arrays["root"])
+        design = Design(
+            tables=tables,
+            orders=arrays["orders"],
+            basis=arms.basis,
+            n_wide=n_wide,
+            n_narrow=settings["n_shapes"],
+            specific=settings["specific"],
+            pairs=pairs,
+        )
+        return cls(design, arrays["coefficients"], arrays["root"])

@@ -9,12 +9,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from latelift.learners.additive.design import Design
-from latelift.learners.additive.problem import Problem
+from latelift.learners.additive.problem import Piece, Problem
 from latelift.types import Array
 
 SIZE = 0.25  # expected of the coefficient of a standardised column that matters
 MATTERS = 0.25  # the chance that such a column matters to any one block
-MOST_OUTPUTS, MOST_TERMS = 4, 3
+MOST_OUTPUTS = 4  # that are searched, counting from the first
+MOST_TERMS = 3  # of the arms' basis, likewise
 LEAST_SHARE = 0.02  # of the rows, on each side of a jump
 
 
@@ -33,63 +34,96 @@ class Misfit:
     @staticmethod
     def of(problem: Problem, coefficients: Array, outputs: slice | None = None) -> "Misfit":
         """On the problem's sample; by default, for the outputs that features move."""
-        design, rows = problem.design, problem.task.sample
+        design = problem.design
+        rows = problem.task.sample
         outputs = outputs or slice(min(design.n_wide, MOST_OUTPUTS))
-        terms = design.basis[problem.sample.group, : MOST_TERMS if design.specific else 1]
+        n_terms = MOST_TERMS if design.specific else 1
+        terms = design.basis[problem.sample.group, :n_terms]  # (n, n_terms)
         centres = np.append(0.0, terms[:, 1:].mean(axis=0))
-        gradients = problem.sample_gradients(coefficients)[outputs] * (problem.scale * rows.weight)
+
+        by_output = problem.sample_gradients(coefficients)[outputs] * (problem.scale * rows.weight)
+        by_block = by_output[:, None] * (terms - centres).T  # (n_outputs, n_terms, n)
         weights = design.weights(coefficients)[outputs, :, : len(centres)]
-        weights[:, :, 0] += weights @ centres
+        weights[:, :, 0] += weights @ centres  # the common part takes up what centring removes
         return Misfit(
-            design,
-            np.asfortranarray(rows.codes),
-            (gradients[:, None] * (terms - centres).T).reshape(-1, len(rows)),
-            weights.transpose(0, 2, 1).reshape(-1, len(design.orders)),
+            design=design,
+            codes=np.asfortranarray(rows.codes),
+            gradients=by_block.reshape(-1, len(rows)),
+            weights=weights.transpose(0, 2, 1).reshape(-1, len(design.orders)),
         )
 
     def by_code(self, code: Array, size: int) -> tuple[Array, Array, Array]:
         """Each code's share of the rows, and its score and information in each block."""
         code = code.astype(np.intp)
-        scores = np.array([np.bincount(code, g, size) for g in self.gradients])
-        information = np.array([np.bincount(code, g * g, size) for g in self.gradients])
-        return np.bincount(code, minlength=size) / len(code), scores, information
+        shares = np.bincount(code, minlength=size) / len(code)
+        scores = np.array([np.bincount(code, block, size) for block in self.gradients])
+        information = np.array([np.bincount(code, block**2, size) for block in self.gradients])
+        return shares, scores, information
 
 
 def p_value(problem: Problem, coefficients: Array, outputs: slice) -> float:
-    """Of "no feature moves these outputs", against one feature that does and against many."""
-    design, rows = problem.design, problem.task.sample
-    gradients = problem.sample_gradients(coefficients)[outputs] * rows.weight
-    ends = np.cumsum(problem.sample.pieces.gather(lambda piece: len(piece.rows)))
-    own = problem.sample.pieces.beside(np.split(gradients.T, ends[:-1]))
-    sums = problem.sample.pieces.zip(own).sum(
-        lambda p: p[0].transposed @ np.hstack([p[1], p[1] ** 2])
-    )
-    by_code = np.split(sums.reshape(len(design.basis), -1, sums.shape[1]), 2, axis=2)
+    """Of "no feature moves these outputs", against one feature that does and against many.
+
+    Both are tried for what the arms share and for how they differ, with Bonferroni's correction.
+    """
+    statistics = _score_statistics(problem, coefficients, outputs)
+    p_values = _one_feature_and_many(statistics[:1], problem.design)
+    if len(statistics) > 1:
+        p_values += _one_feature_and_many(statistics[1:], problem.design)
+    return float(len(p_values) * min(p_values))
+
+
+def _score_statistics(problem: Problem, coefficients: Array, outputs: slice) -> Array:
+    """(n_terms, n_columns - 1, n_outputs): a chi-square for each column but the constant."""
+    design = problem.design
+    pieces = problem.sample.pieces
+    gradients = problem.sample_gradients(coefficients)[outputs] * problem.task.sample.weight
+    ends = np.cumsum(pieces.gather(lambda piece: len(piece.rows)))
+    by_piece = pieces.beside(np.split(gradients.T, ends[:-1]))
+
+    def summed_by_code(both: tuple[Piece, Array]) -> Array:
+        piece, own = both
+        return piece.transposed @ np.hstack([own, own**2])
+
+    totals = pieces.zip(by_piece).sum(summed_by_code)
+    totals = totals.reshape(len(design.basis), -1, totals.shape[1])
+    sums, squares = np.split(totals, 2, axis=2)  # (n_groups, all codes, n_outputs) each
+
     basis = design.basis if design.specific else design.basis[:, :1]
     basis = basis - np.append(0.0, basis[problem.sample.group, 1:].mean(axis=0))
-    scores = np.tensordot(basis, [design.sums(each) for each in by_code[0]], (0, 0))
-    information = np.tensordot(basis**2, [design.squares(each) for each in by_code[1]], (0, 0))
-    statistic = (scores**2 / np.maximum(information, 1e-300))[:, 1:]
-    owners, leading = design.owners[1:], design.orders[1:] <= 2
-    tests = []
-    for part in filter(len, (statistic[:1], statistic[1:])):  # alike, and differing between arms
-        total, each = part.sum(axis=(0, 2)) * leading, len(part) * part.shape[2] * leading
-        dof = np.maximum(np.bincount(owners, each), 1)
-        tests += [len(dof) * chdtrc(dof, np.bincount(owners, total)).min()]
-        tests += [chdtrc(each.sum(), total.sum())]
-    return float(len(tests) * min(tests))
+    scores = np.tensordot(basis, [design.sums(group) for group in sums], (0, 0))
+    information = np.tensordot(basis**2, [design.squares(group) for group in squares], (0, 0))
+    statistics = scores**2 / np.maximum(information, 1e-300)
+    return statistics[:, 1:]
+
+
+def _one_feature_and_many(statistics: Array, design: Design) -> list[float]:
+    """The p-values of the best feature, and of all together. Only up to parabolas count."""
+    n_terms, _, n_outputs = statistics.shape
+    owners = design.owners[1:]
+    counted = design.orders[1:] <= 2
+    column_statistic = np.where(counted, statistics.sum(axis=(0, 2)), 0.0)
+    column_dof = np.where(counted, n_terms * n_outputs, 0)
+    feature_statistic = np.bincount(owners, column_statistic)
+    feature_dof = np.maximum(np.bincount(owners, column_dof), 1)
+    best_feature = len(feature_dof) * chdtrc(feature_dof, feature_statistic).min()
+    together = chdtrc(column_dof.sum(), column_statistic.sum())
+    return [best_feature, together]
 
 
 def log_bayes_factor(score: Array, information: Array, size: float = SIZE) -> Array:
-    precision = size**2 * np.maximum(information, 0)
+    """Of a coefficient that is normal with standard deviation `size`, over one that is zero."""
+    precision = size**2 * np.maximum(information, 0)  # in units of the prior's
     return 0.5 * ((size * score) ** 2 / (1 + precision) - np.log1p(precision))
 
 
 def in_any_block(log_factors: Array) -> Array:
     """From the blocks' log Bayes factors, on the first axis, to that of "in at least one"."""
-    none = len(log_factors) * np.log1p(-MATTERS)
-    total = np.logaddexp(np.log1p(-MATTERS), np.log(MATTERS) + log_factors).sum(axis=0)
-    return total + np.log(np.expm1(np.minimum(none - total, -1e-12)) / np.expm1(none))
+    log_idle = np.log1p(-MATTERS)
+    in_none = len(log_factors) * log_idle
+    in_any_number = np.logaddexp(log_idle, np.log(MATTERS) + log_factors).sum(axis=0)
+    posterior_over_prior = np.expm1(np.minimum(in_none - in_any_number, -1e-12)) / np.expm1(in_none)
+    return in_any_number + np.log(posterior_over_prior)
 
 
 def cuts(shares: Array) -> tuple[Array, Array]:

@@ -14,16 +14,27 @@ import numpy as np
 from latelift.learners.additive.design import CONSTANT, Design
 from latelift.types import Array
 
-# First guesses at a coefficient's size, for flags, lines, parabolas, rougher and rougher terms,
-# and then a pair's surface and plain product, whose negative orders count from the end.
-TYPICAL = np.array([0.25, 0.2, 0.08, 0.04, 0.02, 0.04, 0.15])
-ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])
+# First guesses at a coefficient's size, by the class of its column.
+TYPICAL = np.array(
+    [
+        0.25,  # a flag
+        0.2,  # a line
+        0.08,  # a parabola
+        0.04,  # the third and fourth spline terms
+        0.02,  # rougher ones
+        0.04,  # a pair's surface
+        0.15,  # a pair's plain product
+    ]
+)
+ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])  # negative orders count from the end
+ARMS_DIFFER = 0.6  # the guess for what differs between arms, over that for what they share
 # In coefficients: how firmly an order is held at its guess, in the common part and the other.
 GUESS_WEIGHTS = np.array([0.4, 2.0])
-POOLED_WEIGHT, LEAST_POOLED = 0.2, 0.05
+POOLED_WEIGHT = 0.2  # how firmly a pooled factor is held at 1
+LEAST_POOLED = 0.05  # how far a pooled factor may fade
 STRIDE = 2.0  # the most that one step multiplies or divides a factor by
 FEATURE_WEIGHT = 0.7  # how firmly a feature's own factor is held at 1
-RELEARNING_STEPS = 12
+RELEARNING_STEPS = 12  # from the first guesses
 
 
 def order_class(orders: Array) -> Array:
@@ -31,18 +42,22 @@ def order_class(orders: Array) -> Array:
     return ORDER_CLASSES[np.minimum(orders, 5)]
 
 
+def _within_stride(factor: Array, before: Array) -> Array:
+    return np.clip(factor, before / STRIDE, before * STRIDE)
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """`fixed` holds the intercepts' variances, and NaN where the variance is learned."""
+    """A block is one output's common part, or the part in which its arms differ."""
 
-    fixed: Array
-    order: Array
-    feature: Array
-    guesses: Array
-    by_order: Array
-    by_feature: Array
-    alike: bool
-    pooled: Array
+    fixed: Array  # (size,): the intercepts' variances, and NaN where the variance is learned
+    order: Array  # (n_learned,): each learned coefficient's place in `by_order`
+    feature: Array  # (n_learned,): and its place in `by_feature`
+    guesses: Array  # (n_blocks * n_classes,): the first guesses at `by_order`
+    by_order: Array  # (n_blocks * n_classes,)
+    by_feature: Array  # (n_blocks * n_tables,)
+    alike: bool  # whether all outputs share the first one's blocks
+    pooled: Array  # (2,): for the common parts, and for the others
 
     @staticmethod
     def start(
@@ -53,40 +68,48 @@ class Prior:
         `scale` multiplies the first guesses. With `alike`, all outputs share their variances.
         """
         output, column, term = design.layout
-        differs, orders = np.minimum(term, 1), design.orders[column]
-        fixed = np.where(orders == CONSTANT, intercepts[output, differs] ** 2, np.nan)
+        differs = np.minimum(term, 1)
+        orders = design.orders[column]
         learned = orders != CONSTANT
-        block = (differs + (0 if alike else 2 * output))[learned]
-        order = block * len(TYPICAL) + order_class(orders[learned])
-        feature = block * len(design.tables) + design.owners[column[learned]]
-        guesses = np.tile(np.append(TYPICAL, 0.6 * TYPICAL) * scale, design.n_wide) ** 2
-        ones = np.ones(2 * design.n_wide * len(design.tables))
-        return Prior(fixed, order, feature, guesses, guesses / scale**2, ones, alike, np.ones(2))
+        block = differs if alike else 2 * output + differs
+        block = block[learned]
+        sizes = np.append(TYPICAL, ARMS_DIFFER * TYPICAL) * scale
+        guesses = np.tile(sizes, design.n_wide) ** 2
+        return Prior(
+            fixed=np.where(learned, np.nan, intercepts[output, differs] ** 2),
+            order=block * len(TYPICAL) + order_class(orders[learned]),
+            feature=block * len(design.tables) + design.owners[column[learned]],
+            guesses=guesses,
+            by_order=guesses / scale**2,
+            by_feature=np.ones(2 * design.n_wide * len(design.tables)),
+            alike=alike,
+            pooled=np.ones(2),
+        )
 
     def widened(self, design: Design, wider: Design) -> "Prior":
         """This prior of `design`, for a design with more tables or more wide outputs."""
         output, column, term = design.layout
+        constant = column == 0
+        differs = np.minimum(term[constant], 1)
         intercepts = np.ones((design.n_wide + design.n_narrow, 2))
-        own = column == 0
-        intercepts[output[own], np.minimum(term[own], 1)] = np.sqrt(self.fixed[own])
+        intercepts[output[constant], differs] = np.sqrt(self.fixed[constant])
         fresh = Prior.start(wider, intercepts, alike=self.alike)
-        by_feature = fresh.by_feature.reshape(-1, len(wider.tables))
-        by_feature[: 2 * design.n_wide, : len(design.tables)] = self.by_feature.reshape(
-            2 * design.n_wide, -1
-        )
-        guesses, by_order = (
-            np.append(own, fresh.guesses[len(own) :]) for own in (self.guesses, self.by_order)
-        )
+
+        n_blocks = 2 * design.n_wide
+        by_feature = np.ones((2 * wider.n_wide, len(wider.tables)))
+        by_feature[:n_blocks, : len(design.tables)] = self.by_feature.reshape(n_blocks, -1)
+        new_guesses = fresh.guesses[len(self.guesses) :]
         return replace(
             fresh,
-            guesses=guesses,
-            by_order=by_order,
+            guesses=np.append(self.guesses, new_guesses),
+            by_order=np.append(self.by_order, new_guesses),
             by_feature=by_feature.ravel(),
             pooled=self.pooled,
         )
 
     @cached_property
     def variances(self) -> Array:
+        """(size,): each coefficient's prior variance."""
         variances = self.fixed.copy()
         variances[np.isnan(self.fixed)] = self.by_order[self.order] * self.by_feature[self.feature]
         return variances
@@ -99,25 +122,36 @@ class Prior:
         learned = np.isnan(self.fixed)
         squares = mean[learned] ** 2
         determined = np.clip(1 - variance / self.variances, 0, 1)[learned]
+        part = np.arange(len(self.guesses)) // len(TYPICAL) % 2  # 0 if common, 1 if by arm
 
-        def estimate(groups: Array, other: Array, guess: Array, weight: Array | float) -> Array:
-            spread = np.bincount(groups, squares / other, len(guess)) + weight * guess
-            return spread / (np.bincount(groups, determined, len(guess)) + weight)
+        def estimate(
+            groups: Array, other_factor: Array, guess: Array, weight: Array | float
+        ) -> Array:
+            """Each group's factor, under an inverse gamma prior of some `weight` at the `guess`."""
+            spread = np.bincount(groups, squares / other_factor, len(guess)) + weight * guess
+            count = np.bincount(groups, determined, len(guess)) + weight
+            return spread / count
 
-        # The pooled factors have gamma priors, which let them fall freely. The others' are inverse.
-        part = np.arange(len(self.guesses)) // len(TYPICAL) % 2
-        seen = np.bincount(part[self.order], squares / self.variances[learned], 2) + POOLED_WEIGHT
-        expected = np.bincount(part[self.order], determined, 2) + POOLED_WEIGHT * self.pooled
-        change = np.clip(
-            seen / expected, np.maximum(1 / STRIDE, LEAST_POOLED / self.pooled), STRIDE
+        change = self._pooled_change(
+            part[self.order], squares / self.variances[learned], determined
         )
-        guesses, before = self.guesses * (self.pooled * change)[part], self.by_order * change[part]
+        pooled = self.pooled * change
+
+        guesses = self.guesses * pooled[part]
         by_order = estimate(self.order, self.by_feature[self.feature], guesses, GUESS_WEIGHTS[part])
-        by_order = np.clip(by_order, before / STRIDE, before * STRIDE)
+        by_order = _within_stride(by_order, self.by_order * change[part])
+
         ones = np.ones_like(self.by_feature)
         by_feature = estimate(self.feature, by_order[self.order], ones, FEATURE_WEIGHT)
-        by_feature = np.clip(by_feature, self.by_feature / STRIDE, self.by_feature * STRIDE)
-        return replace(self, by_order=by_order, by_feature=by_feature, pooled=self.pooled * change)
+        by_feature = _within_stride(by_feature, self.by_feature)
+        return replace(self, by_order=by_order, by_feature=by_feature, pooled=pooled)
+
+    def _pooled_change(self, part: Array, standard_squares: Array, determined: Array) -> Array:
+        """(2,): what multiplies the pooled factors. Their gamma priors let them fall freely."""
+        seen = np.bincount(part, standard_squares, 2) + POOLED_WEIGHT
+        expected = np.bincount(part, determined, 2) + POOLED_WEIGHT * self.pooled
+        least = np.maximum(1 / STRIDE, LEAST_POOLED / self.pooled)
+        return np.clip(seen / expected, least, STRIDE)
 
     def advanced(self, mean: Array, variance: Array, start: "Prior", steps: int) -> "Prior":
         """Several steps from `start`, given each coefficient's posterior under this prior.
@@ -125,11 +159,13 @@ class Prior:
         That prior is divided out, which leaves what the rows say of each coefficient, as in
         expectation propagation. So no step needs the rows or their curvature.
         """
-        precision, pull = np.maximum(1 / variance - 1 / self.variances, 0), mean / variance
+        rows_precision = np.maximum(1 / variance - 1 / self.variances, 0)
+        precision_times_mean = mean / variance
+        prior = start
         for _ in range(steps):
-            spread = 1 / (precision + 1 / start.variances)
-            start = start.updated(spread * pull, spread)
-        return start
+            new_variance = 1 / (rows_precision + 1 / prior.variances)
+            prior = prior.updated(new_variance * precision_times_mean, new_variance)
+        return prior
 
     def relearned(self, mean: Array, variance: Array) -> "Prior":
         """The prior that the same rows would teach from the first guesses."""

@@ -1,34 +1,46 @@
 """An additive model's likelihood on some rows: its value, gradient and curvature, as sums."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from latelift.cohort.rows import Rows
 from latelift.learners.additive.curvature import column_correlations, outer_products, rough_products
-from latelift.learners.additive.design import Design
-from latelift.learners.likelihoods import Likelihood
+from latelift.learners.additive.design import Design, Lookup
+from latelift.learners.likelihoods import Gradient, Likelihood
 from latelift.learners.task import Task
 from latelift.parallel.parts import LocalParts, Parts
 from latelift.types import Array
 
-PIECE_ROWS = 10_000
-CLUSTER_BUCKETS = 1_024
+PIECE_ROWS = 10_000  # the most rows of the sample that a thread takes at once
+CLUSTER_BUCKETS = 1_024  # clusters are merged by hash into these, to bound the sandwich's cost
 COSTLY = 5e8  # rows times a group's coefficients squared; from here a curvature outweighs its steps
 
 
 class Piece(NamedTuple):
+    """Some rows, with each one's group and its `Design.indicators`."""
+
     rows: Rows
     group: Array
     indicators: sparse.csr_array
     transposed: sparse.csc_array
 
 
-Gradient = Callable[[Array], tuple[Array, Array]]
+class _Posed(NamedTuple):
+    """A piece, and the likelihood on its rows."""
+
+    piece: Piece
+    likelihood: Gradient
+
+    def at(self, lookup: Lookup) -> tuple[Array, Array]:
+        """Each row's log likelihood, and its derivatives by the outputs."""
+        with np.errstate(all="ignore"):  # a wild trial step is refused by its value
+            outputs = Design.outputs(lookup, self.piece.indicators, self.piece.group)
+            return self.likelihood(outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +52,9 @@ class Sample:
 
     @cached_property
     def pieces(self) -> Parts[Piece]:
-        bounds = np.linspace(0, len(self.rows), len(self.rows) // PIECE_ROWS + 2).astype(int)
-        pieces = [self.rows.take(slice(*bounds[i : i + 2])) for i in range(len(bounds) - 1)]
+        n_pieces = len(self.rows) // PIECE_ROWS + 1
+        bounds = np.linspace(0, len(self.rows), n_pieces + 1).astype(int)
+        pieces = [self.rows.take(slice(start, end)) for start, end in pairwise(bounds)]
         return LocalParts(pieces).map(partial(_prepared, self.design))
 
     @cached_property
@@ -81,7 +94,8 @@ class Problem:
 
     @property
     def costly(self) -> bool:
-        return len(self.task.sample) * (self.design.n_wide * len(self.design.orders)) ** 2 > COSTLY
+        width = self.design.n_wide * len(self.design.orders)
+        return len(self.task.sample) * width**2 > COSTLY
 
     def cheaper(self) -> "Problem":
         """A problem with nearly the same solution, for the first steps."""
@@ -89,73 +103,67 @@ class Problem:
 
     def without_features(self) -> "Problem":
         """The intercepts alone, on the same rows as the `cheaper` problem."""
-        return replace(self.cheaper().with_design(self.design.without_features()), rough=False)
+        bare = self.cheaper().with_design(self.design.without_features())
+        return replace(bare, rough=False)
 
     @property
     def scale(self) -> float:
         """Multiplies the weights, so that they add up to the effective number of rows."""
         task = self.task
-        return task.effective_share * (len(task.sample) / task.size if self.sampled else 1.0)
+        share_read = len(task.sample) / task.size if self.sampled else 1.0
+        return task.effective_share * share_read
 
     @cached_property
-    def _pieces(self) -> Parts[tuple[Piece, Gradient]]:
-        return self.sample.pieces.map(lambda piece: (piece, self.task.likelihood.on(piece.rows)))
+    def _pieces(self) -> Parts[_Posed]:
+        likelihood = self.task.likelihood
+        return self.sample.pieces.map(lambda piece: _Posed(piece, likelihood.on(piece.rows)))
 
     def evaluate(self, coefficients: Array) -> tuple[float, Array]:
         """The log likelihood and its gradient."""
-        design, likelihood = self.design, self.task.likelihood
-        terms = partial(_terms, design, design.lookup(coefficients))
+        design = self.design
+        likelihood = self.task.likelihood
+        totals = partial(_totals, design, design.lookup(coefficients))
         if self.sampled or self.task.complete:
-            value, gradient = self._pieces.sum(lambda piece: terms(*piece))
+            value, gradient = self._pieces.sum(totals)
         else:
             value, gradient = self.task.parts.sum(
-                lambda rows: terms(_prepared(design, rows), likelihood.on(rows))
+                lambda rows: totals(_posed(design, likelihood, rows))
             )
         return self.scale * value, self.scale * gradient
 
     def curvature(self, coefficients: Array) -> Array:
-        """The Fisher information, from the sample."""
-        design, sample, lookup = self.design, self.sample, self.design.lookup(coefficients)
-        n_groups = len(design.basis)
-
-        def roots(piece: Piece) -> Array:
-            with np.errstate(all="ignore"):
-                outputs = design.outputs(lookup, piece.indicators, piece.group)
-                found = self.task.likelihood.information(piece.rows, outputs)
-            return found * np.sqrt(self.scale * piece.rows.weight)
-
-        def sums(piece: Piece) -> tuple[Array, Array]:
-            every = roots(piece)
-            own = (every[:, piece.group == number] for number in range(n_groups))
-            squares = np.column_stack([piece.transposed @ r**2 for r in every[: design.n_wide]])
-            return np.array([r @ r.T for r in own]), squares.reshape(n_groups, -1, design.n_wide)
-
+        """(size, size): the Fisher information, from the sample."""
+        design = self.design
+        sample = self.sample
+        roots_of = partial(self._information_roots, design.lookup(coefficients))
         if self.rough:
-            return rough_products(design, sample.correlations, *sample.pieces.sum(sums))
-        every = np.hstack(sample.pieces.gather(roots))
-        return outer_products(design, every, sample.rows.codes, sample.group)
+            crossed, by_code = sample.pieces.sum(
+                lambda piece: _rough_sums(design, piece, roots_of(piece))
+            )
+            return rough_products(design, sample.correlations, crossed, by_code)
+        roots = np.hstack(sample.pieces.gather(roots_of))
+        return outer_products(design, roots, sample.rows.codes, sample.group)
+
+    def _information_roots(self, lookup: Lookup, piece: Piece) -> Array:
+        """(n_outputs, n): vectors whose outer products add up to the weighted information."""
+        with np.errstate(all="ignore"):
+            outputs = Design.outputs(lookup, piece.indicators, piece.group)
+            roots = self.task.likelihood.information(piece.rows, outputs)
+        return roots * np.sqrt(self.scale * piece.rows.weight)
 
     def sample_gradients(self, coefficients: Array) -> Array:
-        """The derivatives of each row of the sample by the outputs."""
-        at = partial(_at, self.design, self.design.lookup(coefficients))
-        return np.hstack(self._pieces.gather(lambda piece: at(*piece)[1]))
+        """(n_outputs, n): the derivatives of each row of the sample by the outputs."""
+        lookup = self.design.lookup(coefficients)
+        return np.hstack(self._pieces.gather(lambda posed: posed.at(lookup)[1]))
 
     def gradient_variance(self, coefficients: Array) -> Array:
         """The middle of the sandwich (Liang and Zeger, 1986), over clusters or else over rows."""
-        design, rows, likelihood = self.design, self.task.sample, self.task.likelihood
-        at = partial(_at, design, design.lookup(coefficients))
+        design = self.design
         if not self.task.clustered:
+            rows = self.task.sample
             roots = self.sample_gradients(coefficients) * np.sqrt(self.scale * rows.weight)
             return outer_products(design, roots, rows.codes, self.sample.group)
-
-        def by_bucket(rows: Rows) -> Array:
-            piece = _prepared(design, rows)
-            bucket = (rows.cluster % np.uint64(CLUSTER_BUCKETS)).astype(int)
-            entries = (rows.weight.astype(np.float32), (bucket, np.arange(len(rows))))
-            summing = sparse.csr_array(entries, shape=(CLUSTER_BUCKETS, len(rows)))
-            gradients = at(piece, likelihood.on(rows))[1]
-            return summing @ design.row_gradients(gradients, rows.codes, piece.group)
-
+        by_bucket = partial(_by_bucket, design, self.task.likelihood, design.lookup(coefficients))
         sums = self.scale * self.task.parts.sum(by_bucket).astype(float)
         return sums.T @ sums
 
@@ -166,15 +174,37 @@ def _prepared(design: Design, rows: Rows) -> Piece:
     return Piece(rows, group, indicators, indicators.T)
 
 
-def _at(design: Design, lookup: Any, piece: Piece, gradient: Gradient) -> tuple[Array, Array]:
-    with np.errstate(all="ignore"):  # a wild trial step is refused by its value
-        return gradient(design.outputs(lookup, piece.indicators, piece.group))
+def _posed(design: Design, likelihood: Likelihood, rows: Rows) -> _Posed:
+    return _Posed(_prepared(design, rows), likelihood.on(rows))
 
 
-def _terms(design: Design, lookup: Any, piece: Piece, gradient: Gradient) -> tuple[float, Array]:
-    (values, gradients), weight = _at(design, lookup, piece, gradient), piece.rows.weight
+def _totals(design: Design, lookup: Lookup, posed: _Posed) -> tuple[float, Array]:
+    """A piece's log likelihood, and its gradient by the coefficients."""
+    values, gradients = posed.at(lookup)
     if not np.isfinite(gradients).all():
         return -np.inf, np.zeros(design.size)
-    return float(weight @ values), design.gradient(
-        gradients * weight, piece.transposed, piece.group
-    )
+    piece = posed.piece
+    weight = piece.rows.weight
+    gradient = design.gradient(gradients * weight, piece.transposed, piece.group)
+    return float(weight @ values), gradient
+
+
+def _rough_sums(design: Design, piece: Piece, roots: Array) -> tuple[Array, Array]:
+    """A piece's part of the two sums that `rough_products` takes."""
+    n_groups = len(design.basis)
+    crossed = []
+    for group in range(n_groups):
+        own = roots[:, piece.group == group]
+        crossed.append(own @ own.T)
+    squares = np.column_stack([piece.transposed @ root**2 for root in roots[: design.n_wide]])
+    return np.array(crossed), squares.reshape(n_groups, -1, design.n_wide)
+
+
+def _by_bucket(design: Design, likelihood: Likelihood, lookup: Lookup, rows: Rows) -> Array:
+    """(CLUSTER_BUCKETS, size): the weighted gradients, summed within buckets of clusters."""
+    posed = _posed(design, likelihood, rows)
+    _, gradients = posed.at(lookup)
+    bucket = (rows.cluster % np.uint64(CLUSTER_BUCKETS)).astype(int)
+    entries = (rows.weight.astype(np.float32), (bucket, np.arange(len(rows))))
+    summing = sparse.csr_array(entries, shape=(CLUSTER_BUCKETS, len(rows)))
+    return summing @ design.row_gradients(gradients, rows.codes, posed.piece.group)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from latelift.learners.additive import misfit, solver
 from latelift.learners.additive.design import MOST_COEFFICIENTS, Design, Term
 from latelift.learners.additive.jumps import jumps
@@ -12,25 +10,29 @@ from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.types import Array
 
-# Log Bayes factors. Chance reaches the first about once in a hundred searches.
-CLEAR, LIKELY = 2.0, 1.0
-ROUNDS, MOST_TERM_COEFFICIENTS = 3, 600
-SHAPE_LEVEL = 0.01
+CLEAR = 2.0  # a log Bayes factor that chance reaches about once in a hundred searches
+LIKELY = 1.0  # the log Bayes factor that admits a term, once another is clear
+ROUNDS = 3  # of searching and refitting
+MOST_TERM_COEFFICIENTS = 600  # that all jumps and pairs together may add
+SHAPE_LEVEL = 0.01  # of the test that features move the delay's shape
 
 
 def clear_terms(
     problem: Problem, coefficients: Array, room: int = MOST_TERM_COEFFICIENTS
 ) -> list[Term]:
     """The likely jumps and pairs that fit in `room` coefficients, if any one of them is clear."""
-    design, gradients = problem.design, misfit.Misfit.of(problem, coefficients)
+    gradients = misfit.Misfit.of(problem, coefficients)
     found = sorted([*jumps(gradients), *pairs(gradients)], key=lambda term: -term.evidence)
     if not found or not found[0].evidence >= CLEAR:
         return []
-    copies = design.n_wide * (design.basis.shape[1] if design.specific else 1)
-    used = np.cumsum([copies * len(term.orders) for term in found])
-    return [
-        t for t, total in zip(found, used, strict=True) if t.evidence >= LIKELY and total <= room
-    ]
+    design = problem.design
+    per_column = design.n_wide * (design.basis.shape[1] if design.specific else 1)
+    chosen = []
+    for term in found:
+        room -= per_column * len(term.orders)
+        if term.evidence >= LIKELY and room >= 0:
+            chosen.append(term)
+    return chosen
 
 
 def with_terms(problem: Problem, solution: Solution) -> tuple[Problem, Solution]:
@@ -46,21 +48,20 @@ def with_terms(problem: Problem, solution: Solution) -> tuple[Problem, Solution]
 
 def with_moving_shape(problem: Problem, solution: Solution) -> tuple[Problem, Solution]:
     """The same, with the first of the delay's shapes moved by features, if they clearly move it."""
-    design, first = problem.design, slice(problem.design.n_wide, problem.design.n_wide + 1)
-    if not design.n_narrow or len(design.orders) == 1:
+    design = problem.design
+    if not design.n_narrow or not design.has_features:
         return problem, solution
     wider = replace(design, n_wide=design.n_wide + 1, n_narrow=design.n_narrow - 1)
-    if wider.size > MOST_COEFFICIENTS or not (
-        misfit.p_value(problem, solution.coefficients, first) < SHAPE_LEVEL
-    ):
+    if wider.size > MOST_COEFFICIENTS:
         return problem, solution
-    return _widened(problem, solution, wider)
+    first_shape = slice(design.n_wide, design.n_wide + 1)
+    if misfit.p_value(problem, solution.coefficients, first_shape) < SHAPE_LEVEL:
+        return _widened(problem, solution, wider)
+    return problem, solution
 
 
 def _widened(problem: Problem, solution: Solution, wider: Design) -> tuple[Problem, Solution]:
-    design, problem = problem.design, problem.with_design(wider)
-    start, prior = (
-        design.carried(solution.coefficients, wider),
-        solution.prior.widened(design, wider),
-    )
-    return problem, solver.tune(problem.cheaper(), start, prior)
+    start = problem.design.carried(solution.coefficients, wider)
+    prior = solution.prior.widened(problem.design, wider)
+    widened = problem.with_design(wider)
+    return widened, solver.tune(widened.cheaper(), start, prior)

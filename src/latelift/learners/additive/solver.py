@@ -7,6 +7,7 @@ gradients, so a large table is read only a few times (Nocedal and Wright, 2006).
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
@@ -16,10 +17,14 @@ from latelift.learners.additive.problem import Problem
 from latelift.types import Array
 
 TOLERANCE = 2e-3  # the gain in log likelihood that may be left untaken
-STEPS_PER_CURVATURE = 10
-MOST_STEPS, MOST_REFIT_STEPS = 200, 25
-TUNING_ROUNDS, STEPS_PER_TUNING = 8, 4
+STEPS_PER_CURVATURE = 10  # before the curvature is summed again
+MOST_STEPS = 200  # of a fit, unless the learner says otherwise
+MOST_REFIT_STEPS = 25  # on the curvature of other rows
+TUNING_ROUNDS = 8  # the most alternations between coefficients and prior
+STEPS_PER_TUNING = 4  # of the prior, in each round
 SETTLED = 0.002  # per coefficient: a gain that is far below the sampling error
+STEP_LENGTHS = 0.4 ** np.arange(16)  # tried in turn, as shares of the full step
+SUFFICIENT = 1e-3  # Armijo's constant: the share of its promise that a step must keep
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +44,15 @@ class Posterior:
         return cholesky(penalised, overwrite_a=True, check_finite=False)
 
     def solve(self, vector: Array) -> Array:
-        return blas.dtrsv(self.factor, blas.dtrsv(self.factor, vector, trans=1))
+        """The penalised curvature's inverse, times a vector."""
+        halfway = blas.dtrsv(self.factor, vector, trans=1)
+        return blas.dtrsv(self.factor, halfway)
 
     @cached_property
     def root_covariance(self) -> Array:
         """R in single precision, where R @ R.T is the coefficients' covariance."""
-        return lapack.strtri(self.factor.astype(np.float32), overwrite_c=True)[0]
+        inverse, _ = lapack.strtri(self.factor.astype(np.float32), overwrite_c=True)
+        return inverse
 
     @cached_property
     def variance(self) -> Array:
@@ -66,7 +74,8 @@ class Solution:
     @staticmethod
     def at(problem: Problem, coefficients: Array, prior: Prior) -> "Solution":
         posterior = Posterior(problem.curvature(coefficients), prior)
-        return Solution(coefficients, posterior, *problem.evaluate(coefficients))
+        value, gradient = problem.evaluate(coefficients)
+        return Solution(coefficients, posterior, value, gradient)
 
     @property
     def prior(self) -> Prior:
@@ -82,7 +91,9 @@ class Solution:
 
     @property
     def objective(self) -> float:
-        return self.value - 0.5 * float(self.coefficients**2 @ (1 / self.prior.variances))
+        """The penalised log likelihood."""
+        penalty = 0.5 * float(self.coefficients**2 @ (1 / self.prior.variances))
+        return self.value - penalty
 
     @property
     def penalised_gradient(self) -> Array:
@@ -101,17 +112,19 @@ class Solution:
     @property
     def evidence(self) -> float:
         """The log marginal likelihood, by Laplace's approximation."""
-        factor, variances = self.posterior.factor, self.prior.variances
-        return self.objective - float(np.log(np.diag(factor) * np.sqrt(variances)).sum())
+        narrowing = np.diag(self.posterior.factor) * np.sqrt(self.prior.variances)
+        occam_penalty = float(np.log(narrowing).sum())
+        return self.objective - occam_penalty
 
 
 def tune(problem: Problem, start: Array, prior: Prior) -> Solution:
     """Alternate between the coefficients and their prior until neither moves the other."""
-    solution = climb(problem, Solution.at(problem, start, prior), 0.5, 6)
+    solution = Solution.at(problem, start, prior)
+    solution = climb(problem, solution, tolerance=0.5, most_steps=6)
     for _ in range(TUNING_ROUNDS):
-        solution = _retuned(refreshed(problem, solution))
+        solution = _with_better_prior(refreshed(problem, solution))
         settled = solution.promise < max(0.25, SETTLED * problem.design.size)
-        solution = climb(problem, solution, 0.1, 6)
+        solution = climb(problem, solution, tolerance=0.1, most_steps=6)
         if settled:
             break
     return solution
@@ -132,71 +145,93 @@ def converge(
 def refit(problem: Problem, solution: Solution, size: float) -> Solution:
     """The same model on the problem's rows, starting from its solution on `size` other rows."""
     value, gradient = problem.evaluate(solution.coefficients)
-    start = replace(solution, value=value, gradient=gradient, steps=0)
-    share, tolerance = problem.task.size / size, 5 * _tolerance(problem)
+    start = Solution(solution.coefficients, solution.posterior, value, gradient)
+    share = problem.task.size / size
+    tolerance = 5 * _tolerance(problem)
     near = climb(problem, start, tolerance, MOST_REFIT_STEPS, share)
-    scaled = replace(near, posterior=Posterior(solution.posterior.curvature * share, near.prior))
-    return scaled if near.converged else converge(problem, refreshed(problem, near), tolerance)
+    if not near.converged:
+        return converge(problem, refreshed(problem, near), tolerance)
+    return replace(near, posterior=Posterior(solution.posterior.curvature * share, near.prior))
+
+
+class _Secant(NamedTuple):
+    """A step that was taken, and how far the penalised gradient fell along it."""
+
+    step: Array
+    change: Array
 
 
 def climb(
     problem: Problem, solution: Solution, tolerance: float, most_steps: int, share: float = 1.0
 ) -> Solution:
-    """Limited-memory BFGS from a `share` of the solution's curvature, shortening any step that does
-    not gain."""
-    here, memory = solution, list[tuple[Array, Array]]()
+    """Limited-memory BFGS, starting from a `share` of the solution's curvature."""
 
     def solve(vector: Array) -> Array:
         return solution.posterior.solve(vector) / share
 
+    here = solution
+    memory: list[_Secant] = []
     for _ in range(most_steps):
         direction = _direction(solve, here.penalised_gradient, memory)
-        promised = float(direction @ here.penalised_gradient)
-        if promised < 2 * tolerance:
+        slope = float(direction @ here.penalised_gradient)
+        if slope < 2 * tolerance:
             return replace(here, converged=True)
-        for length in 0.4 ** np.arange(16):
-            coefficients = here.coefficients + length * direction
-            value, gradient = problem.evaluate(coefficients)
-            there = replace(here, coefficients=coefficients, value=value, gradient=gradient)
-            if there.objective >= here.objective + 1e-3 * length * promised:
-                break
-        else:
+        found = _line_search(problem, here, direction, slope)
+        if found is None:
             break
-        step, change = length * direction, here.penalised_gradient - there.penalised_gradient
-        if step @ change > 1e-3 * length**2 * promised:
-            memory.append((step, change))
-        here = replace(there, steps=here.steps + 1)
+        there, length = found
+        step = length * direction
+        change = here.penalised_gradient - there.penalised_gradient
+        if step @ change > 1e-3 * length**2 * slope:  # else the curvature would not stay positive
+            memory.append(_Secant(step, change))
+        here = there
     return replace(here, converged=False)
 
 
-def _direction(
-    solve: Callable[[Array], Array], penalised_gradient: Array, memory: list[tuple[Array, Array]]
-) -> Array:
+def _line_search(
+    problem: Problem, here: Solution, direction: Array, slope: float
+) -> tuple[Solution, float] | None:
+    """The solution after the longest step that gains enough, and that step's length."""
+    for length in STEP_LENGTHS:
+        coefficients = here.coefficients + length * direction
+        value, gradient = problem.evaluate(coefficients)
+        there = Solution(coefficients, here.posterior, value, gradient, steps=here.steps + 1)
+        if there.objective >= here.objective + SUFFICIENT * length * slope:
+            return there, length
+    return None
+
+
+def _direction(solve: Callable[[Array], Array], gradient: Array, memory: list[_Secant]) -> Array:
+    """BFGS's two-loop recursion: the corrected inverse curvature, times the gradient."""
     if not memory:
-        return solve(penalised_gradient)
+        return solve(gradient)
     step, change = memory[-1]
-    along = (step @ penalised_gradient) / (step @ change)
-    inner = _direction(solve, penalised_gradient - along * change, memory[:-1])
-    return inner + (along - (change @ inner) / (step @ change)) * step
+    curvature = step @ change
+    along = (step @ gradient) / curvature
+    inner = _direction(solve, gradient - along * change, memory[:-1])
+    return inner + (along - (change @ inner) / curvature) * step
 
 
 def refreshed(problem: Problem, solution: Solution) -> Solution:
-    return replace(
-        solution, posterior=Posterior(problem.curvature(solution.coefficients), solution.prior)
-    )
+    """The solution, with the curvature summed again at its coefficients."""
+    curvature = problem.curvature(solution.coefficients)
+    return replace(solution, posterior=Posterior(curvature, solution.prior))
 
 
-def _retuned(solution: Solution) -> Solution:
-    """A better prior, found on the likelihood's quadratic approximation without reading rows."""
-    mean, variance = solution.coefficients + solution.step, solution.posterior.variance
-    return solution.under(solution.prior.advanced(mean, variance, solution.prior, STEPS_PER_TUNING))
+def _with_better_prior(solution: Solution) -> Solution:
+    """The prior is found on the likelihood's quadratic approximation, without reading rows."""
+    prior = solution.prior
+    mean = solution.coefficients + solution.step
+    better = prior.advanced(mean, solution.posterior.variance, start=prior, steps=STEPS_PER_TUNING)
+    return solution.under(better)
 
 
 def relearned(solution: Solution) -> Array:
     """The coefficients under a prior that owes nothing to any rows but the solution's own."""
     solution = solution.under(solution.prior)  # so that its factor is not kept
-    mean, variance = solution.coefficients + solution.step, solution.posterior.variance
-    return solution.coefficients + solution.under(solution.prior.relearned(mean, variance)).step
+    mean = solution.coefficients + solution.step
+    prior = solution.prior.relearned(mean, solution.posterior.variance)
+    return solution.coefficients + solution.under(prior).step
 
 
 def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -> Solution:
@@ -205,9 +240,9 @@ def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -
         rough = replace(problem, rough=problem.costly)
         solution = Solution.at(rough, solution.coefficients, solution.prior)
         for _ in range(2):
-            solution = climb(rough, _retuned(solution), 1.0, 2)
+            solution = climb(rough, _with_better_prior(solution), tolerance=1.0, most_steps=2)
     if problem.costly or not problem.task.complete:
-        solution = _retuned(refreshed(problem, solution))
+        solution = _with_better_prior(refreshed(problem, solution))
     return converge(problem, solution, _tolerance(problem), most_steps)
 
 
