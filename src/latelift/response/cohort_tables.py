@@ -29,7 +29,8 @@ def life_tables(
         rows, weight, group = sorted_out(piece)
         return knots.count(rows, weight, group, count), np.bincount(group, weight**2, count)
 
-    return LifeTable.by_arm(knots, *parts.sum(counted))
+    counts, squared_weights = parts.sum(counted)
+    return LifeTable.by_arm(knots, counts, squared_weights)
 
 
 def plain_tables(cohort: Cohort, knots: Knots) -> list[LifeTable]:
@@ -43,9 +44,13 @@ def plain_tables(cohort: Cohort, knots: Knots) -> list[LifeTable]:
 def differ_in_follow_up(tables: Sequence[LifeTable]) -> float:
     """The p-value of a log-rank test of loss to follow-up, each table against the rest."""
     tables = [table.actual or table for table in tables]
-    lost = np.array([table.lost for table in tables])
+    lost = np.array([table.lost for table in tables])  # (n_tables, n_knots)
     exposed = np.array([table.at_risk - table.responses for table in tables])
-    chance, part = share(lost.sum(0), exposed.sum(0)), share(exposed, exposed.sum(0))
-    variance = (lost.sum(0) * (1 - chance) * part * (1 - part)).sum(axis=1)
-    squares = (lost - exposed * chance).sum(axis=1) ** 2 / np.maximum(variance, 1.0)
-    return float(len(tables) * chdtrc(1, squares.max()))
+    all_lost = lost.sum(axis=0)
+    all_exposed = exposed.sum(axis=0)
+    hazard = share(all_lost, all_exposed)
+    own_share = share(exposed, all_exposed)
+    excess = (lost - exposed * hazard).sum(axis=1)
+    variance = (all_lost * (1 - hazard) * own_share * (1 - own_share)).sum(axis=1)
+    chi_squares = excess**2 / np.maximum(variance, 1.0)
+    return float(len(tables) * chdtrc(1, chi_squares.max()))

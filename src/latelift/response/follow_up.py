@@ -6,9 +6,11 @@ which alone speaks where no family fits.
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,17 +19,22 @@ from latelift.response.life_table import LifeTable
 from latelift.response.loan import Loan
 from latelift.response.plateau import at_late_pace, shows_plateau
 from latelift.response.tail_fits import FAMILIES, TailFits, fit_tail
-from latelift.types import Array
+from latelift.types import Array, Label
 
-VERDICTS = ("mature", "maturing", "too early")
-MATURE_SHARE, EARLY_SHARE = 0.8, 0.5  # of the most that may respond in the end
-NEARLY_ALL, EVERYONE = 0.9, 0.98
-Z95 = 1.959964
+VERDICTS = ("mature", "maturing", "too early")  # from the best to the worst
+MATURE_SHARE = 0.8  # of the most that may respond in the end: seen, in a mature arm
+EARLY_SHARE = 0.5  # likewise: with no more seen, it is too early
+NEARLY_ALL = 0.9  # of those who can respond: with so many seen, no plateau is needed
+EVERYONE = 0.98  # an eventual rate that cannot be told from 1
+Z95 = 1.959964  # the normal quantile of a two-sided 95% interval
 Z_PLATEAU = 2.8  # a plateau is a strong claim, so it needs 99.5%
 SHARED = 0.2  # of a tail's room: the part that everyone shares, whatever the model expects of them
 CHANCE_GAP = 1.05  # rows that share one follow-up end at slightly different times, by chance
 POWER_TAIL = 5.0  # a tail that falls as a power of time brings this many times a geometric one's
 MOST_HANDICAP = 3.0  # in log likelihood, so that an arm's own clear evidence still wins
+
+
+Amount = TypeVar("Amount", float, Array)
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,12 @@ class Tail:
 
     @property
     def verdict(self) -> str:
-        if not (self.plateau or self.seen >= NEARLY_ALL * (1 - self.gone)):
-            told = self.borrowed and self.seen + self.low > EARLY_SHARE * (self.seen + self.high)
-            return "maturing" if told else "too early"
-        return "mature" if self.seen >= MATURE_SHARE * (self.seen + self.high) else "maturing"
+        most = self.seen + self.high
+        if self.plateau or self.seen >= NEARLY_ALL * (1 - self.gone):
+            return "mature" if self.seen >= MATURE_SHARE * most else "maturing"
+        if self.borrowed and self.seen + self.low > EARLY_SHARE * most:
+            return "maturing"
+        return "too early"
 
     @property
     def unbounded(self) -> bool:
@@ -69,13 +78,21 @@ class Tail:
         least = self.low if self.verdict == "mature" or self.borrowed else 0.0
         return max(expected - least, 0.0), max(self.high - expected, 0.0)
 
-    def exposure(self, remainder: Any, mass: Any, average: float) -> Any:
+    def exposure(self, remainder: Amount, mass: Amount | float, average: float) -> Amount:
         """How many times the `slack` falls on people of some `mass`, with this `remainder` to come.
 
         Most of it goes to those of whom the model expects more than the `average`.
         """
         shared = SHARED * self.high + 1e-12
         return (remainder + shared * mass) / (average + shared)
+
+
+class _ToCome(NamedTuple):
+    """The share still to respond: its 95% limits, and the most that a verdict must allow for."""
+
+    low: float
+    high: float
+    utmost: float
 
 
 @dataclass(eq=False)
@@ -101,6 +118,12 @@ class Support:
     def longest(self) -> float:
         return self.table.knots.time(self.table.last)
 
+    def with_loan(self, loan: Loan | None) -> "Support":
+        """A copy, which keeps any `fits` and `tail`: they are slow, and no loan changes them."""
+        lent = copy(self)
+        lent.loan = loan
+        return lent
+
     def reaches(self, time: float) -> bool:
         return time <= CHANCE_GAP * self.longest + self.table.knots.clock.resolution / 2
 
@@ -110,9 +133,9 @@ class Support:
 
     def followed(self, time: float) -> float:
         """The share that is followed through a recorded time."""
-        ends = self.table.knots.ends
-        knot = np.searchsorted(ends, self.table.knots.clock.end(time) * (1 - 1e-12))
-        return float(self.table.followed[min(int(knot), len(ends) - 1)])
+        knots = self.table.knots
+        knot = int(np.searchsorted(knots.ends, knots.clock.end(time) * (1 - 1e-12)))
+        return float(self.table.followed[min(knot, len(knots.ends) - 1)])
 
     @cached_property
     def fits(self) -> TailFits | None:
@@ -120,33 +143,58 @@ class Support:
 
     @cached_property
     def tail(self) -> Tail:
-        silent, plateau = float(self.table.silent[self.knot]), shows_plateau(self.table, self.knot)
-        smooth = self.fits is not None and self.fits.smooth
-        paced, shown = at_late_pace(self.table, self.knot, plateau, smooth)
-        low, high, utmost = 0.0, paced, paced
-        if paced < silent and self.fits:
-            low, high = self.fits.later(Z95, _handicaps(self.peers))
-            utmost = self.fits.later(Z_PLATEAU, _handicaps(()))[1]
-            most = POWER_TAIL * max(paced, low) if plateau else 1.0
-            low, (high, utmost) = min(low, paced), np.clip([high, utmost], paced * shown, most)
+        silent = float(self.table.silent[self.knot])
+        gone = float(self.table.gone[self.knot])
+        seen = 1 - silent
+        room = silent - gone
+
+        levelled = shows_plateau(self.table, self.knot)
+        low, high, utmost = self._to_come(silent, levelled)
+        everyone_may = seen + utmost >= EVERYONE
+        cannot_double = seen > EARLY_SHARE * (seen + utmost)
+        tail = Tail(
+            horizon=self.horizon,
+            longest=self.longest,
+            seen=seen,
+            low=min(low, room),
+            high=min(high, room),
+            plateau=levelled and cannot_double and not everyone_may,
+            gone=gone,
+        )
+        if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
+            return replace(tail, high=room if everyone_may else min(utmost, room))
+        return tail
+
+    def _to_come(self, silent: float, plateau: bool) -> _ToCome:
+        """What the late pace allows, narrowed or widened by the smooth families where they fit."""
+        fits = self.fits
+        smooth = fits is not None and fits.smooth
+        paced, pace_shown = at_late_pace(self.table, self.knot, plateau, smooth)
+        low = 0.0
+        high = utmost = paced
+        if fits is not None and paced < silent:
+            low, high = fits.later(Z95, _handicaps(self.peers))
+            _, utmost = fits.later(Z_PLATEAU, _handicaps(()))
+            floor = paced if pace_shown else 0.0
+            ceiling = POWER_TAIL * max(paced, low) if plateau else 1.0
+            low = min(low, paced)
+            high = float(np.clip(high, floor, ceiling))
+            utmost = float(np.clip(utmost, floor, ceiling))
         seen = 1 - silent
         if not smooth and seen < MATURE_SHARE * (seen + high):  # the pace may stop falling
-            high, utmost = np.maximum([high, utmost], POWER_TAIL * paced)
-        everyone = seen + utmost >= EVERYONE
-        plateau = plateau and not everyone and seen > EARLY_SHARE * (seen + utmost)
-        gone = float(self.table.gone[self.knot])
-        low, high, utmost = np.minimum([low, high, utmost], silent - gone).tolist()
-        tail = Tail(self.horizon, self.longest, seen, low, high, bool(plateau), gone=gone)
-        if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
-            return replace(tail, high=silent - gone if everyone else utmost)
-        return tail
+            high = max(high, POWER_TAIL * paced)
+            utmost = max(utmost, POWER_TAIL * paced)
+        return _ToCome(low, high, utmost)
 
     @property
     def outlook(self) -> Tail:
         if self.loan is None or not self.borrows(np.inf):
             return self.tail
-        low, _, high = (self.tail.seen * x for x in self.loan.limits(np.inf))
-        return replace(self.tail, low=low, high=high, borrowed=self.loan.conflict < 0.5)
+        least, _, most = self.loan.limits(np.inf)
+        seen = self.tail.seen
+        return replace(
+            self.tail, low=seen * least, high=seen * most, borrowed=self.loan.conflict < 0.5
+        )
 
 
 def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:
@@ -157,7 +205,11 @@ def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:
 
 
 def _handicaps(arms: Sequence[Support]) -> Array:
-    lags = np.sum([np.zeros(len(FAMILIES)), *(arm.fits.lags for arm in arms if arm.fits)], axis=0)
+    """(n_families,): how far each family starts behind, for its misfit in these arms."""
+    lags = np.zeros(len(FAMILIES))
+    for arm in arms:
+        if arm.fits is not None:
+            lags += arm.fits.lags
     return np.minimum(lags - lags.min(), MOST_HANDICAP)
 
 
@@ -167,7 +219,9 @@ def worst(tails: Iterable[Tail]) -> str:
 
 def well_followed(horizons: Sequence[float]) -> Array:
     """Which arms are followed at least half as far as the best comparison with the control is."""
-    return np.array(horizons) >= min(horizons[0], max(horizons[1:], default=np.inf)) / 2
+    control, *treated = horizons
+    best_comparison = min(control, max(treated, default=np.inf))
+    return np.array(horizons) >= best_comparison / 2
 
 
 def common_horizon(horizons: Sequence[float]) -> float:
@@ -175,33 +229,34 @@ def common_horizon(horizons: Sequence[float]) -> float:
     return float(np.min(horizons, where=well_followed(horizons), initial=np.inf))
 
 
-def doubts(labels: Sequence[object], tails: Sequence[Tail]) -> list[Doubt]:
+def doubts(labels: Sequence[Label], tails: Sequence[Tail]) -> list[Doubt]:
     """What the arms' tails give reason to doubt."""
+    found = []
+
+    def check(applies: Iterable[bool], message: str, remedy: str) -> None:
+        arms = list(compress(labels, applies))
+        if arms:
+            found.append(Doubt("follow-up", message.format(listing(arms)), remedy))
+
     wait = "Act on the effect by horizon, or wait."
-    checks = [
-        (
-            [not tail.seen for tail in tails],
-            "Arm {} has no responses, so its timing cannot be learned.",
-            "Check that its responses are recorded, or wait.",
-        ),
-        (
-            [tail.verdict == "too early" for tail in tails],
-            "Follow-up is 'too early' in arm {}: the eventual effect cannot be told yet.",
-            wait,
-        ),
-        (
-            [tail.verdict == "maturing" for tail in tails],
-            "Follow-up is 'maturing' in arm {}: the eventual effect leans on responses to come.",
-            wait,
-        ),
-        (
-            (~well_followed([tail.horizon for tail in tails])).tolist(),
-            "Arm {} is followed for a much shorter time than the others.",
-            "It has no answer at their horizons. Check its label, or wait.",
-        ),
-    ]
-    return [
-        Doubt("follow-up", message.format(listing(np.array(labels, object)[arms])), remedy)
-        for arms, message, remedy in checks
-        if any(arms)
-    ]
+    check(
+        [not tail.seen for tail in tails],
+        "Arm {} has no responses, so its timing cannot be learned.",
+        "Check that its responses are recorded, or wait.",
+    )
+    check(
+        [tail.verdict == "too early" for tail in tails],
+        "Follow-up is 'too early' in arm {}: the eventual effect cannot be told yet.",
+        wait,
+    )
+    check(
+        [tail.verdict == "maturing" for tail in tails],
+        "Follow-up is 'maturing' in arm {}: the eventual effect leans on responses to come.",
+        wait,
+    )
+    check(
+        ~well_followed([tail.horizon for tail in tails]),
+        "Arm {} is followed for a much shorter time than the others.",
+        "It has no answer at their horizons. Check its label, or wait.",
+    )
+    return found

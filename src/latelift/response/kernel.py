@@ -9,13 +9,23 @@ import numpy as np
 from latelift.response.families import NUMPY, Backend, Family
 from latelift.types import Array
 
-ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
-LEAST_HAZARD = 1e-30
+ROOT_TWO_PI = float(np.sqrt(2 * np.pi))  # the area under a bump of height 1 and width 1
+LEAST_HAZARD = 1e-30  # keeps its log finite
 
 
 class _Times(NamedTuple):
+    """(n_kernels, n_times) each: a kernel's integral up to each time, and its value there."""
+
     areas: Array
     bumps: Array
+
+
+class _Grid(NamedTuple):
+    """The kernels, on the first axis."""
+
+    centres: Array
+    widths: Array
+    is_last: Array
 
 
 @dataclass(frozen=True)
@@ -41,22 +51,26 @@ class Kernel(Family):
             return self
         quantiles = np.quantile(delays, np.linspace(0.02, 0.97, self.n_kernels))
         even = np.linspace(0.0, max(quantiles[-1], 1.0), self.n_kernels)
-        return replace(self, centres=tuple((0.75 * quantiles + 0.25 * even).tolist()))
+        centres = 0.75 * quantiles + 0.25 * even  # so that tied quantiles stay apart
+        return replace(self, centres=tuple(centres.tolist()))
 
-    def _grid(self, ndim: int) -> tuple[Array, Array, Array]:
-        """Centres, widths and a flag for the last kernel, shaped to broadcast against times."""
-        centres, widths, last = (row.reshape((-1,) + (1,) * ndim) for row in self._rows)
-        return centres, widths, last
+    def _grid(self, ndim: int) -> _Grid:
+        """The kernels, shaped to broadcast against times with `ndim` axes."""
+        shape = (-1,) + (1,) * ndim
+        centres, widths, is_last = self._flat_grid
+        return _Grid(centres.reshape(shape), widths.reshape(shape), is_last.reshape(shape))
 
     @cached_property
-    def _rows(self) -> tuple[Array, Array, Array]:
+    def _flat_grid(self) -> _Grid:
         centres = np.array(self.centres)
         widths = 0.6 * np.gradient(centres) if len(centres) > 1 else np.ones(1)
-        return centres, widths, np.arange(len(centres)) == len(centres) - 1
+        return _Grid(centres, widths, is_last=np.arange(len(centres)) == len(centres) - 1)
 
-    def prepared(self, t: Array) -> "_Times":
+    def prepared(self, t: Array) -> _Times:
         distinct, places = np.unique(t, return_inverse=True)
-        return _Times(*(table(distinct, NUMPY)[:, places] for table in (self._areas, self._bumps)))
+        areas = self._areas(distinct, NUMPY)
+        bumps = self._bumps(distinct, NUMPY)
+        return _Times(areas[:, places], bumps[:, places])
 
     def _bumps(self, t: Array, backend: Backend) -> Array:
         xp = backend.xp
@@ -66,11 +80,13 @@ class Kernel(Family):
 
     def _areas(self, t: Array, backend: Backend) -> Array:
         """The integral of each kernel from 0 to t."""
-        xp, ndtr = backend.xp, backend.special.ndtr
+        xp = backend.xp
+        ndtr = backend.special.ndtr
         centres, widths, last = self._grid(t.ndim)
         z = (t - centres) / widths
         flat = xp.where(last, xp.maximum(z, 0.0), 0.0)
-        return widths * (ROOT_TWO_PI * (ndtr(z - flat) - ndtr(-centres / widths)) + flat)
+        under_bump = ROOT_TWO_PI * (ndtr(z - flat) - ndtr(-centres / widths))
+        return widths * (under_bump + flat)
 
     @staticmethod
     def _heights(theta: Array, backend: Backend) -> Array:
@@ -103,4 +119,5 @@ class Kernel(Family):
         centres, widths, _ = self._grid(0)
         calm = float(np.max(centres + 5 * widths))  # from here on only the flat tail is left
         survival = np.exp(self.log_sf(np.full((1,) * (theta.ndim - 1), calm), theta))
-        return self.restricted_mean(calm, theta) + survival / self._heights(theta, NUMPY)[-1]
+        tail_hazard = self._heights(theta, NUMPY)[-1]
+        return self.restricted_mean(calm, theta) + survival / tail_hazard

@@ -1,5 +1,6 @@
 """Responses and losses to follow-up, counted per arm on a fine, bounded grid of times."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +11,11 @@ from latelift.cohort.rows import Rows
 from latelift.cohort.splines import spread_points
 from latelift.types import Array
 
-MOST_KNOTS, OUTLINE_CELLS = 4_096, 72
+MOST_KNOTS = 4_096  # of a life table
+OUTLINE_CELLS = 72  # that are enough to draw its curve
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
 STEADINESS = 3.5  # times the root of an arm's rows: then one response moves it by half an error
-FEWEST_AT_RISK = 10
+FEWEST_AT_RISK = 10  # effective rows, at a supported horizon
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +40,26 @@ class Knots:
 
     def time(self, knot: int) -> float:
         """The recorded time that ends at a knot."""
-        return max(float(f"{self.ends[knot] - self.clock.resolution:.15g}"), 0.0)
+        time = self.ends[knot] - self.clock.resolution
+        without_rounding_error = float(f"{time:.15g}")
+        return max(without_rounding_error, 0.0)
 
     def thinned(self, most: int) -> "Knots":
         """At most about `most` of these knots, the last among them."""
-        stride = -(-len(self.ends) // most)
-        return Knots(self.ends[::-1][::stride][::-1], self.clock)
+        stride = math.ceil(len(self.ends) / most)
+        from_the_last = self.ends[::-stride]
+        return Knots(from_the_last[::-1], self.clock)
 
     def index(self, rows: Rows) -> Array:
-        return np.minimum(np.searchsorted(self.ends, self.clock.end(rows.time)), len(self.ends) - 1)
+        """(n_rows,): the knot at which each row counts."""
+        next_knot = np.searchsorted(self.ends, self.clock.end(rows.time))
+        return np.minimum(next_knot, len(self.ends) - 1)
 
     def count(self, rows: Rows, weight: Array, group: Array, n_groups: int) -> Array:
         """(3, n_groups, n_knots): the weight that is lost, responds, and leaves at each knot."""
         shape = (3, n_groups, len(self.ends))
-        cells = np.ravel_multi_index((rows.event + 2 * rows.left, group, self.index(rows)), shape)
+        fate = rows.event + 2 * rows.left
+        cells = np.ravel_multi_index((fate, group, self.index(rows)), shape)
         return np.bincount(cells, weight, np.prod(shape)).reshape(shape).astype(float)
 
 
@@ -75,8 +83,9 @@ class LifeTable:
             return LifeTable(knots, lost, responses)
         actual = LifeTable(knots, lost, responses + left)
         followed = actual.followed
-        carried = np.cumsum(left / np.maximum(followed, 1e-300))
-        return LifeTable(knots, lost - carried * np.diff(followed, append=0.0), responses, actual)
+        left_so_far = np.cumsum(left / np.maximum(followed, 1e-300))  # had nobody been lost
+        chance_of_loss = -np.diff(followed, append=0.0)
+        return LifeTable(knots, lost + left_so_far * chance_of_loss, responses, actual)
 
     @cached_property
     def gone(self) -> Array:
@@ -86,8 +95,11 @@ class LifeTable:
     @staticmethod
     def by_arm(knots: Knots, counts: Array, squares: Array) -> list["LifeTable"]:
         """From `Knots.count` and each arm's sum of squared weights."""
-        scaled = counts * (counts.sum(axis=(0, 2)) / np.maximum(squares, 1e-300))[:, None]
-        return [LifeTable.of(knots, *arm) for arm in scaled.transpose(1, 0, 2)]
+        effective_per_weight = counts.sum(axis=(0, 2)) / np.maximum(squares, 1e-300)  # Kish's
+        lost, responses, left = counts * effective_per_weight[:, None]
+        return [
+            LifeTable.of(knots, lost[arm], responses[arm], left[arm]) for arm in range(len(lost))
+        ]
 
     @cached_property
     def at_risk(self) -> Array:
@@ -102,7 +114,8 @@ class LifeTable:
     def followed(self) -> Array:
         """The chance of being followed up to each knot: G just before it."""
         stays = 1 - share(self.lost, self.at_risk - self.responses)
-        return np.append(1.0, np.cumprod(stays)[:-1] * (self.at_risk[0] > 0))
+        after_each = np.cumprod(stays) if self.at_risk[0] > 0 else np.zeros(len(stays))
+        return np.append(1.0, after_each[:-1])
 
     @property
     def last(self) -> int:
@@ -111,16 +124,19 @@ class LifeTable:
 
     def supported(self) -> int:
         """The last knot up to which enough of the arm is followed, and enough rows are at risk."""
-        followed, at_risk = self.followed, self.at_risk
-        enough = (followed * np.sqrt(at_risk[0]) >= STEADINESS) & (at_risk >= FEWEST_AT_RISK)
-        return int(np.flatnonzero((followed >= 0.5) | enough & (followed >= LEAST_FOLLOWED))[-1])
+        followed = self.followed
+        steady = followed * np.sqrt(self.at_risk[0]) >= STEADINESS
+        enough = steady & (self.at_risk >= FEWEST_AT_RISK) & (followed >= LEAST_FOLLOWED)
+        return int(np.flatnonzero(enough | (followed >= 0.5))[-1])
 
     def outline(self, horizon: float) -> Array:
         """A few knots up to a recorded time, between which the curve is nearly straight."""
         ends = self.knots.ends
-        size = max(int(np.searchsorted(ends, self.knots.clock.end(horizon) * (1 + 1e-9))), 1)
-        spikes = np.flatnonzero(self.responses[1:size] > 0.02 * self.responses.sum())
-        knots = np.union1d(coarse(ends[:size], self.responses[:size], OUTLINE_CELLS), spikes)
+        end = self.knots.clock.end(horizon) * (1 + 1e-9)
+        size = max(int(np.searchsorted(ends, end)), 1)
+        spread_out = coarse(ends[:size], self.responses[:size], OUTLINE_CELLS)
+        before_spikes = np.flatnonzero(self.responses[1:size] > 0.02 * self.responses.sum())
+        knots = np.union1d(spread_out, before_spikes)
         return knots[ends[knots] > 0]
 
     def cells(self, bounds: Array) -> tuple[Array, Array]:
@@ -128,13 +144,18 @@ class LifeTable:
 
         Their ratio is Kaplan-Meier's chance of responding within the cell.
         """
-        starts, size = np.append(0, bounds[:-1] + 1), bounds[-1] + 1
-        at_risk, responses = self.at_risk[:size], self.responses[:size]
-        chance = 1 - np.multiply.reduceat(1 - share(responses, at_risk), starts)
+        starts = np.append(0, bounds[:-1] + 1)
+        size = bounds[-1] + 1
+        at_risk = self.at_risk[:size]
+        hazard = share(self.responses[:size], at_risk)
+        responses = np.add.reduceat(self.responses[:size], starts)
+        chance = 1 - np.multiply.reduceat(1 - hazard, starts)
+        implied_at_risk = responses / np.maximum(chance, 1e-300)
+
+        # A cell without responses implies nothing, so it takes the average over its time.
         width = np.diff(self.knots.ends[:size], prepend=0.0) + 1e-12 * self.knots.clock.scale
-        average = np.add.reduceat(at_risk * width, starts) / np.add.reduceat(width, starts)
-        responses = np.add.reduceat(responses, starts)
-        return responses, np.where(chance > 0, responses / np.maximum(chance, 1e-300), average)
+        average_at_risk = np.add.reduceat(at_risk * width, starts) / np.add.reduceat(width, starts)
+        return responses, np.where(chance > 0, implied_at_risk, average_at_risk)
 
 
 def from_here_on(counts: Array) -> Array:
@@ -149,6 +170,8 @@ def share(part: Array, whole: Array) -> Array:
 
 def coarse(ends: Array, responses: Array, n_cells: int) -> Array:
     """Positions of up to `n_cells` knots, the last among them, spread by time and by responses."""
-    place = ends / (ends[-1] or 1.0) + np.cumsum(responses) / (responses.sum() or 1.0)
-    picks = np.searchsorted(place, np.linspace(0, place[-1], n_cells + 1)[1:-1] * (1 - 1e-9))
-    return np.union1d(picks, len(ends) - 1)
+    by_time = ends / (ends[-1] or 1.0)
+    by_responses = np.cumsum(responses) / (responses.sum() or 1.0)
+    progress = by_time + by_responses
+    marks = np.linspace(0, progress[-1], n_cells + 1)[1:-1] * (1 - 1e-9)
+    return np.union1d(np.searchsorted(progress, marks), len(ends) - 1)

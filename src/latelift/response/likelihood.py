@@ -12,7 +12,7 @@ Follow-up must be independent of the response, given the features and the arm.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -21,7 +21,7 @@ from latelift.cohort.clock import Observed
 from latelift.response.families import NUMPY, Backend, Family, softplus
 from latelift.types import Array
 
-LEAST_DROP = 1e-30
+LEAST_DROP = 1e-30  # in log survival across an interval: keeps its mass above zero
 
 
 def log_likelihood(
@@ -55,6 +55,21 @@ def log_likelihood_gradient(
     return Prepared.of(family, seen)(parameters)
 
 
+class _Timed(NamedTuple):
+    """The positions of some rows, and one time for each, as `Family.prepared` gives it."""
+
+    rows: Array
+    time: Array
+
+
+class _Bracketed(NamedTuple):
+    """Likewise, with the two ends of an interval."""
+
+    rows: Array
+    lower: Array
+    upper: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """Rows sorted into the three cases, each with its times as the family likes them.
@@ -63,31 +78,52 @@ class Prepared:
     """
 
     family: Family
-    silent: tuple[Array, Any]
-    exact: tuple[Array, Any]
-    within: tuple[Array, Any, Any]
+    silent: _Timed
+    exact: _Timed
+    within: _Bracketed
 
     @staticmethod
     def of(family: Family, seen: Observed) -> "Prepared":
-        exact, ready = seen.lower == seen.upper, family.prepared
-        a, b, c = map(np.flatnonzero, (~seen.event, seen.event & exact, seen.event & ~exact))
-        within = (c, ready(seen.lower[c]), ready(seen.upper[c]))
-        return Prepared(family, (a, ready(seen.upper[a])), (b, ready(seen.upper[b])), within)
+        no_width = seen.lower == seen.upper
+        silent = np.flatnonzero(~seen.event)
+        exact = np.flatnonzero(seen.event & no_width)
+        within = np.flatnonzero(seen.event & ~no_width)
+        prepared = family.prepared
+        return Prepared(
+            family,
+            silent=_Timed(silent, prepared(seen.upper[silent])),
+            exact=_Timed(exact, prepared(seen.upper[exact])),
+            within=_Bracketed(within, prepared(seen.lower[within]), prepared(seen.upper[within])),
+        )
 
     def __call__(self, parameters: Array) -> tuple[Array, Array]:
-        family, logit, theta = self.family, parameters[0], parameters[1:]
-        value, gradient = np.empty(len(logit)), np.ones(parameters.shape)
+        """Each case gives its likelihood over 1 - p, and the last step multiplies that back in."""
+        family = self.family
+        logit = parameters[0]
+        theta = parameters[1:]
+        value = np.empty(len(logit))
+        gradient = np.ones(parameters.shape)
+
         rows, time = self.silent
-        log_sf, own = family.log_sf_gradient(time, theta.take(rows, axis=1))
-        odds = logit[rows] + log_sf
-        value[rows], posterior = softplus(odds), expit(odds)
-        gradient[0, rows], gradient[1:, rows] = posterior, posterior * own
-        if len(rows := self.exact[0]):
-            log_pdf, own = family.log_pdf_gradient(self.exact[1], theta.take(rows, axis=1))
-            value[rows], gradient[1:, rows] = logit[rows] + log_pdf, own
-        if len(rows := self.within[0]):
-            log_mass, own = log_mass_gradient(family, theta.take(rows, axis=1), *self.within[1:])
-            value[rows], gradient[1:, rows] = logit[rows] + log_mass, own
+        log_sf, by_theta = family.log_sf_gradient(time, theta.take(rows, axis=1))
+        log_odds = logit[rows] + log_sf
+        still_to_respond = expit(log_odds)
+        value[rows] = softplus(log_odds)
+        gradient[0, rows] = still_to_respond
+        gradient[1:, rows] = still_to_respond * by_theta
+
+        rows, time = self.exact
+        if len(rows):
+            log_pdf, by_theta = family.log_pdf_gradient(time, theta.take(rows, axis=1))
+            value[rows] = logit[rows] + log_pdf
+            gradient[1:, rows] = by_theta
+
+        rows, lower, upper = self.within
+        if len(rows):
+            log_mass, by_theta = log_mass_gradient(family, theta.take(rows, axis=1), lower, upper)
+            value[rows] = logit[rows] + log_mass
+            gradient[1:, rows] = by_theta
+
         gradient[0] -= expit(logit)
         return value - softplus(logit), gradient
 
@@ -105,8 +141,8 @@ def log_mass_gradient(
 
 def pending(family: Family, parameters: Array, seen: Observed, backend: Backend = NUMPY) -> Array:
     """The chance that each row responds in the end, given what was seen: EM's E step."""
-    odds = parameters[0] + family.log_sf(seen.upper, parameters[1:], backend)
-    return backend.xp.where(seen.event, 1.0, backend.special.expit(odds))
+    log_odds = parameters[0] + family.log_sf(seen.upper, parameters[1:], backend)
+    return backend.xp.where(seen.event, 1.0, backend.special.expit(log_odds))
 
 
 def response_rate(family: Family, parameters: Array, t: float | Array) -> Array:

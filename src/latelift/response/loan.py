@@ -39,4 +39,5 @@ class Loan:
         if payoff is None:
             return float(self.expected(instant))
         ends = np.minimum(self.ends, instant)
-        return float(payoff((ends[1:] + ends[:-1]) / 2) @ np.diff(self.expected(ends)))
+        middles = (ends[1:] + ends[:-1]) / 2
+        return float(payoff(middles) @ np.diff(self.expected(ends)))

@@ -1,7 +1,9 @@
 """The delay family with two speeds: some respond soon, and the rest after a longer wait."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -9,9 +11,9 @@ from scipy.special import expit
 from latelift.response.families import NUMPY, Backend, Family, LogLogistic, softplus
 from latelift.types import Array
 
-SPEED = LogLogistic()
+SPEED = LogLogistic()  # the family of each speed
 NARROWER = 0.5  # in log spread: each speed is narrower than a delay that had to describe both
-LOG_GAPS = (-5.0, 3.0)
+LOG_GAPS = (-5.0, 3.0)  # the limits of the log of half the gap
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,26 @@ class Mixture(Family):
         return 4
 
     @staticmethod
-    def _speeds(theta: Array, xp: Any = np) -> tuple[Array, Array, Array]:
+    def _speeds(theta: Array, xp: ModuleType = np) -> tuple[Array, Array, Array]:
         """Half the gap, and the theta of the quicker and of the slower."""
-        gap = xp.exp(xp.clip(theta[2], *LOG_GAPS))
-        quick = xp.stack([theta[0] - gap, theta[3] - NARROWER])
-        return gap, quick, xp.stack([theta[0] + gap, theta[4] - NARROWER])
+        half_gap = xp.exp(xp.clip(theta[2], *LOG_GAPS))
+        quick = xp.stack([theta[0] - half_gap, theta[3] - NARROWER])
+        slow = xp.stack([theta[0] + half_gap, theta[4] - NARROWER])
+        return half_gap, quick, slow
 
-    def _mixed(self, each: Any, t: Array, theta: Array, backend: Backend) -> Array:
-        quick, slow = (each(t, own, backend) for own in self._speeds(theta, backend.xp)[1:])
-        return backend.xp.logaddexp(quick + theta[1], slow) - softplus(theta[1], backend)
+    def _mixed(
+        self,
+        of_speed: Callable[[Array, Array, Backend], Array],
+        t: Array,
+        theta: Array,
+        backend: Backend,
+    ) -> Array:
+        """The log of the speeds' weighted average, from a function that gives the log of each."""
+        _, quick_theta, slow_theta = self._speeds(theta, backend.xp)
+        quick_logit = theta[1]
+        quick = of_speed(t, quick_theta, backend)
+        slow = of_speed(t, slow_theta, backend)
+        return backend.xp.logaddexp(quick + quick_logit, slow) - softplus(quick_logit, backend)
 
     def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
         return backend.xp.minimum(self._mixed(SPEED.log_sf, t, theta, backend), 0.0)
@@ -45,19 +58,26 @@ class Mixture(Family):
     def log_pdf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:
         return self._mixed(SPEED.log_pdf, t, theta, backend)
 
-    def _mixed_gradient(self, each: Any, t: Array, theta: Array) -> tuple[Array, Array]:
-        gap, *speeds = self._speeds(theta)
-        (quick, by_quick), (slow, by_slow) = (each(t, own) for own in speeds)
-        odds = quick + theta[1] - slow
-        share = expit(odds)
-        by_quick, by_slow = by_quick * share, by_slow * (1 - share)
-        gradient = [
-            by_quick[0] + by_slow[0],
-            share - expit(theta[1]),
-            gap * (by_slow[0] - by_quick[0]) * (np.clip(theta[2], *LOG_GAPS) == theta[2]),
-        ]
-        value = np.maximum(quick + theta[1], slow) + softplus(-np.abs(odds)) - softplus(theta[1])
-        return value, np.stack([*gradient, by_quick[1], by_slow[1]])
+    def _mixed_gradient(
+        self, of_speed: Callable[[Array, Array], tuple[Array, Array]], t: Array, theta: Array
+    ) -> tuple[Array, Array]:
+        """`_mixed` and its derivatives, in which each speed counts by its posterior chance."""
+        half_gap, quick_theta, slow_theta = self._speeds(theta)
+        quick_logit = theta[1]
+        quick, by_quick = of_speed(t, quick_theta)
+        slow, by_slow = of_speed(t, slow_theta)
+        log_odds = quick + quick_logit - slow
+        larger = np.maximum(quick + quick_logit, slow)
+        value = larger + softplus(-np.abs(log_odds)) - softplus(quick_logit)
+
+        quick_chance = expit(log_odds)
+        by_quick = by_quick * quick_chance
+        by_slow = by_slow * (1 - quick_chance)
+        within_limits = np.clip(theta[2], *LOG_GAPS) == theta[2]
+        by_location = by_quick[0] + by_slow[0]
+        by_logit = quick_chance - expit(quick_logit)
+        by_gap = half_gap * (by_slow[0] - by_quick[0]) * within_limits
+        return value, np.stack([by_location, by_logit, by_gap, by_quick[1], by_slow[1]])
 
     def log_sf_gradient(self, t: Array, theta: Array) -> tuple[Array, Array]:
         return self._mixed_gradient(SPEED.log_sf_gradient, t, theta)
@@ -66,5 +86,5 @@ class Mixture(Family):
         return self._mixed_gradient(SPEED.log_pdf_gradient, t, theta)
 
     def mean(self, theta: Array) -> Array:
-        quick, slow = map(SPEED.mean, self._speeds(theta)[1:])
-        return expit(theta[1]) * quick + expit(-theta[1]) * slow
+        _, quick, slow = self._speeds(theta)
+        return expit(theta[1]) * SPEED.mean(quick) + expit(-theta[1]) * SPEED.mean(slow)

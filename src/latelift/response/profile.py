@@ -14,9 +14,11 @@ from scipy.special import xlogy
 from latelift.response.families import NUMPY, LogLocationScale
 from latelift.types import Array
 
-FIRST_GRID = np.sinh(np.linspace(-2.8, 5.2, 21))
+FIRST_GRID = np.sinh(np.linspace(-2.8, 5.2, 21))  # of z: dense near 0, and far into the tail
 WITHIN = 8.0  # of the top, in log likelihood: no interval reaches further
-NEWTON_STEPS, ZOOMS, DIFFERENCE = 14, 6, 1e-3
+NEWTON_STEPS = 14  # the most, on each grid
+ZOOMS = 6  # the most grids
+DIFFERENCE = 1e-3  # in log precision: the step of the numerical derivatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Cells:
 
     @property
     def saturated(self) -> float:
+        """The log likelihood of a model that fits every cell exactly."""
         return float(xlogy(self.responses, self.responses / self.responses.sum()).sum())
 
 
@@ -50,64 +53,82 @@ class Profile:
     def within(self, top: float, dispersion: float, z: float) -> tuple[float, float]:
         """The shares within z standard errors of the likelihood `top`; (1, 0) if there are none."""
         grid = np.arange(len(self.value))
-        distance = np.sqrt(2 * np.maximum(top - self.value, 0) / dispersion)
         fine = np.linspace(0, grid[-1], 20 * grid[-1] + 1)
-        distance, centre, error = (
-            np.interp(fine, grid, x) for x in (distance, self.log_later, self.error)
-        )
-        if not (inside := distance <= z).any():
+        deviance = 2 * np.maximum(top - self.value, 0) / dispersion
+        distance = np.interp(fine, grid, np.sqrt(deviance))
+        inside = distance <= z
+        if not inside.any():
             return 1.0, 0.0
-        reach = (error * np.sqrt(dispersion * (z**2 - distance**2).clip(0)))[inside]
-        ends = np.exp(
-            np.minimum([np.min(centre[inside] - reach), np.max(centre[inside] + reach)], 0)
-        )
-        return float(ends[0]), float(ends[1])
+        centre = np.interp(fine[inside], grid, self.log_later)
+        error = np.interp(fine[inside], grid, self.error)
+        unspent = (z**2 - distance[inside] ** 2).clip(0)
+        reach = error * np.sqrt(dispersion * unspent)
+        log_low = np.minimum(np.min(centre - reach), 0)
+        log_high = np.minimum(np.max(centre + reach), 0)
+        return float(np.exp(log_low)), float(np.exp(log_high))
 
 
 def profile(family: LogLocationScale, cells: Cells) -> Profile:
-    middle = np.searchsorted(np.cumsum(cells.responses), cells.responses.sum() / 2)
-    spread = max(-np.log(cells.edges[middle : middle + 2].mean()), 0.1)
+    """The profile, on a grid that is fine enough for several points to lie near the top."""
+    median_cell = np.searchsorted(np.cumsum(cells.responses), cells.responses.sum() / 2)
+    median = cells.edges[median_cell : median_cell + 2].mean()
+    median_to_horizon = max(-np.log(median), 0.1)  # in log time
     grid = FIRST_GRID
-    precision = np.log((grid.clip(0) + 0.7) / spread)
+    log_precision = np.log((grid.clip(0) + 0.7) / median_to_horizon)
     for _ in range(ZOOMS):
-        found, precision = _maximised(family, cells, grid, precision)
+        found, log_precision = _maximised(family, cells, grid, log_precision)
         near = np.flatnonzero(found.value >= found.value.max() - WITHIN)
         if np.ptp(near) >= 6:
             break
-        finer = np.linspace(grid[max(near[0] - 1, 0)], grid[min(near[-1] + 1, len(grid) - 1)], 17)
-        grid, precision = finer, np.interp(finer, grid, precision)
+        first = max(near[0] - 1, 0)
+        last = min(near[-1] + 1, len(grid) - 1)
+        finer = np.linspace(grid[first], grid[last], 17)
+        log_precision = np.interp(finer, grid, log_precision)
+        grid = finer
     return found
 
 
 def _maximised(
     family: LogLocationScale, cells: Cells, z: Array, log_precision: Array
 ) -> tuple[Profile, Array]:
-    limit = np.full(len(z), 0.7)
-    step, around = 0 * limit, DIFFERENCE * np.array([[-1.0], [0.0], [1.0]])
+    """The profile along `z`, and the best log precision at each point."""
+    longest_step = np.full(len(z), 0.7)
+    step = np.zeros(len(z))
+    around = DIFFERENCE * np.array([[-1.0], [0.0], [1.0]])
     for _ in range(NEWTON_STEPS):
-        (below, value, above), later = _at(family, cells, z, log_precision + around)
+        values, log_later = _at(family, cells, z, log_precision + around)  # (3, len(z)) each
+        below, value, above = values
         gradient = (above - below) / (2 * DIFFERENCE)
-        hessian = np.maximum((2 * value - above - below) / DIFFERENCE**2, 1e-2)
-        limit = np.where(step * gradient < 0, limit / 2, limit)  # it overshot
-        step = np.clip(gradient / hessian, -limit, limit)
+        curvature = np.maximum((2 * value - above - below) / DIFFERENCE**2, 1e-2)
+
+        overshot = step * gradient < 0
+        longest_step = np.where(overshot, longest_step / 2, longest_step)
+        step = np.clip(gradient / curvature, -longest_step, longest_step)
         step = np.clip(log_precision + step, -4, 7) - log_precision
-        log_precision, gain = log_precision + step, step * gradient / 2
-        if np.all((gain < 0.01) | (value + 10 * gain < value.max() - 2 * WITHIN)):
+        log_precision = log_precision + step
+
+        gain = step * gradient / 2
+        hopeless = value + 10 * gain < value.max() - 2 * WITHIN
+        if np.all((gain < 0.01) | hopeless):
             break
-    error = np.abs(later[2] - later[0]) / (2 * DIFFERENCE) / np.sqrt(np.maximum(hessian, 1.0))
-    return Profile(value, later[1].clip(-50, 50), np.minimum(error, 5.0)), log_precision
+    slope = np.abs(log_later[2] - log_later[0]) / (2 * DIFFERENCE)
+    error = slope / np.sqrt(np.maximum(curvature, 1.0))  # by the delta method
+    return Profile(value, log_later[1].clip(-50, 50), np.minimum(error, 5.0)), log_precision
 
 
 def _at(
     family: LogLocationScale, cells: Cells, z: Array, log_precision: Array
 ) -> tuple[Array, Array]:
     """The log likelihood, with p at its best, and the log of the share to come."""
-    standard = z[:, None] + np.exp(log_precision)[..., None] * np.log(cells.edges)
-    log_sf = family.standard_log_sf(standard, NUMPY)
+    standard_edges = z[:, None] + np.exp(log_precision)[..., None] * np.log(cells.edges)
+    log_sf = family.standard_log_sf(standard_edges, NUMPY)
     drop = np.maximum(log_sf[..., :-1] - log_sf[..., 1:], 1e-200)
-    logs = log_sf[..., :-1] + np.log(-np.expm1(-drop) * cells.exposure)
-    top = logs.max(axis=-1)
-    log_total = top + np.log(np.exp(np.maximum(logs - top[..., None], -100)).sum(axis=-1))
+    log_due = log_sf[..., :-1] + np.log(-np.expm1(-drop) * cells.exposure)  # by cell, were p 1
+    largest = log_due.max(axis=-1)
+    relative = np.exp(np.maximum(log_due - largest[..., None], -100))
+    log_total = largest + np.log(relative.sum(axis=-1))
+
     count = cells.responses.sum()
-    later = np.log(count) - log_total + family.standard_log_sf(z, NUMPY)
-    return logs @ cells.responses - count * log_total, later
+    log_rate = np.log(count) - log_total
+    log_likelihood = log_due @ cells.responses - count * log_total
+    return log_likelihood, log_rate + family.standard_log_sf(z, NUMPY)

@@ -12,10 +12,12 @@ from latelift.response.life_table import LifeTable, coarse, share
 from latelift.response.profile import Cells, Profile, profile
 from latelift.types import Array
 
-FAMILIES = (Weibull(), LogNormal(), LogLogistic())
-N_CELLS, FEWEST_CELLS, FEWEST_RESPONSES = 36, 8, 10
+FAMILIES = (Weibull(), LogNormal(), LogLogistic())  # from the lightest tail to the heaviest
+N_CELLS = 36  # the most that a table is gathered into
+FEWEST_CELLS = 8  # that must remain when early ones are left out
+FEWEST_RESPONSES = 10  # likewise
 MISFIT = 0.002  # the p-value below which a family does not describe the table
-GOOD_FIT = 0.03
+GOOD_FIT = 0.03  # the p-value above which it describes the table well
 LEFT_OUT = (0.0, 0.3, 0.6, 0.85)  # shares of responses, earliest first
 
 
@@ -35,13 +37,10 @@ class TailFits:
 
     def later(self, z: float, handicaps: Array) -> tuple[float, float]:
         """The range of the share still to come, within `z` standard errors of the best fit."""
-        behind = handicaps * self.dispersion
-        top = max(each.value.max() - lag for each, lag in zip(self.profiles, behind, strict=True))
-        pairs = zip(self.profiles, behind, strict=True)
-        lows, highs = zip(
-            *(each.within(top + lag, self.dispersion, z) for each, lag in pairs), strict=True
-        )
-        return min(lows), max(highs)
+        behind = list(zip(self.profiles, handicaps * self.dispersion, strict=True))
+        top = max(fit.value.max() - handicap for fit, handicap in behind)
+        ranges = [fit.within(top + handicap, self.dispersion, z) for fit, handicap in behind]
+        return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def fit_tail(table: LifeTable, knot: int) -> TailFits | None:
@@ -49,22 +48,24 @@ def fit_tail(table: LifeTable, knot: int) -> TailFits | None:
 
     None if no family fits even the latest responses, or the table is too small to tell.
     """
-    if (cells := _cells(table, knot)) is None:
+    cells = _cells(table, knot)
+    if cells is None:
         return None
-    before = np.append(0, np.cumsum(cells.responses)) / cells.responses.sum()
-    for first in np.unique(np.searchsorted(before, LEFT_OUT)):
+    share_before = np.append(0, np.cumsum(cells.responses)) / cells.responses.sum()
+    for first in np.unique(np.searchsorted(share_before, LEFT_OUT)):
         late = cells.after(first)
-        if first and (
-            len(late.responses) < FEWEST_CELLS or late.responses.sum() < FEWEST_RESPONSES
-        ):
+        whole = first == 0
+        too_few = len(late.responses) < FEWEST_CELLS or late.responses.sum() < FEWEST_RESPONSES
+        if too_few and not whole:
             break
         profiles = [profile(family, late) for family in FAMILIES]
-        deviance = max(2 * (late.saturated - max(each.value.max() for each in profiles)), 0)
+        best = max(fit.value.max() for fit in profiles)
+        deviance = max(2 * (late.saturated - best), 0)
         dof = max(len(late.responses) - 3, 1)
-        if (p_value := chdtrc(dof, deviance)) > MISFIT:
-            return TailFits(
-                profiles, max(deviance / dof, 1.0), smooth=not first and p_value > GOOD_FIT
-            )
+        p_value = chdtrc(dof, deviance)
+        if p_value > MISFIT:
+            dispersion = max(deviance / dof, 1.0)
+            return TailFits(profiles, dispersion, smooth=bool(whole and p_value > GOOD_FIT))
     return None
 
 
