@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from latelift.errors import InputError, listing
 from latelift.types import Array
 
-_SHOWN = 3
+EXACT_BELOW = 2**53  # a float holds every integer of smaller size
+_SHOWN = 3  # cells in a message
 
 
 def distinct_text(column: pd.Series) -> tuple[Array, pa.Array]:
@@ -24,17 +25,25 @@ def distinct_text(column: pd.Series) -> tuple[Array, pa.Array]:
             "Give each row a single value, or leave the column out."
         ) from error
     if isinstance(values.dtype, pd.StringDtype):
-        text = pa.chunked_array(pa.array(values.array)).combine_chunks().cast(pa.large_string())
+        stored = pa.chunked_array(pa.array(values.array))
+        text = stored.combine_chunks().cast(pa.large_string())
     else:
         text = pa.array([spelled(value) for value in values.tolist()], pa.large_string())
-    return positions, pa.concat_arrays([pc.utf8_trim_whitespace(text), pa.nulls(1, text.type)])
+    stripped = pc.utf8_trim_whitespace(text)
+    return positions, pa.concat_arrays([stripped, pa.nulls(1, text.type)])
 
 
 def spelled(value: object) -> str:
     """One value as text. A whole float is spelled as the integer that it stands for."""
-    if isinstance(value, float | np.floating) and value.is_integer() and -(2**53) < value < 2**53:
+    if (
+        isinstance(value, float | np.floating)
+        and value.is_integer()
+        and abs(float(value)) < EXACT_BELOW
+    ):
         return str(int(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
 
 
 def mask(found: pa.Array | pa.ChunkedArray) -> Array:

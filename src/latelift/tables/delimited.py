@@ -3,134 +3,194 @@
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from latelift.errors import InputError, listing, warn
+from latelift.tables import spelling
 from latelift.tables.cells import mask
 from latelift.tables.columns import typed_frame
 from latelift.tables.headers import HEADER_WITHIN, column_names, find_header, require_header
 from latelift.types import Array
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"  # where two fit equally well, the earlier is taken
+_BLOCK_BYTES = 2**24  # read at a time; no row may be longer
+
+
+class _Layout(NamedTuple):
+    """The delimiter, the header's cells, and the number of the line on which the header ends."""
+
+    delimiter: str
+    header: list[str]
+    header_line: int
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter suits the top of a file. Earlier fields count for more."""
+
+    n_names_found: int
+    splits_header: bool
+    n_rows_alike: int
+    earliness: int
 
 
 def read_delimited(
     path: Path, wanted: Sequence[str], encoding: str, decimal: str | None
 ) -> pd.DataFrame:
-    from pyarrow import csv as arrow_csv
+    head = _head(path, encoding)
+    layout = _layout(head, wanted, path)
+    names = column_names(layout.header, f"Line {layout.header_line} of {path}", wanted)
+    if len(head) == layout.header_line:
+        raise InputError(f"{path} has no rows below its header. It needs one for each person.")
+    table, lines = _body(path, encoding, layout)
 
-    compression = "gzip" if path.suffix.lower() == ".gz" else "detect"
-    blank: list[int] = []
-    ragged: list[Any] = []
+    swallowing = lines[_looks_like_several_rows(table, layout.delimiter)]
+    if len(swallowing):
+        with io.TextIOWrapper(_opened(path), encoding, newline="") as stream:
+            body = islice(stream, layout.header_line, None)
+            _judge_quotes(body, layout.delimiter, f"Line {swallowing[0]} of {path}")
 
-    def on_ragged(row: Any) -> str:
-        if row.text.replace(delimiter, "").strip():
-            ragged.append(row)
-            return "error"
-        blank.append(row.number)
-        return "skip"
+    columns = {name: table[position] for position, name in names.items()}
+    usual = "." if layout.delimiter == "," else None
+    return typed_frame(columns, pd.Index(lines, name="line"), wanted, decimal, usual)
 
+
+def _opened(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else "detect")
+
+
+def _head(path: Path, encoding: str) -> list[str]:
+    """Enough lines to hold the header and some rows below it."""
     try:
-        with io.TextIOWrapper(pa.input_stream(path, compression), encoding) as stream:
+        with io.TextIOWrapper(_opened(path), encoding) as stream:
             head = [line.removeprefix("\ufeff") for line in islice(stream, 2 * HEADER_WITHIN)]
-        if any("\0" in line for line in head):
-            raise UnicodeError
-        delimiter, header, above = _layout(head, wanted, path)
-        names = column_names(header, f"Line {above} of {path}", wanted)
-        keys = [str(position) for position in range(len(header))]
-        if len(head) == above:
-            raise InputError(f"{path} has no rows below its header. It needs one for each person.")
-        table = arrow_csv.read_csv(
-            pa.input_stream(path, compression),
-            # Only on one thread does the reader know the number of a ragged line.
-            arrow_csv.ReadOptions(
-                column_names=keys,
-                skip_rows=above,
-                encoding=encoding,
-                use_threads=False,
-                block_size=1 << 24,
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-        )
     except LookupError as error:
         raise InputError(
             f"There is no text encoding {encoding!r}. Try cp1252 or utf-16."
         ) from error
+    except UnicodeError as error:
+        raise _wrong_encoding(path, encoding) from error
+    if any("\0" in line for line in head):
+        raise _wrong_encoding(path, encoding)
+    return head
+
+
+def _body(path: Path, encoding: str, layout: _Layout) -> tuple[pa.Table, Array]:
+    """The rows below the header as text, and the line of each."""
+    blank_lines: list[int] = []
+    ragged: list[arrow_csv.InvalidRow] = []
+
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:
+        if row.text.replace(layout.delimiter, "").strip():
+            ragged.append(row)
+            return "error"
+        blank_lines.append(row.number)
+        return "skip"
+
+    keys = [str(position) for position in range(len(layout.header))]
+    reading = arrow_csv.ReadOptions(
+        column_names=keys,
+        skip_rows=layout.header_line,
+        encoding=encoding,
+        use_threads=False,  # only on one thread does the reader know the number of a ragged line
+        block_size=_BLOCK_BYTES,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=layout.delimiter,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=on_ragged,
+    )
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
+    try:
+        table = arrow_csv.read_csv(_opened(path), reading, parsing, as_text)
     except (UnicodeError, pa.ArrowInvalid) as error:
         if ragged:
-            row = ragged[0]
-            raise InputError(
-                f"Line {row.number} of {path} has {row.actual_columns} fields, but the header on "
-                f"line {above} has {row.expected_columns}: {listing([row.text])}. Remove notes and "
-                f"totals, close any open quote, and quote values that hold {delimiter!r}."
-            ) from error
+            raise _ragged_line(ragged[0], layout, path) from error
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            raise InputError(
-                f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, such as "
-                'encoding="cp1252" (--encoding cp1252) or "utf-16".'
-            ) from error
+            raise _wrong_encoding(path, encoding) from error
         raise
-    lines = np.arange(above + 1, above + 1 + len(table) + len(blank))
-    lines = np.delete(lines, np.array(blank, dtype=int) - above - 1)
-    if (line := _swallowing(table, lines, delimiter)) is not None:
-        with io.TextIOWrapper(pa.input_stream(path, compression), encoding, newline="") as stream:
-            _judge_quotes(islice(stream, above, None), delimiter, f"Line {line} of {path}")
-    columns = {name: table[position] for position, name in names.items()}
-    usual = "." if delimiter == "," else None
-    return typed_frame(columns, pd.Index(lines, name="line"), wanted, decimal, usual)
+
+    first_line = layout.header_line + 1
+    lines = first_line + np.arange(len(table) + len(blank_lines))
+    return table, np.delete(lines, np.array(blank_lines, dtype=int) - first_line)
 
 
-def _swallowing(table: pa.Table, lines: Array, delimiter: str) -> int | None:
-    """The first line with a quoted cell that holds a line break and a whole row's delimiters."""
+def _wrong_encoding(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, such as "
+        'encoding="cp1252" (--encoding cp1252) or "utf-16".'
+    )
+
+
+def _ragged_line(row: arrow_csv.InvalidRow, layout: _Layout, path: Path) -> InputError:
+    return InputError(
+        f"Line {row.number} of {path} has {row.actual_columns} fields, but the header on line "
+        f"{layout.header_line} has {row.expected_columns}: {listing([row.text])}. Remove notes "
+        f"and totals, close any open quote, and quote values that hold {layout.delimiter!r}."
+    )
+
+
+def _looks_like_several_rows(table: pa.Table, delimiter: str) -> Array:
+    """Whether each row has a quoted cell that holds a line break and a whole row's delimiters."""
     rows = np.zeros(len(table), bool)
+    if table.num_columns == 1:
+        return rows
     for column in table.columns:
         broken = pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))
-        if pc.any(broken).as_py():
-            rows |= mask(broken) & (
-                mask(pc.count_substring(column, delimiter)) >= table.shape[1] - 1
-            )
-    return int(lines[rows][0]) if table.shape[1] > 1 and rows.any() else None
+        if spelling.some(broken):
+            n_delimiters = pc.count_substring(column, delimiter).to_numpy()
+            rows |= mask(broken) & (n_delimiters >= table.num_columns - 1)
+    return rows
 
 
 def _judge_quotes(text: Iterable[str], delimiter: str, where: str) -> None:
     """A stray quote takes in the rows after it. Sound quoting may look the same, so it warns."""
     fix = 'Close it, or quote the whole cell and double the quotes within: "5"" tv".'
     try:
-        deque(csv.reader(text, delimiter=delimiter, strict=True), 0)
+        for _ in csv.reader(text, delimiter=delimiter, strict=True):
+            pass
     except csv.Error:
         raise InputError(f"{where} opens a quote that takes in the lines after it. {fix}") from None
     warn(f"{where} has a quoted cell of several lines. If those are rows, a quote is stray. {fix}")
 
 
-def _layout(head: list[str], wanted: Sequence[str], path: Path) -> tuple[str, list[str], int]:
-    """The delimiter, the header's cells, and the number of the line on which it ends."""
+def _layout(head: list[str], wanted: Sequence[str], path: Path) -> _Layout:
+    """That of the delimiter which the first line states, or else of the one that fits best."""
     if not any(line.strip() for line in head):
         raise InputError(f"{path} is empty. It needs a header and a row for each person.")
     stated = re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)
+    delimiters = _DELIMITERS
     if stated:
+        delimiters = stated[1]
         head = ["\n", *head[1:]]
-    layouts = []
-    for delimiter in stated[1] if stated else _DELIMITERS:
-        reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        found, at = find_header(rows, wanted)
-        alike = sum(len(row) == len(rows[at]) for row in rows[at:])
-        layouts.append(((found, len(rows[at]) > 1, alike, -at), (delimiter, rows[at], ends[at])))
-    rank, layout = max(layouts, key=lambda layout: layout[0])
-    require_header(rank[0], len(head), wanted, path)
+    candidates = [_layout_under(delimiter, head, wanted) for delimiter in delimiters]
+    fit, layout = max(candidates, key=lambda candidate: candidate[0])
+    require_header(fit.n_names_found, len(head), wanted, path)
     return layout
+
+
+def _layout_under(delimiter: str, head: list[str], wanted: Sequence[str]) -> tuple[_Fit, _Layout]:
+    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    last_lines = []
+    for row in reader:
+        rows.append(row)
+        last_lines.append(reader.line_num)
+    n_found, position = find_header(rows, wanted)
+    header = rows[position]
+    fit = _Fit(
+        n_names_found=n_found,
+        splits_header=len(header) > 1,
+        n_rows_alike=sum(len(row) == len(header) for row in rows[position:]),
+        earliness=-position,
+    )
+    return fit, _Layout(delimiter, header, last_lines[position])

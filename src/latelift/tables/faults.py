@@ -1,8 +1,7 @@
 """Impossible rows: found piece by piece, then refused or left out together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from latelift.errors import listing
 from latelift.tables.cells import row_noun
 from latelift.types import Array
 
-SHOWN = 5
+SHOWN = 5  # rows that a message names; one more is kept, to tell that there are others
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,18 @@ class Fault:
     problem: str
     fix: str
     count: int
-    rows: tuple[Any, ...]
+    rows: tuple[Hashable, ...]
     noun: str
 
     def __str__(self) -> str:
         rows = "1 row" if self.count == 1 else f"{self.count:,} rows"
         noun = self.noun if self.count == 1 else f"{self.noun}s"
         return f"{self.problem} in {rows} ({noun} {listing(self.rows, SHOWN)})."
+
+    def joined(self, later: "Fault") -> "Fault":
+        """This fault together with the same one in a later piece."""
+        rows = (self.rows + later.rows)[: SHOWN + 1]
+        return Fault(later.problem, later.fix, self.count + later.count, rows, later.noun)
 
 
 class Inspection:
@@ -52,8 +56,6 @@ def merged(faults: Iterable[Fault]) -> list[Fault]:
     """One fault per problem, counted over all pieces."""
     total: dict[str, Fault] = {}
     for fault in faults:
-        if earlier := total.get(fault.problem):
-            rows = (earlier.rows + fault.rows)[: SHOWN + 1]
-            fault = replace(fault, count=earlier.count + fault.count, rows=rows)
-        total[fault.problem] = fault
+        earlier = total.get(fault.problem)
+        total[fault.problem] = fault if earlier is None else earlier.joined(fault)
     return list(total.values())

@@ -1,15 +1,25 @@
 """How a table spells its numbers and dates, decided once from all of its rows."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
 from latelift.parallel.parts import Parts
 from latelift.tables import dates, values
+from latelift.tables.date_order import Proof, order_proofs, settled_order
 from latelift.types import Array
+
+
+class _Zoned(NamedTuple):
+    """The zone of one piece of a column, and whether some time in it is not a midnight."""
+
+    name: Hashable
+    zone: tzinfo
+    timed: bool
 
 
 @dataclass(frozen=True)
@@ -22,7 +32,7 @@ class Formats:
 
     dayfirst: bool | None = None
     decimals: Mapping[Hashable, str | None] = field(default_factory=dict)
-    zones: Mapping[Hashable, Any] = field(default_factory=dict)
+    zones: Mapping[Hashable, tzinfo | str] = field(default_factory=dict)
     timed: bool = False
 
     @staticmethod
@@ -30,33 +40,56 @@ class Formats:
         frames: Parts[pd.DataFrame], dated: Sequence[Hashable], dayfirst: bool | None
     ) -> "Formats":
         """Of the columns in `dated` the order of day and month and the zone; of others the mark."""
+        unordered = dated if dayfirst is None else ()
+        proofs, votes = frames.sum(partial(_evidence, dated, unordered))
+        decimals = {name: values.decimal_mark(votes[name].to_numpy()) for name in votes}
+        if dayfirst is None:
+            dayfirst = settled_order(proofs)
 
-        def shown(frame: pd.DataFrame) -> tuple[list[tuple[bool, str]], pd.DataFrame]:
-            votes = {name: values.decimal_votes(frame[name]) for name in frame if name not in dated}
-            open_order = [frame[name] for name in dated if name in frame and dayfirst is None]
-            return dates.order_proofs(open_order), pd.DataFrame(votes)
-
-        proofs, votes = frames.sum(shown)
-        marks = {name: values.decimal_mark(votes[name].to_numpy()) for name in votes}
-        draft = Formats(dates.settled_order(proofs) if dayfirst is None else dayfirst, marks)
-        zones: dict[Hashable, Any] = {}
-        for name, zone, _ in (found := frames.sum(partial(draft._zoned, dated))):
-            zones[name] = zone if str(zones.get(name, zone)) == str(zone) else "UTC"
-        moved = any(str(zones[name]) != str(zone) or timed for name, zone, timed in found)
-        return replace(draft, zones=zones, timed=moved)
+        zoned = frames.sum(partial(_zoned_columns, dated, dayfirst))
+        zones: dict[Hashable, tzinfo | str] = {}
+        for piece in zoned:
+            agrees = str(zones.get(piece.name, piece.zone)) == str(piece.zone)
+            zones[piece.name] = piece.zone if agrees else "UTC"
+        # A midnight that is moved to another zone is no longer one.
+        moved = any(str(zones[piece.name]) != str(piece.zone) for piece in zoned)
+        timed = moved or any(piece.timed for piece in zoned)
+        return Formats(dayfirst, decimals, zones, timed)
 
     def numbers(self, column: pd.Series) -> Array:
         return values.numbers(column, self.decimals.get(column.name))
 
     def timestamps(self, column: pd.Series) -> pd.Series:
-        times, zone = dates.timestamps(column, dayfirst=self.dayfirst), self.zones.get(column.name)
+        times = dates.timestamps(column, dayfirst=self.dayfirst)
+        zone = self.zones.get(column.name)
         if zone is None:
             return times
-        if times.dt.tz is None and times.notna().any():
+        if times.dt.tz is not None:
+            return times.dt.tz_convert(zone)
+        if times.notna().any():
             raise dates.unzoned(column, times.notna().to_numpy())
-        return times.dt.tz_convert(zone) if times.dt.tz else times.dt.tz_localize(zone)
+        return times.dt.tz_localize(zone)
 
-    def _zoned(self, dated: Sequence[Hashable], frame: pd.DataFrame) -> list[tuple[Any, Any, bool]]:
-        columns = [self.timestamps(frame[name]).dropna() for name in dated if name in frame]
-        zoned = [(t, t.dt.tz_localize(None)) for t in columns if t.dt.tz is not None and len(t)]
-        return [(t.name, t.dt.tz, bool((wall != wall.dt.normalize()).any())) for t, wall in zoned]
+
+def _evidence(
+    dated: Sequence[Hashable], unordered: Sequence[Hashable], frame: pd.DataFrame
+) -> tuple[list[Proof], pd.DataFrame]:
+    """What one piece shows of the order in the `unordered` dates, and of other columns' marks."""
+    votes = {name: values.decimal_votes(frame[name]) for name in frame if name not in dated}
+    proofs = order_proofs([frame[name] for name in unordered if name in frame])
+    return proofs, pd.DataFrame(votes)
+
+
+def _zoned_columns(
+    dated: Sequence[Hashable], dayfirst: bool | None, frame: pd.DataFrame
+) -> list[_Zoned]:
+    zoned = []
+    for name in dated:
+        if name not in frame:
+            continue
+        times = dates.timestamps(frame[name], dayfirst=dayfirst).dropna()
+        if times.dt.tz is not None and len(times):
+            wall = times.dt.tz_localize(None)
+            timed = bool((wall != wall.dt.normalize()).any())
+            zoned.append(_Zoned(name, times.dt.tz, timed))
+    return zoned

@@ -2,21 +2,21 @@
 
 import sys
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from latelift.errors import InputError
 from latelift.parallel.parts import LocalParts, Parts
+from latelift.types import Table
 
 
-def is_dask(frame: Any) -> bool:
+def is_dask(frame: Table) -> bool:
     dask = sys.modules.get("dask.dataframe")
     return dask is not None and isinstance(frame, dask.DataFrame)
 
 
-def as_pandas(frame: Any) -> pd.DataFrame:
+def as_pandas(frame: Table) -> pd.DataFrame:
     """A pandas, Polars or Arrow table as pandas."""
     if isinstance(frame, pd.DataFrame):
         return frame
@@ -44,20 +44,20 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         if pa.types.is_integer(column.type) and column.null_count
     }
     text = dict.fromkeys([pa.string(), pa.large_string()], pd.StringDtype("pyarrow"))
-    return table.to_pandas(
-        ignore_metadata=True, date_as_object=False, types_mapper=(exact | text).get
-    )
+    dtypes = exact | text
+    return table.to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=dtypes.get)
 
 
-def pieces(frame: Any, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:
+def pieces(frame: Table, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:
     """The `columns` of a pandas frame as one piece, or of a Dask frame as its partitions."""
     if is_dask(frame):
         from latelift.parallel.distributed import DaskParts
 
         return DaskParts.of_frame(frame[list(columns)])
-    piece = (
-        pd.DataFrame({name: frame[name] for name in columns}, copy=False) if columns else frame[[]]
-    )
+    if columns:
+        piece = pd.DataFrame({name: frame[name] for name in columns}, copy=False)
+    else:
+        piece = frame[[]]
     if "decimal" in frame.attrs:
         piece.attrs["decimal"] = frame.attrs["decimal"]
     return LocalParts([piece])

@@ -1,29 +1,35 @@
 """Parquet files as one table. What the parts share is decided once, for memory and Dask alike."""
 
-import glob
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.dataset as ds
+from pyarrow.fs import LocalFileSystem
 
 from latelift.errors import InputError, listing
 from latelift.storage.files import FilePath
 from latelift.tables.columns import typed
+from latelift.tables.folders import parquet_files, warn_of_other_files
 from latelift.tables.frames import from_arrow
-from latelift.tables.headers import column_names
+from latelift.tables.headers import column_names, is_wanted
+from latelift.types import Table
 
-SUFFIXES = (".parquet", ".pq", ".parq")
-PART_BYTES = 128 * 2**20
-NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+PART_BYTES = 128 * 2**20  # of row groups, unpacked, in one partition on Dask
+_UNNAMED_INDEX = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask save it
+_FORMAT = ds.ParquetFileFormat(
+    read_options=ds.ParquetReadOptions(coerce_int96_timestamp_unit="us"),  # "ns" ends in 2262
+    default_fragment_scan_options=ds.ParquetFragmentScanOptions(pre_buffer=False),
+)
 
 
 class Part(NamedTuple):
@@ -34,6 +40,13 @@ class Part(NamedTuple):
     first: int
     keys: dict[str, pa.Scalar]
 
+    def fragment(self) -> ds.Fragment:
+        conditions = [
+            ds.field(name) == value for name, value in self.keys.items() if value.is_valid
+        ]
+        known = reduce(operator.and_, conditions, ds.scalar(True))
+        return _FORMAT.make_fragment(self.file, LocalFileSystem(), known, self.groups)
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -42,19 +55,13 @@ class Layout:
     schema: pa.Schema
     names: Sequence[str]
 
-    def table(self, part: Part) -> pa.Table:
-        own = [name for name in self.schema.names if name not in part.keys]
-        table = _opened(part.file).read_row_groups(part.groups, own, use_pandas_metadata=False)
-        columns = [
-            pa.repeat(part.keys[f.name], len(table)) if f.name in part.keys else table[f.name]
-            for f in self.schema
-        ]
-        return pa.table(columns, names=self.schema.names).cast(self.schema)
-
     def frame(self, *parts: Part) -> pd.DataFrame:
-        table = pa.concat_tables(map(self.table, parts)).rename_columns(list(self.names))
-        rows = pd.RangeIndex(parts[0].first, parts[0].first + len(table), name="row")
-        return from_arrow(table).set_axis(rows)
+        """The rows of consecutive `parts`, indexed by their number in the whole table."""
+        fragments = [part.fragment() for part in parts]
+        dataset = ds.FileSystemDataset(fragments, self.schema, _FORMAT, LocalFileSystem())
+        table = dataset.to_table().rename_columns(list(self.names))
+        first = parts[0].first
+        return from_arrow(table).set_axis(pd.RangeIndex(first, first + len(table), name="row"))
 
 
 def read_parquet(path: FilePath, wanted: Sequence[str]) -> pd.DataFrame:
@@ -62,7 +69,7 @@ def read_parquet(path: FilePath, wanted: Sequence[str]) -> pd.DataFrame:
     return layout.frame(*parts)
 
 
-def read_on_dask(path: str, wanted: Sequence[str] = ()) -> Any:
+def read_on_dask(path: str, wanted: Sequence[str] = ()) -> Table:
     """A Parquet file, folder or pattern, which every worker must see under the same path."""
     import dask
     import dask.dataframe as dd
@@ -74,78 +81,83 @@ def read_on_dask(path: str, wanted: Sequence[str] = ()) -> Any:
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"On Dask the table must be Parquet, and {path} is not: {error}") from None
     with dask.config.set(AS_THEY_ARE):
-        meta = layout.frame(parts[0]._replace(groups=[]))
-        return dd.from_map(layout.frame, parts, meta=meta, enforce_metadata=False)
-
-
-def parquet_files(path: FilePath) -> list[Path]:
-    """The Parquet files that a file, a folder or a pattern stands for; part 2 before part 10."""
-    path = Path(path).expanduser()
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if not any(part.startswith(("_", ".")) for part in file.relative_to(path).parts)
-        ]
-    else:
-        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not found and not path.exists():
-        raise InputError(f"There is no file {path}. Check the name and the folder.")
-    files = [file for file in found if file.suffix.lower() in SUFFIXES and file.is_file()]
-    if not files:
-        raise InputError(
-            f"{path} holds no .parquet files. A folder or a pattern works for Parquet only; "
-            "otherwise name one file."
-        )
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
-
-
-def _opened(file: str) -> pq.ParquetFile:
-    return pq.ParquetFile(file, coerce_int96_timestamp_unit="us")  # nanoseconds end in 2262
+        no_rows = layout.frame(parts[0]._replace(groups=[]))
+        return dd.from_map(layout.frame, parts, meta=no_rows, enforce_metadata=False)
 
 
 def _planned(path: FilePath, wanted: Sequence[str]) -> tuple[Layout, list[Part]]:
     files = [file.absolute() for file in parquet_files(path)]
-    opened = (_opened(str(file)) for file in files)
-    schemas, metadata = zip(*((file.schema_arrow, file.metadata) for file in opened), strict=True)
+    warn_of_other_files(path)
+    dataset = ds.dataset(
+        [file.as_posix() for file in files],
+        schema=pa.schema([]),  # or the first file's would be taken for all
+        format=_FORMAT,
+        partitioning=_hive_partitioning(files),
+    )
+    fragments = list(dataset.get_fragments())
+    schemas = [fragment.physical_schema for fragment in fragments]
+    _require_same_columns(files, schemas)
+    keys = _folder_keys(fragments, dataset.partitioning.schema.names, schemas[0].names)
+
+    names = _names([*schemas[0].names, *keys], path, wanted)
+    types = {}
+    for name in names:
+        if name in keys:
+            types[name] = keys[name].type
+        else:
+            types[name] = _common_type([schema.field(name).type for schema in schemas])
+    layout = Layout(pa.schema(types), list(names.values()))
+    return layout, _parts(fragments, {name: keys[name] for name in names if name in keys})
+
+
+def _hive_partitioning(files: Sequence[Path]) -> ds.Partitioning:
+    """Of folders such as arm=email. Values are text, as Arrow would make one of site=01 and 1."""
+    folders = [folder for file in files for folder in file.parent.parts if "=" in folder[1:]]
+    names = [unquote(folder.partition("=")[0]) for folder in folders]
+    return ds.partitioning(pa.schema(dict.fromkeys(names, pa.string())), flavor="hive")
+
+
+def _folder_keys(
+    fragments: Sequence[ds.Fragment], names: Sequence[str], taken: Sequence[str]
+) -> dict[str, pa.Array]:
+    """Each key's value for each file, typed like a column. A file's own column comes first."""
+    found = [ds.get_partition_keys(fragment.partition_expression) for fragment in fragments]
+    keys = {}
+    for name in names:
+        if name not in taken:
+            text = pa.array([own.get(name) for own in found], pa.string())
+            keys[name] = typed(text, ".").values
+    return keys
+
+
+def _require_same_columns(files: Sequence[Path], schemas: Sequence[pa.Schema]) -> None:
     for file, schema in zip(files, schemas, strict=True):
-        column_names(schema.names, file)
-        if differing := set(schema.names) ^ set(schemas[0].names):
+        column_names(schema.names, file)  # refuses a repeated name
+        differing = set(schema.names) ^ set(schemas[0].names)
+        if differing:
             raise InputError(
                 f"{file} and {files[0]} are not parts of one table: only one of them has "
                 f"{listing(sorted(differing))}. Read files that have the same columns."
             )
-    keys = _folder_keys(files, schemas[0].names)
-    every = [*schemas[0].names, *keys]
-    shown = [re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", name) for name in every]
-    names = {every[k]: name for k, name in column_names(shown, path, wanted).items()}
-    names = _needed(names, wanted)
-    types = [
-        keys[n].type if n in keys else _common([s.field(n).type for s in schemas]) for n in names
-    ]
-    parts, first = [], 1
-    for k, (file, about) in enumerate(zip(files, metadata, strict=True)):
-        groups = [about.row_group(g) for g in range(about.num_row_groups)]
-        block = np.cumsum([group.total_byte_size for group in groups]) // PART_BYTES
-        for numbers in [list(run) for _, run in groupby(range(len(groups)), block.item)] or [[]]:
-            parts.append(Part(str(file), numbers, first, {n: keys[n][k] for n in keys}))
-            first += sum(groups[g].num_rows for g in numbers)
-    return Layout(pa.schema(zip(names, types, strict=True)), list(names.values())), parts
 
 
-def _needed(names: dict[str, str], wanted: Sequence[str]) -> dict[str, str]:
-    """Those wanted. If some name is not there, all, so that its error can list them."""
-    matches = [
-        [k for k, name in names.items() if name == w or fnmatchcase(name, w)] for w in wanted
-    ]
-    slipped = any(not own and not w[:1].isdigit() for own, w in zip(matches, wanted, strict=True))
-    kept = set().union(*matches)
-    return names if slipped or not kept else {k: name for k, name in names.items() if k in kept}
+def _names(stored: Sequence[str], path: FilePath, wanted: Sequence[str]) -> dict[str, str]:
+    """The stored name of each column to read, and what to call it.
+
+    If some wanted name is not there, all are read, so that its error can list them.
+    """
+    header = [re.sub(_UNNAMED_INDEX, "", name) for name in stored]
+    called = column_names(header, path, wanted)
+    names = {stored[position]: name for position, name in called.items()}
+    for pattern in wanted:
+        could_be_a_value = pattern[:1].isdigit()  # such as a cut-off
+        if not could_be_a_value and not any(is_wanted(name, [pattern]) for name in names.values()):
+            return names
+    needed = {key: name for key, name in names.items() if is_wanted(name, wanted)}
+    return needed or names
 
 
-def _common(types: Sequence[pa.DataType]) -> pa.DataType:
+def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
     """A column is a category only if every part stores it as one."""
     if not all(pa.types.is_dictionary(kind) or pa.types.is_null(kind) for kind in types):
         types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types]
@@ -153,13 +165,21 @@ def _common(types: Sequence[pa.DataType]) -> pa.DataType:
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
-def _folder_keys(files: Sequence[Path], taken: Sequence[str]) -> dict[str, pa.Array]:
-    """Folders such as arm=email, as a value for each file. A file's own column comes first."""
-    found = [dict(p.split("=", 1) for p in file.parent.parts if "=" in p[1:]) for file in files]
-    columns = {}
-    for name in dict.fromkeys(name for own in found for name in own if unquote(name) not in taken):
-        texts = [
-            None if (text := own.get(name, NO_KEY)) == NO_KEY else unquote(text) for own in found
-        ]
-        columns[unquote(name)] = typed(pa.array(texts, pa.string()), ".")[0]
-    return columns
+def _parts(fragments: Sequence[ds.ParquetFileFragment], keys: Mapping[str, pa.Array]) -> list[Part]:
+    parts = []
+    first = 1
+    for position, fragment in enumerate(fragments):
+        own_keys = {name: values[position] for name, values in keys.items()}
+        groups = fragment.row_groups
+        for run in _runs([group.total_byte_size for group in groups]):
+            parts.append(Part(fragment.path, run, first, own_keys))
+            first += sum(groups[number].num_rows for number in run)
+    return parts
+
+
+def _runs(sizes: Sequence[int]) -> list[list[int]]:
+    """The numbers of a file's row groups, in runs of about `PART_BYTES`. There is always one."""
+    if not sizes:
+        return [[]]
+    block = np.cumsum(sizes) // PART_BYTES
+    return [list(run) for _, run in groupby(range(len(sizes)), key=block.item)]

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from latelift.errors import InputError
 from latelift.storage.files import FilePath
-from latelift.tables import parquet
 from latelift.tables.delimited import read_delimited
+from latelift.tables.folders import PARQUET_SUFFIXES
 from latelift.tables.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -40,8 +40,10 @@ def read_table(
             f"{path} is not a workbook, so it has no sheets. Leave out sheet (--sheet)."
         )
     try:
-        if not path.is_file() or suffix in parquet.SUFFIXES:
-            return parquet.read_parquet(path, wanted)
+        if not path.is_file() or suffix in PARQUET_SUFFIXES:
+            from latelift.tables.parquet import read_parquet  # Arrow's datasets load slowly
+
+            return read_parquet(path, wanted)
         if suffix in _WORKBOOKS:
             return read_workbook(path, wanted, sheet, decimal)
         return read_delimited(path, wanted, encoding, decimal)

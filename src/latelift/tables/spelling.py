@@ -1,4 +1,4 @@
-"""How people spell numbers, flags and missing values. Columns here are Arrow text."""
+"""How people spell flags, labels and missing values. Columns here are Arrow text."""
 
 import unicodedata
 from collections import defaultdict
@@ -19,23 +19,7 @@ MISSING = NOTHING + PLACEHOLDERS
 YES = ("1", "true", "t", "yes", "y")
 NO = ("0", "false", "f", "no", "n")
 
-# Digits that a number would not keep: a leading zero, or more of them than a float holds.
-CODE = r"^(0\d+|-?\d{16,})$"
-CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
-
-_GAP = " '\u00a0\u202f\u2019"
-
-
-def _number(point: str, thousands: str) -> str:
-    grouped = (
-        rf"[1-9]\d{{0,2}}([{thousands}{_GAP}]\d{{3}})+|[1-9]\d?({thousands}\d\d)+{thousands}\d{{3}}"
-    )
-    finite = rf"((\d+|{grouped})({point}\d*)?|{point}\d+)(e[-+]?\d+)?"
-    return rf"(?i)^[-+\x{{2212}}]?({finite}|inf|infinity)$"
-
-
-_NUMBER = {".": _number(r"\.", ","), ",": _number(",", r"\.")}
-_EITHER_WAY = r"^[-+\x{2212}]?[1-9]\d{0,2}[.,]\d{3}$"
+GLANCE = 99  # cells that are tried before a whole column, which most wrong readings fail on
 
 
 def look_alikes(labels: Iterable[object]) -> list[object]:
@@ -43,7 +27,8 @@ def look_alikes(labels: Iterable[object]) -> list[object]:
     groups = defaultdict(list)
     for label in labels:
         words = unicodedata.normalize("NFKC", str(label)).casefold().split()
-        groups[" ".join(words).rstrip(".")].append(label)
+        plain = " ".join(words).rstrip(".")
+        groups[plain].append(label)
     return next((group for group in groups.values() if len(group) > 1), [])
 
 
@@ -54,7 +39,17 @@ def matches(text: Text, pattern: str) -> Text:
 
 def anywhere(text: Text, pattern: str) -> bool:
     """Whether any cell holds `pattern`."""
-    return bool(pc.any(matches(text, pattern)).as_py())
+    return some(matches(text, pattern))
+
+
+def some(found: Text) -> bool:
+    """Whether any of these Arrow booleans is true."""
+    return bool(pc.any(found).as_py())
+
+
+def every(found: Text) -> bool:
+    """Whether all of these Arrow booleans that are not missing are true."""
+    return bool(pc.all(found, min_count=0).as_py())
 
 
 def among(text: Text, words: tuple[str, ...]) -> Text:
@@ -65,36 +60,13 @@ def among(text: Text, words: tuple[str, ...]) -> Text:
 def without(text: Text, words: tuple[str, ...]) -> Text:
     """`text` with those words made missing."""
     found = among(text, words)
-    return pc.if_else(found, None, text) if pc.any(found).as_py() else text
+    return pc.if_else(found, None, text) if some(found) else text
 
 
-def is_number(text: Text, decimal: str) -> Text:
-    """Whether each cell is a number when `decimal` is the decimal mark."""
-    return matches(text, _NUMBER[decimal])
-
-
-def reads_either_way(text: Text) -> Text:
-    """Whether each cell is like 1.234 or 1,234: one number, or a thousand times as much."""
-    return matches(text, _EITHER_WAY)
-
-
-def decimal_marks(text: Text) -> list[str]:
-    """The decimal marks under which every cell that is not missing is a number."""
-    present = text.drop_null()
-    return [
-        mark
-        for mark in _NUMBER
-        if all(
-            pc.all(is_number(part, mark), min_count=0).as_py() for part in (present[:99], present)
-        )
-    ]
-
-
-def to_floats(text: Text, decimal: str) -> Text:
-    """The cells as float64, missing where they are not numbers."""
-    text = pc.if_else(is_number(text, decimal), text, None)
-    text = pc.replace_substring(text, "," if decimal == "." else ".", "")
-    if anywhere(text, f"[{_GAP}\u2212]"):
-        text = pc.replace_substring_regex(text, f"[{_GAP}]", "")
-        text = pc.replace_substring(text, "\u2212", "-")
-    return pc.replace_substring(text, decimal, ".").cast(pa.float64())
+def cast_all(text: Text, kind: pa.DataType) -> Text | None:
+    """The cells as Arrow parses them into `kind`, or None if it cannot parse them all."""
+    try:
+        text[:GLANCE].cast(kind)
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from latelift.errors import InputError
-from latelift.tables import spelling
+from latelift.tables import numerals, spelling
 from latelift.tables.cells import ambiguous_numbers, bad_cells, distinct_text, mask
-from latelift.tables.dates import holds_dates
+from latelift.tables.date_spelling import holds_dates
 from latelift.types import Array
 
-_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
-_UNIT = rf"{spelling.CURRENCY}|%"
-_UNIT_AND_SPACE = rf"[\s\pZ]*({_UNIT})[\s\pZ]*"
+_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")  # pandas' names
+_KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "floating"}  # those of NumPy's
+_NUMBERS_PER_WORD = 10  # distinct ones, past which a column is a quantity however rare they are
 
 
 def numbers(column: pd.Series, decimal: str | None = None) -> Array:
@@ -38,14 +38,10 @@ def numbers(column: pd.Series, decimal: str | None = None) -> Array:
 def flags(column: pd.Series, fix: str = "Recode it so that 1 is yes and 0 is no.") -> Array:
     """The column as float64 of 0, 1 or NaN, from 0/1, true/false, yes/no, t/f or y/n."""
     values, bad = _read(column)
-    bad = bad | ((values != 0) & (values != 1) & ~np.isnan(values))
+    other_number = (values != 0) & (values != 1) & ~np.isnan(values)
+    bad = bad | other_number
     if bad.any():
-        raise bad_cells(
-            column,
-            bad,
-            "with something other than 0/1, true/false or yes/no",
-            fix,
-        )
+        raise bad_cells(column, bad, "with something other than 0/1, true/false or yes/no", fix)
     return values
 
 
@@ -60,20 +56,15 @@ def labels(column: pd.Series) -> pd.Series:
         levels = labels(pd.Series(column.cat.categories, name=column.name)).array
         taken = levels.take(column.cat.codes.to_numpy(), allow_fill=True)
         return pd.Series(taken.remove_unused_categories(), index=column.index, name=column.name)
-    if _kind(column) in _NUMERIC:
-        positions, distinct = pd.factorize(column)
-        values = np.array(distinct.tolist()) if distinct.dtype.kind == "O" else distinct.to_numpy()
-        if values.dtype.kind in "fO":
-            values = _whole(values)
+    if is_text(column):
+        positions, values = _text_labels(column)
     else:
-        positions, text = distinct_text(column)
-        values = spelling.without(text, spelling.NOTHING).to_numpy(zero_copy_only=False)
-        for i in np.flatnonzero(mask(spelling.matches(text, "[^[:ascii:]]"))):
-            values[i] = unicodedata.normalize("NFC", values[i]).replace("\u00a0", " ")
+        positions, values = _numeric_labels(column)
     codes, levels = pd.factorize(values, sort=True)
     if values.dtype == object and len(levels) and not isinstance(levels[0], str):
         levels = pd.Index(levels, dtype=object)  # or 2 beside 0.5 would turn back into 2.0
-    taken = pd.Categorical.from_codes(np.append(codes, -1)[positions], levels)
+    row_codes = np.append(codes, -1)[positions]  # a missing row, at position -1, has code -1
+    taken = pd.Categorical.from_codes(row_codes, levels)
     return pd.Series(taken, index=column.index, name=column.name)
 
 
@@ -93,19 +84,23 @@ def is_numeric(column: pd.Series, decimal: str | None = None) -> bool:
     present = mask(text.is_valid())
     if not np.isnan(_as_flags(text)[present]).any():
         # A batch of one letter, F for female say, is not evidence of a flag.
-        return not (len(text.drop_null()) == 1 and spelling.anywhere(text, r"^\pL$"))
+        lone_letter = present.sum() == 1 and spelling.anywhere(text, r"^\pL$")
+        return not lone_letter
     if holds_dates(text):
         raise _dated(column)
-    if spelling.anywhere(text, spelling.CODE) and not spelling.anywhere(text, r"^-?\d+[.,]\d+$"):
+    has_fractions = spelling.anywhere(text, r"^-?\d+[.,]\d+$")
+    if spelling.anywhere(text, numerals.CODE) and not has_fractions:
         return False
-    bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
-    numeric = mask(spelling.is_number(bare, ".")) | mask(spelling.is_number(bare, ","))
+    with_point, with_comma = _numbers_by_mark(text)
+    numeric = with_point | with_comma
     words = present & ~numeric
     if not words.any():
         numbers(column, decimal)
         return True
+    mostly_numbers = numeric[positions].sum() > words[positions].sum()
     # Many distinct numbers mark a quantity even when most rows say "unknown".
-    if numeric[positions].sum() > words[positions].sum() or numeric.sum() > 10 * words.sum():
+    many_numbers = numeric.sum() > _NUMBERS_PER_WORD * words.sum()
+    if mostly_numbers or many_numbers:
         raise bad_cells(
             column,
             words[positions],
@@ -122,13 +117,16 @@ def is_text(column: pd.Series) -> bool:
 
 def infinite(column: pd.Series, decimal: str | None = None) -> Array:
     """Where a numeric feature is infinite. In a category, "inf" is a level like any other."""
+    nowhere = np.zeros(len(column), bool)
     kind = _kind(column)
-    if kind in _NUMERIC:
-        possible = kind not in ("boolean", "integer")
-    else:
-        spelled = spelling.anywhere(distinct_text(column)[1], r"(?i)^[-+]?inf(inity)?$")
-        possible = spelled and not _read(column, decimal)[1].any()
-    return np.isinf(numbers(column, decimal)) if possible else np.zeros(len(column), bool)
+    if kind in ("boolean", "integer"):
+        return nowhere
+    if kind not in _NUMERIC:
+        _, text = distinct_text(column)
+        if not spelling.anywhere(text, r"(?i)^[-+]?inf(inity)?$"):
+            return nowhere
+    values, bad = _read(column, decimal)
+    return nowhere if bad.any() else np.isinf(values)
 
 
 def decimal_votes(column: pd.Series) -> Array:
@@ -136,22 +134,52 @@ def decimal_votes(column: pd.Series) -> Array:
     if _kind(column) in _NUMERIC or column.dtype.kind in "mM":
         return np.zeros(2, int)
     positions, text = distinct_text(column)
-    bare = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "")
-    point, comma = (mask(spelling.is_number(bare, mark))[positions] for mark in ".,")
-    return np.array([np.sum(point & ~comma), np.sum(comma & ~point)])
+    with_point, with_comma = _numbers_by_mark(text)
+    for_point = (with_point & ~with_comma)[positions].sum()
+    for_comma = (with_comma & ~with_point)[positions].sum()
+    return np.array([for_point, for_comma])
 
 
 def decimal_mark(votes: Array) -> str | None:
-    return None if votes[0] == votes[1] else ".,"[int(np.argmax(votes))]
+    """The mark with more of the `decimal_votes`, if either has."""
+    for_point, for_comma = votes
+    if for_point == for_comma:
+        return None
+    return "." if for_point > for_comma else ","
+
+
+def _numbers_by_mark(text: pa.Array) -> tuple[Array, Array]:
+    """Whether each cell, less its unit, is a number with a decimal point, and with a comma."""
+    bare = numerals.without_units(text)
+    return mask(numerals.is_number(bare, ".")), mask(numerals.is_number(bare, ","))
 
 
 def _kind(column: pd.Series) -> str:
+    """What the column holds, in the words of `pd.api.types.infer_dtype`."""
     if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype):
         return "decimal"
-    kinds = {"b": "boolean", "i": "integer", "u": "integer", "f": "floating"}
     if column.dtype == object:
         return pd.api.types.infer_dtype(column.dropna())
-    return kinds.get(column.dtype.kind, "text")
+    return _KINDS.get(column.dtype.kind, "text")
+
+
+def _text_labels(column: pd.Series) -> tuple[Array, Array]:
+    """Each row's position among the distinct values, and those as tidy text."""
+    positions, text = distinct_text(column)
+    values = spelling.without(text, spelling.NOTHING).to_numpy(zero_copy_only=False)
+    not_ascii = mask(spelling.matches(text, "[^[:ascii:]]"))
+    for position in np.flatnonzero(not_ascii):
+        values[position] = unicodedata.normalize("NFC", values[position]).replace("\u00a0", " ")
+    return positions, values
+
+
+def _numeric_labels(column: pd.Series) -> tuple[Array, Array]:
+    """Each row's position among the distinct values, and those as numbers."""
+    positions, distinct = pd.factorize(column)
+    values = np.array(distinct.tolist()) if distinct.dtype.kind == "O" else distinct.to_numpy()
+    if values.dtype.kind in "fO":
+        values = _whole(values)
+    return positions, values
 
 
 def _whole(values: Array) -> Array:
@@ -167,50 +195,57 @@ def _whole(values: Array) -> Array:
 
 def _read(column: pd.Series, decimal: str | None = None) -> tuple[Array, Array]:
     """The column as floats, and where it holds something else."""
-    none = np.zeros(len(column), bool)
+    nowhere = np.zeros(len(column), bool)
     if column.dtype == np.float64:
-        return column.to_numpy(), none
+        return column.to_numpy(), nowhere
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64, na_value=np.nan), none
+        return column.to_numpy(np.float64, na_value=np.nan), nowhere
     if _kind(column) in _NUMERIC:
-        return column.to_numpy(object, copy=True, na_value=np.nan).astype(np.float64), none
+        return column.to_numpy(object, copy=True, na_value=np.nan).astype(np.float64), nowhere
     positions, text = distinct_text(column)
     text = spelling.without(text, spelling.MISSING)
-    values, present = _as_flags(text), mask(text.is_valid())
+    present = mask(text.is_valid())
+    values = _as_flags(text)
     if np.isnan(values[present]).any():
         quantities = _as_numbers(column, positions, text, decimal)
         # "no" among 2, 3 and 4 is a stray word; among "yes" and "maybe" it is not the stray one.
         if np.isin(quantities[~np.isnan(quantities)], (0, 1)).all():
             quantities = np.where(np.isnan(quantities), values, quantities)
         values = quantities
-    return values[positions], (np.isnan(values) & present)[positions]
+    unreadable = present & np.isnan(values)
+    return values[positions], unreadable[positions]
 
 
 def _as_flags(text: pa.Array) -> Array:
     # Beside Y or N, a T or an F stands for something else.
     if mask(spelling.among(text, ("y", "n"))).any():
         text = spelling.without(text, ("t", "f"))
-    yes, no = mask(spelling.among(text, spelling.YES)), mask(spelling.among(text, spelling.NO))
+    yes = mask(spelling.among(text, spelling.YES))
+    no = mask(spelling.among(text, spelling.NO))
     return np.select([yes, no], [1.0, 0.0], np.nan)
 
 
 def _as_numbers(column: pd.Series, positions: Array, text: pa.Array, decimal: str | None) -> Array:
     """Each distinct text as a number, or NaN. A file's own decimal mark comes in `column.attrs`."""
-    marked = text.filter(spelling.matches(text, _UNIT))
-    units = pc.extract_regex(marked, f"(?P<unit>{_UNIT})").field(0).unique().to_pylist()
-    if units == ["%"]:  # beside 5%, a bare 7 could be 7% or 700%
+    units = numerals.units(text)
+    percentages = units == ["%"]
+    if percentages:  # beside 5%, a bare 7 could be 7% or 700%
         text = pc.if_else(spelling.matches(text, "%|^0$"), text, None)
     if len(units) == 1:
-        text = pc.replace_substring_regex(text, _UNIT_AND_SPACE, "", max_replacements=1)
+        text = numerals.without_units(text, at_most=1)
     decimal = column.attrs.get("decimal") or decimal or decimal_mark(decimal_votes(column))
     if decimal is None:
-        decimal, unsure = ".", mask(spelling.reads_either_way(text))
-        if "decimal" not in column.attrs:  # outside a file, a point is Python's decimal mark
-            unsure = unsure & mask(spelling.matches(text, ","))
-        if unsure.any():
-            raise ambiguous_numbers(column, unsure[positions])
-    values = spelling.to_floats(text, decimal).to_numpy(zero_copy_only=False)
-    return values / 100 if units == ["%"] else values
+        _refuse_either_way(column, positions, text)
+    values = numerals.to_floats(text, decimal or ".").to_numpy(zero_copy_only=False)
+    return values / 100 if percentages else values
+
+
+def _refuse_either_way(column: pd.Series, positions: Array, text: pa.Array) -> None:
+    unsure = mask(numerals.reads_either_way(text))
+    if "decimal" not in column.attrs:  # outside a file, a point is Python's decimal mark
+        unsure = unsure & mask(spelling.matches(text, ","))
+    if unsure.any():
+        raise ambiguous_numbers(column, unsure[positions])
 
 
 def _dated(column: pd.Series) -> InputError:

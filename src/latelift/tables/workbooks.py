@@ -3,9 +3,8 @@
 import re
 import zipfile
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -14,7 +13,9 @@ import pyarrow as pa
 from latelift.errors import InputError, listing, warn
 from latelift.tables.cells import spelled
 from latelift.tables.columns import typed_frame
-from latelift.tables.headers import column_names, find_header, require_header
+from latelift.tables.headers import column_names, find_header, is_wanted, require_header
+
+Rows: TypeAlias = Sequence[Sequence[object]]
 
 # An error, or a formula whose result was never stored. Calamine gives both as empty cells.
 _UNKNOWN = re.compile(
@@ -23,9 +24,39 @@ _UNKNOWN = re.compile(
 )
 
 
+class _Cell(NamedTuple):
+    """A cell's address, such as B and 7."""
+
+    letters: str
+    row: int
+
+    @property
+    def column(self) -> int:
+        """Counted from 0."""
+        number = 0
+        for letter in self.letters:
+            number = 26 * number + ord(letter) - ord("A") + 1
+        return number - 1
+
+
 def read_workbook(
     path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None
 ) -> pd.DataFrame:
+    sheets = _sheets(path, sheet)
+    sheet, header_row = _find_table(sheets, wanted, path)
+    header, *rows = sheets[sheet][header_row - 1 :]
+    names = column_names(header, f"Row {header_row} of {path}", wanted)
+    columns = {}
+    for position, name in names.items():
+        columns[name] = _sheet_column([row[position] for row in rows], decimal)
+    used = {position for position, name in names.items() if is_wanted(name, wanted)}
+    _warn_of_unknown_cells(path, sheet, header_row, used)
+    index = pd.RangeIndex(header_row + 1, header_row + 1 + len(rows), name="row")
+    return typed_frame(columns, index, wanted, decimal, ".")
+
+
+def _sheets(path: Path, sheet: str | None) -> dict[str, Rows]:
+    """The cells of `sheet`, or of every sheet."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -34,44 +65,33 @@ def read_workbook(
                 raise InputError(
                     f"{path} has no sheet {sheet!r}. Its sheets are {listing(book.sheet_names)}."
                 )
-            sheets = {
+            names = book.sheet_names if sheet is None else [sheet]
+            return {
                 name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in (book.sheet_names if sheet is None else [sheet])
+                for name in names
             }
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again.") from error
+
+
+def _find_table(sheets: dict[str, Rows], wanted: Sequence[str], path: Path) -> tuple[str, int]:
+    """The sheet with most of the wanted names, and the number of its header's row, from 1."""
     headers = {name: find_header(rows, wanted) for name, rows in sheets.items() if rows}
     if not headers:
         raise InputError(f"{path} is empty. It needs a header and a row for each person.")
-    most = max(found for found, _ in headers.values())
-    require_header(most, max(map(len, sheets.values())), wanted, path)
-    best = [name for name, (found, _) in headers.items() if found == most]
+    most = max(header.n_found for header in headers.values())
+    longest = max(map(len, sheets.values()))
+    require_header(most, longest, wanted, path)
+    best = [name for name, header in headers.items() if header.n_found == most]
     if len(best) > 1:
         raise InputError(
             f"The table could be on any of the sheets {listing(best)} of {path}. "
             f"Choose one with sheet={best[0]!r} (--sheet)."
         )
-    at = headers[best[0]][1]
-    header, *rows = sheets[best[0]][at:]
-    names = column_names(header, f"Row {at + 1} of {path}", wanted)
-    columns = {name: _sheet_column([row[k] for row in rows], decimal) for k, name in names.items()}
-    used = [
-        k
-        for k, name in names.items()
-        if any(name == w or fnmatchcase(name, w) for w in wanted or "*")
-    ]
-    cells = _unknown_cells(path, best[0])
-    if unknown := [f"{c}{row}" for c, row in cells if row > at + 1 and _position(c) in used]:
-        warn(
-            f"{path} has errors, or formulas with no stored value, in {len(unknown):,} of its "
-            f"cells: {listing(unknown)}. They count as empty, and an empty response is no "
-            "response. Correct them, and save the workbook from a spreadsheet."
-        )
-    index = pd.RangeIndex(at + 2, at + 2 + len(rows), name="row")
-    return typed_frame(columns, index, wanted, decimal, ".")
+    return best[0], headers[best[0]].position + 1
 
 
-def _sheet_column(cells: list[Any], decimal: str | None) -> pa.Array:
+def _sheet_column(cells: Sequence[object], decimal: str | None) -> pa.Array:
     """Numbers if the sheet stores them so throughout; otherwise text, as in a CSV file."""
     if all(type(cell) in (int, float) or cell == "" for cell in cells):
         return pa.array([None if cell == "" else cell for cell in cells], pa.float64())
@@ -82,21 +102,32 @@ def _sheet_column(cells: list[Any], decimal: str | None) -> pa.Array:
     return pa.array(text, pa.string())
 
 
-def _unknown_cells(path: Path, sheet: str) -> list[tuple[str, int]]:
-    """The letters and row of each, in an xlsx file."""
+def _warn_of_unknown_cells(path: Path, sheet: str, header_row: int, used: set[int]) -> None:
+    """Of those below the header, in the columns at the positions `used`, of an xlsx file."""
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return []
-    with zipfile.ZipFile(path) as book:
-        sheets, links = (
-            ElementTree.fromstring(book.read(f"xl/{name}"))
-            for name in ("workbook.xml", "_rels/workbook.xml.rels")
+        return
+    found = _UNKNOWN.findall(_sheet_xml(path, sheet))
+    cells = [_Cell(letters.decode(), int(row)) for letters, row in found]
+    unknown = [
+        f"{cell.letters}{cell.row}"
+        for cell in cells
+        if cell.row > header_row and cell.column in used
+    ]
+    if unknown:
+        warn(
+            f"{path} has errors, or formulas with no stored value, in {len(unknown):,} of its "
+            f"cells: {listing(unknown)}. They count as empty, and an empty response is no "
+            "response. Correct them, and save the workbook from a spreadsheet."
         )
-        (own,) = (s.attrib for s in sheets.iterfind(".//{*}sheet") if s.get("name") == sheet)
-        key = next(value for name, value in own.items() if name.endswith("}id"))
-        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        cells = _UNKNOWN.findall(book.read(target[1:] if target[0] == "/" else f"xl/{target}"))
-    return [(letters.decode(), int(row)) for letters, row in cells]
 
 
-def _position(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**k for k, letter in enumerate(letters[::-1])) - 1
+def _sheet_xml(path: Path, sheet: str) -> bytes:
+    """A sheet's entry in the workbook has the id of a link, whose target is the sheet's file."""
+    with zipfile.ZipFile(path) as book:
+        workbook = ElementTree.fromstring(book.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        entry = next(item for item in workbook.iterfind(".//{*}sheet") if item.get("name") == sheet)
+        link_id = next(value for name, value in entry.attrib.items() if name.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == link_id)
+        member = target.removeprefix("/") if target.startswith("/") else f"xl/{target}"
+        return book.read(member)
