@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import dask
 import dask.dataframe as dd
@@ -13,13 +13,17 @@ from dask.delayed import Delayed
 
 from latelift.errors import InputError
 from latelift.parallel.parts import Parts, add, one_thread, slices
+from latelift.types import Array, Table
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 CHUNK_ROWS = 131_072  # more than in memory, as every task costs the scheduler about a millisecond
-CONNECT_SECONDS = 4
-FAN_IN = 16
+CONNECT_SECONDS = 4  # to wait for a scheduler
+FAN_IN = 16  # results that one task adds up
 AS_THEY_ARE = {"dataframe.convert-string": False}  # or Dask would turn any object into text
 _SHUFFLES = ("shuffle", "hash-join", "hashjoin")  # sorted, their rows are the same from run to run
 
@@ -33,7 +37,7 @@ class DaskParts(Parts[T]):
         self.pieces = list(pieces)
 
     @staticmethod
-    def of_frame(frame: dd.DataFrame) -> "DaskParts[Any]":
+    def of_frame(frame: dd.DataFrame) -> "DaskParts[pd.DataFrame]":
         return DaskParts(frame.to_delayed())
 
     def map(self, function: Callable[[T], U]) -> "DaskParts[U]":
@@ -49,11 +53,11 @@ class DaskParts(Parts[T]):
         return DaskParts([_constant(value) for value in values])
 
     def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "DaskParts[T]":
-        pieces = zip(self.pieces, lengths, strict=True)
         cut = dask.delayed(take)
-        return DaskParts(
-            [cut(piece, rows) for piece, n in pieces for rows in slices(n, CHUNK_ROWS)]
-        )
+        chunks = []
+        for piece, n_rows in zip(self.pieces, lengths, strict=True):
+            chunks += [cut(piece, rows) for rows in slices(n_rows, CHUNK_ROWS)]
+        return DaskParts(chunks)
 
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return list(dask.compute(*self.map(function).pieces, optimize_graph=False))
@@ -62,18 +66,20 @@ class DaskParts(Parts[T]):
         """Added up on the workers, so that this process receives one result however many pieces."""
         terms = self.map(function).pieces
         while len(terms) > 1:
-            terms = [dask.delayed(_total)(*terms[at]) for at in slices(len(terms), FAN_IN)]
-        return dask.compute(*terms, optimize_graph=False)[0]
+            batches = [terms[batch] for batch in slices(len(terms), FAN_IN)]
+            terms = [dask.delayed(_total)(*batch) for batch in batches]
+        (total,) = dask.compute(*terms, optimize_graph=False)
+        return total
 
-    def frame(self, function: Callable[[T], Any]) -> Any:
+    def frame(self, function: Callable[[T], Table]) -> dd.DataFrame:
         with dask.config.set(AS_THEY_ARE):
             return dd.from_delayed(self.map(function).pieces, verify_meta=False)
 
-    def steady(self) -> "DaskParts[Any]":
+    def steady(self) -> "DaskParts[T]":
         """A shuffle, a merge or a database may give a partition's rows in any order. So each row's
         fingerprint is kept, and every later reading is put in the order of those."""
-        names = (str(key).lower() for key in self.pieces[0].dask)
-        shuffled = any(word in name for name in names for word in _SHUFFLES)
+        task_names = " ".join(str(key).lower() for key in self.pieces[0].dask)
+        shuffled = any(word in task_names for word in _SHUFFLES)
         prints = self.map(_sorted_prints if shuffled else _fingerprints).kept()
         return self.zip(prints).map(_in_order)
 
@@ -82,13 +88,17 @@ class DaskParts(Parts[T]):
 
 
 @contextmanager
-def cluster(scheduler: str, n_workers: int | None = None) -> Iterator[Any]:
+def cluster(scheduler: str, n_workers: int | None = None) -> Iterator["Client"]:
     """A client of the scheduler at an address, or for "local" of workers started here."""
     from distributed import Client
 
     if scheduler == "local":
-        options = {"n_workers": n_workers, "threads_per_worker": 1, "host": "127.0.0.1"}
-        client = Client(dashboard_address="127.0.0.1:0", **options)
+        client = Client(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+        )
     else:
         try:
             client = Client(scheduler, timeout=CONNECT_SECONDS)
@@ -103,46 +113,51 @@ def cluster(scheduler: str, n_workers: int | None = None) -> Iterator[Any]:
         yield client
 
 
-def row_for_row(frame: dd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
+def row_for_row(
+    frame: dd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFrame]
+) -> dd.DataFrame:
     """`function` of each partition, as a step of the frame itself, so that the two stay aligned."""
     return frame.map_partitions(partial(_run, _Shipped(function)), meta=function(frame._meta))
 
 
-def _fingerprints(frame: Any) -> Any:
+def _fingerprints(frame: pd.DataFrame) -> Array:
     return pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
 
 
-def _sorted_prints(frame: Any) -> Any:
+def _sorted_prints(frame: pd.DataFrame) -> Array:
     return np.sort(_fingerprints(frame))
 
 
-def _in_order(piece: tuple[Any, Any]) -> Any:
-    (frame, wanted), found = piece, _fingerprints(piece[0])
+def _in_order(piece: tuple[pd.DataFrame, Array]) -> pd.DataFrame:
+    """The frame, with its rows in the order of the fingerprints that it is paired with."""
+    frame, wanted = piece
+    found = _fingerprints(frame)
     if np.array_equal(found, wanted):
         return frame
     if not np.array_equal(np.sort(found), np.sort(wanted)):
         raise InputError("The Dask frame has other rows each time that it is read. Persist it.")
-    place = np.argsort(np.argsort(wanted, kind="stable"))
-    return frame.iloc[np.argsort(found, kind="stable")[place]]
+    rows_by_rank = np.argsort(found, kind="stable")
+    wanted_ranks = np.argsort(np.argsort(wanted, kind="stable"))
+    return frame.iloc[rows_by_rank[wanted_ranks]]
 
 
-class _Shipped:
+class _Shipped(Generic[T, U]):
     """A function as data, which Dask neither inspects nor calls by itself."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[T], U]) -> None:
         self.function = function
 
 
-def _constant(value: Any) -> Delayed:
+def _constant(value: object) -> Delayed:
     return dask.delayed(value, traverse=False, pure=False)
 
 
-def _run(shipped: _Shipped, piece: Any) -> Any:
+def _run(shipped: _Shipped[T, U], piece: T) -> U:
     with one_thread():
         return shipped.function(piece)
 
 
-def _total(*terms: Any) -> Any:
+def _total(*terms: U) -> U:
     return reduce(add, terms)
 
 

@@ -14,11 +14,12 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from latelift.errors import InputError
+from latelift.types import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-CHUNK_ROWS = 32_768
+CHUNK_ROWS = 32_768  # rows that one thread works on at a time
 
 _THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -29,7 +30,9 @@ def thread_count() -> int:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
@@ -45,15 +48,22 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 
     Pieces and the order of their sums are fixed, so results do not depend on `n_jobs`.
     """
-    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
-        raise InputError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}.")
-    count = n_jobs and int(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1))
-    token = _THREADS.set(count or _THREADS.get())
+    token = _THREADS.set(_threads_for(n_jobs))
     try:
         with _libraries().limit(limits=1, user_api="blas"):
             yield
     finally:
         _THREADS.reset(token)
+
+
+def _threads_for(n_jobs: int | None) -> int | None:
+    if n_jobs is None:
+        return _THREADS.get()  # a call inside another keeps its limit
+    if not (isinstance(n_jobs, Integral) and n_jobs):
+        raise InputError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}.")
+    if n_jobs > 0:
+        return int(n_jobs)
+    return max(_cores() + 1 + int(n_jobs), 1)
 
 
 @contextmanager
@@ -110,7 +120,7 @@ class Parts(ABC, Generic[T]):
         """`function` of each piece, brought to this process. Keep the results small."""
 
     @abstractmethod
-    def frame(self, function: Callable[[T], Any]) -> Any:
+    def frame(self, function: Callable[[T], Table]) -> Table:
         """One pandas object per piece, joined: in memory as pandas, on a cluster as Dask."""
 
     def kept(self) -> "Parts[T]":
@@ -136,19 +146,22 @@ class LocalParts(Parts[T]):
         return LocalParts(self.gather(function))
 
     def zip(self, other: Parts[U]) -> "LocalParts[tuple[T, U]]":
-        return LocalParts(list(zip(self.pieces, other.gather(lambda piece: piece), strict=True)))
+        others = other.gather(lambda piece: piece)
+        return LocalParts(list(zip(self.pieces, others, strict=True)))
 
     def beside(self, values: Sequence[U]) -> "LocalParts[U]":
         return LocalParts(values)
 
     def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "LocalParts[T]":
-        pieces = zip(self.pieces, lengths, strict=True)
-        return LocalParts([take(piece, rows) for piece, n in pieces for rows in slices(n)])
+        chunks = []
+        for piece, n_rows in zip(self.pieces, lengths, strict=True):
+            chunks += [take(piece, rows) for rows in slices(n_rows)]
+        return LocalParts(chunks)
 
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return in_threads(function, self.pieces)
 
-    def frame(self, function: Callable[[T], Any]) -> Any:
+    def frame(self, function: Callable[[T], Table]) -> Table:
         return pd.concat(self.gather(function))
 
 

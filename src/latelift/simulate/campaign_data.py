@@ -1,16 +1,14 @@
 """A lifelike marketing campaign, with named features and calendar dates."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
 from latelift.simulate.study import ArmTruth, Study, Truth, observe
-from latelift.types import Array
+from latelift.types import Array, Label
 
-LAUNCH = pd.Timestamp("2026-01-05")
+LAUNCH = pd.Timestamp("2026-01-05")  # the first day of sending
 
 
 def campaign(n: int = 30_000, *, days: int = 56, random_state: int = 0) -> Study:
@@ -21,9 +19,37 @@ def campaign(n: int = 30_000, *, days: int = 56, random_state: int = 0) -> Study
     on the last day of sending, so many purchases are still to come.
     """
     rng = np.random.default_rng(random_state)
-    X = pd.DataFrame(
+    X = _customers(n, rng)
+    truth = _truth()
+    sent_day = rng.integers(0, days, n)
+    arm = rng.integers(0, len(truth.arms), n)
+    last_day = days - 1
+    study = observe(X, truth, arm, last_day - sent_day, rng)
+
+    frame = study.frame.drop(columns=["duration", "event"])
+    frame.insert(0, "customer", np.arange(1, n + 1))
+    frame["sent_at"] = LAUNCH + pd.to_timedelta(sent_day, unit="D")
+    waited = pd.to_timedelta(study.frame["duration"], unit="D")
+    frame["bought_at"] = (frame["sent_at"] + waited).where(study.frame["event"])
+    cutoff = LAUNCH + pd.Timedelta(days=last_day)
+    roles = {
+        "treatment": "arm",
+        "control": "control",
+        "features": list(X.columns),
+        "start": "sent_at",
+        "response": "bought_at",
+        "cutoff": str(cutoff.date()),
+        "id": "customer",
+    }
+    return Study(frame, roles, truth, study.delays)
+
+
+def _customers(n: int, rng: np.random.Generator) -> pd.DataFrame:
+    age_unknown = rng.random(n) < 0.04
+    age = 18 + np.round(rng.gamma(4, 6, n))
+    return pd.DataFrame(
         {
-            "age": np.where(rng.random(n) < 0.04, np.nan, 18 + np.round(rng.gamma(4, 6, n))),
+            "age": np.where(age_unknown, np.nan, age),
             "past_spend": np.round(rng.lognormal(4.5, 0.9, n), 2),
             "days_since_order": np.round(rng.gamma(2, 45, n)),
             "plan": rng.choice(["basic", "plus", "premium"], n, p=[0.5, 0.35, 0.15]),
@@ -31,48 +57,42 @@ def campaign(n: int = 30_000, *, days: int = 56, random_state: int = 0) -> Study
             "uses_app": rng.random(n) < 0.4,
         }
     )
-    delay = stats.weibull_min(1.3)
-    truth = Truth(
-        {
-            "control": ArmTruth(lambda x: expit(_appetite(x)), _pace, delay),
-            "coupon": ArmTruth(lambda x: expit(_appetite(x) + _coupon_pull(x)), _pace, delay),
-            "reminder": ArmTruth(lambda x: expit(_appetite(x)), _hurried_pace, delay),
-        },
-        resolution=1.0,
-    )
-    sent = rng.integers(0, days, n)
-    study = observe(X, truth, rng.integers(0, 3, n), days - 1 - sent, rng)
 
-    frame = study.frame.drop(columns=["duration", "event"])
-    frame.insert(0, "customer", np.arange(1, n + 1))
-    frame["sent_at"] = LAUNCH + pd.to_timedelta(sent, unit="D")
-    waited = pd.to_timedelta(study.frame["duration"], unit="D")
-    frame["bought_at"] = (frame["sent_at"] + waited).where(study.frame["event"])
-    roles = {
-        "treatment": "arm",
-        "control": "control",
-        "features": list(X.columns),
-        "start": "sent_at",
-        "response": "bought_at",
-        "cutoff": str((LAUNCH + pd.Timedelta(days=days - 1)).date()),
-        "id": "customer",
+
+def _truth() -> Truth:
+    delay = stats.weibull_min(1.3)
+    arms: dict[Label, ArmTruth] = {
+        "control": ArmTruth(_usual_rate, _pace, delay),
+        "coupon": ArmTruth(_coupon_rate, _pace, delay),
+        "reminder": ArmTruth(_usual_rate, _hurried_pace, delay),
     }
-    return replace(study, frame=frame, roles=roles)
+    return Truth(arms, resolution=1.0)
+
+
+def _usual_rate(X: pd.DataFrame) -> Array:
+    return expit(_appetite(X))
+
+
+def _coupon_rate(X: pd.DataFrame) -> Array:
+    lapsed = expit((X["days_since_order"] - 110) / 20)
+    basic = X["plan"] == "basic"
+    pull = 0.9 * lapsed + 0.35 * basic
+    return expit(_appetite(X) + pull.to_numpy())
 
 
 def _appetite(X: pd.DataFrame) -> Array:
-    spend = 0.5 * (np.log(X["past_spend"]) - 4.5)
-    return (spend - 0.005 * X["days_since_order"] + 0.4 * (X["plan"] == "premium") - 0.6).to_numpy()
-
-
-def _coupon_pull(X: pd.DataFrame) -> Array:
-    return (
-        0.9 * expit((X["days_since_order"] - 110) / 20) + 0.35 * (X["plan"] == "basic")
-    ).to_numpy()
+    """The log odds of ever buying, without a coupon."""
+    log_spend = np.log(X["past_spend"]) - 4.5
+    premium = X["plan"] == "premium"
+    log_odds = 0.5 * log_spend - 0.005 * X["days_since_order"] + 0.4 * premium - 0.6
+    return log_odds.to_numpy()
 
 
 def _pace(X: pd.DataFrame) -> Array:
-    return 15 * np.exp(0.004 * (X["age"].fillna(42) - 42) - 0.15 * X["uses_app"]).to_numpy()
+    """The scale of the delay, in days."""
+    centred_age = X["age"].fillna(42) - 42
+    log_ratio = 0.004 * centred_age - 0.15 * X["uses_app"]
+    return 15 * np.exp(log_ratio).to_numpy()
 
 
 def _hurried_pace(X: pd.DataFrame) -> Array:

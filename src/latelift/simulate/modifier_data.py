@@ -11,7 +11,7 @@ from latelift.cohort import Cohort
 from latelift.errors import InputError
 from latelift.types import Array
 
-_N_MODIFIERS = 5
+_N_MODIFIERS = 5  # the first features; the others change no effect
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,16 @@ def _study(
     rng = np.random.default_rng(seed)
     arm = rng.integers(0, 2, n)
     sign = 2 * arm - 1
-    covariance = 0.2 ** np.abs(np.subtract.outer(np.arange(n_features), np.arange(n_features)))
-    x = rng.normal(size=(n, n_features)) @ np.linalg.cholesky(covariance).T + 0.2 * sign[:, None]
-    s, noise = signal(x[:, :_N_MODIFIERS]), rng.normal(size=n)
+    positions = np.arange(n_features)
+    covariance = 0.2 ** np.abs(np.subtract.outer(positions, positions))
+    centred = rng.normal(size=(n, n_features)) @ np.linalg.cholesky(covariance).T
+    x = centred + 0.2 * sign[:, None]  # (n, n_features)
+    strength = signal(x[:, :_N_MODIFIERS])  # f or g, (n,)
+    noise = rng.normal(size=n)
     if kind == "mean":
-        outcome = sign * s + noise
+        outcome = sign * strength + noise
     else:
-        outcome = np.where(arm == 1, np.maximum(s, 1) * noise, noise - 5)
+        outcome = np.where(arm == 1, np.maximum(strength, 1) * noise, noise - 5)
     names = [f"x{j + 1}" for j in range(n_features)]
     frame = pd.DataFrame(x, columns=names).assign(arm=arm, outcome=outcome)
     return ModifierStudy(frame, names, names[:_N_MODIFIERS], kind)

@@ -26,8 +26,9 @@ def toy(
     """
     rng = np.random.default_rng(random_state)
     width = n_features if X is None else X.shape[1]
-    assignment, *rates = rng.uniform(-1, 1, (3, width))
-    scales = rng.uniform(-0.1, 0.1, (2, width))
+    assignment = rng.uniform(-1, 1, width)
+    theta = rng.uniform(-1, 1, (2, width))  # a row for each arm
+    phi = rng.uniform(-0.1, 0.1, (2, width))
     if X is None:
         X = pd.DataFrame(rng.normal(size=(n, width)), columns=[f"x{j + 1}" for j in range(width)])
     names = list(X.columns)
@@ -37,11 +38,13 @@ def toy(
 
     def arm_truth(a: int) -> ArmTruth:
         return ArmTruth(
-            rate=lambda frame: expit(values(frame) ** 2 @ rates[a] + 1 + a),
-            scale=lambda frame: np.exp(values(frame) @ scales[a] - a * b_d),
+            rate=lambda frame: expit(values(frame) ** 2 @ theta[a] + 1 + a),
+            scale=lambda frame: np.exp(values(frame) @ phi[a] - a * b_d),
             delay=stats.expon(),
         )
 
-    arm = (rng.random(len(X)) < expit(values(X) @ assignment)).astype(int)
+    propensity = expit(values(X) @ assignment)
+    arm = (rng.random(len(X)) < propensity).astype(int)
+    follow_up = rng.exponential(mean_follow_up, len(X))
     truth = Truth({0: arm_truth(0), 1: arm_truth(1)})
-    return observe(X, truth, arm, rng.exponential(mean_follow_up, len(X)), rng)
+    return observe(X, truth, arm, follow_up, rng)

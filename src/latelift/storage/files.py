@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 FilePath = str | PathLike[str]
 
-_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}  # by suffix
+_NAME_KEPT = 50  # characters of a name in its temporary one, which must not grow too long
 # What a spreadsheet would run. A signed number is harmless, and stays as it is.
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[-+](?![\d.,]*%?\Z)")
 
@@ -27,14 +29,14 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[-+](?![\d.,]*%?\Z)")
 def atomic(path: FilePath) -> Iterator[Path]:
     """A temporary path beside `path`, which takes its place only if the block succeeds."""
     target = Path(path).expanduser().resolve()
-    temporary = target.parent / f".{secrets.token_hex(4)}-{target.name[-50:]}"
+    temporary = _temporary_beside(target)
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)
         if target.exists():
-            temporary.chmod(target.stat().st_mode | 0o200)
+            temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
         yield temporary
         temporary.replace(target)
     except OSError as error:
@@ -48,9 +50,11 @@ def atomic(path: FilePath) -> Iterator[Path]:
 def atomic_folder(path: FilePath, pattern: str) -> Iterator[Path]:
     """Like `atomic`, for a folder. It replaces only one whose files all match `pattern`."""
     target = Path(path).expanduser().resolve()
-    new, old = (target.parent / f".{secrets.token_hex(4)}-{target.name[-50:]}" for _ in range(2))
+    new = _temporary_beside(target)
+    old = _temporary_beside(target)
     try:
-        if target.exists() and not all(f.match(pattern) and f.is_file() for f in target.iterdir()):
+        earlier = target.iterdir() if target.exists() else ()
+        if not all(file.match(pattern) and file.is_file() for file in earlier):
             raise InputError(f"Cannot write {path}: it holds other files. Name a new folder.")
         new.mkdir(parents=True)
         yield new
@@ -66,9 +70,18 @@ def atomic_folder(path: FilePath, pattern: str) -> Iterator[Path]:
 
 def remove_leftovers(path: Path) -> None:
     """The temporary files and folders of a writer of `path` that was killed."""
-    own = re.compile(r"(\.[0-9a-f]{8}-)+" + re.escape(path.name[-50:]))
-    for left in filter(lambda file: own.fullmatch(file.name), path.parent.glob(".*")):
-        shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink(missing_ok=True)
+    temporary_name = re.compile(r"(\.[0-9a-f]{8}-)+" + re.escape(path.name[-_NAME_KEPT:]))
+    for hidden in path.parent.glob(".*"):
+        if not temporary_name.fullmatch(hidden.name):
+            continue
+        if hidden.is_dir():
+            shutil.rmtree(hidden, ignore_errors=True)
+        else:
+            hidden.unlink(missing_ok=True)
+
+
+def _temporary_beside(target: Path) -> Path:
+    return target.parent / f".{secrets.token_hex(4)}-{target.name[-_NAME_KEPT:]}"
 
 
 def refuse_overwrite(output: FilePath, inputs: Iterable[FilePath]) -> None:
@@ -84,7 +97,8 @@ def refuse_overwrite(output: FilePath, inputs: Iterable[FilePath]) -> None:
 def check_writable(output: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     """Refuse before the work, not after it."""
     refuse_overwrite(output, inputs)
-    folder = next(p for p in Path(output).expanduser().resolve().parents if os.path.lexists(p))
+    above = Path(output).expanduser().resolve().parents
+    folder = next(parent for parent in above if os.path.lexists(parent))
     if not folder.is_dir():
         raise InputError(f"Cannot write {output}: {folder} must be a folder, and is a file.")
     if not os.access(folder, os.W_OK):
@@ -97,7 +111,8 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
     In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     name = Path(path).name.lower()
-    delimiter = _DELIMITERS.get(Path(name.removesuffix(".gz")).suffix)
+    suffix = Path(name.removesuffix(".gz")).suffix
+    delimiter = _DELIMITERS.get(suffix)
     if delimiter is None and not name.endswith(".parquet"):
         raise InputError(
             f"Cannot tell which format to write {path} in. "
@@ -114,18 +129,22 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
 
 
 def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":
-    import pandas as pd
-
-    def as_text(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-    safe = frame.rename(columns=as_text)
+    """A copy of `frame` in which no name and no cell would be run as a formula."""
+    safe = frame.rename(columns=_inert_cell)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OU":
-            column = frame.iloc[:, position]
-            if column.dtype != "category" or column.cat.categories.dtype.kind in "OU":
-                cells = [as_text(cell) for cell in column.to_numpy(object)]
-                safe.isetitem(position, pd.Series(cells, frame.index, dtype=object))
-            else:
-                safe.isetitem(position, column.cat.rename_categories(str))
+            safe.isetitem(position, _inert_column(frame.iloc[:, position]))
     return safe
+
+
+def _inert_column(column: "pd.Series") -> "pd.Series":
+    import pandas as pd
+
+    if column.dtype == "category" and column.cat.categories.dtype.kind not in "OU":
+        return column.cat.rename_categories(str)  # or a gap would turn 1 into 1.0
+    cells = [_inert_cell(cell) for cell in column.to_numpy(object)]
+    return pd.Series(cells, column.index, dtype=object)
+
+
+def _inert_cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
