@@ -1,30 +1,51 @@
 """What every benchmark shares: a cache of finished runs, and tables written into the docs."""
 
 import argparse
+import hashlib
 import json
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+import latelift
 from latelift import LateliftWarning
+from latelift.types import Json
 
 RUNS = Path(__file__).parent / "runs"
 DOCS = Path(__file__).parent.parent / "docs"
+SOURCES = (Path(latelift.__file__).parent, Path(__file__).parent)  # the code that results rest on
+_SOURCE_SUFFIXES = (".py", ".R", ".html", ".css")  # with grf's script and the report's templates
 
 
-def cached(group: str, key: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
+def source_digest(folders: Iterable[Path]) -> str:
+    """A digest of the names and contents of the source files under `folders`."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        for file in sorted(folder.rglob("*")):
+            if file.suffix in _SOURCE_SUFFIXES:
+                digest.update(file.relative_to(folder).as_posix().encode())
+                digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:16]
+
+
+# Taken as the code is loaded, so that an edit during a run is not credited with its results.
+DIGEST = source_digest(SOURCES)
+
+
+def cached(group: str, key: Mapping[str, object], compute: Callable[[], Json]) -> Json:
     """The JSON-ready result of `compute()`, which runs only if `key` has no stored result.
 
-    Each result is one file in `runs/<group>/`, so a stopped benchmark resumes where it was.
-    Delete the files to measure again.
+    Each result is one file in `runs/<DIGEST>/<group>/`, so a stopped benchmark resumes where it
+    was, and results of other code are never used. Delete the files to measure the same code again.
     """
     name = ",".join(f"{field}={value}" for field, value in key.items())
-    path = RUNS / group / (re.sub(r"[^\w.,=+-]", "_", name) + ".json")
+    safe_name = re.sub(r"[^\w.,=+-]", "_", name)
+    path = RUNS / DIGEST / group / f"{safe_name}.json"
     if not path.exists():
         text = json.dumps(compute(), default=lambda value: value.tolist())
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,17 +56,17 @@ def cached(group: str, key: Mapping[str, Any], compute: Callable[[], Any]) -> An
 
 
 def in_batches(
-    group: str, key: Mapping[str, Any], study: Callable[[int], dict], count: int, size: int = 50
+    group: str, key: Mapping[str, object], study: Callable[[int], dict], count: int, size: int = 50
 ) -> pd.DataFrame:
     """A row for each of `count` seeds. Batches of them are cached."""
 
     def batch(first: int) -> list[dict]:
-        seeds = range(first, first + size)
-        return cached(group, {**key, "first": first}, lambda: list(map(study, seeds)))
+        return [study(seed) for seed in range(first, first + size)]
 
-    return pd.DataFrame([row for first in range(0, count, size) for row in batch(first)]).astype(
-        float
-    )
+    rows = []
+    for first in range(0, count, size):
+        rows += cached(group, {**key, "first": first}, partial(batch, first))
+    return pd.DataFrame(rows).astype(float)
 
 
 def mean_sd(values: Iterable[float], digits: int = 3) -> str:
@@ -55,10 +76,10 @@ def mean_sd(values: Iterable[float], digits: int = 3) -> str:
     return f"{runs.mean():.{digits}f}{spread}"
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 3) -> str:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 3) -> str:
     """A Markdown table. Floats are rounded to `digits`, and None is an empty cell."""
 
-    def cell(value: Any) -> str:
+    def cell(value: object) -> str:
         if value is None:
             return ""
         return f"{value:.{digits}f}" if isinstance(value, float | np.floating) else str(value)
@@ -71,11 +92,12 @@ def publish(page: str, name: str, text: str) -> None:
     """Print `text`, and put it between `<!-- name -->` and `<!-- /name -->` in `docs/<page>`."""
     print(text)
     path = DOCS / page
-    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    start = f"<!-- {name} -->"
+    end = f"<!-- /{name} -->"
     before, _, rest = path.read_text(encoding="utf-8").partition(start)
     if end not in rest:
         raise ValueError(f"{path} needs a line {start} followed by a line {end}")
-    after = rest.partition(end)[2]
+    _, _, after = rest.partition(end)
     path.write_text(f"{before}{start}\n{text}\n{end}{after}", encoding="utf-8")
 
 
