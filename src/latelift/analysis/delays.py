@@ -26,11 +26,10 @@ def delay_means(
     tables = partial(delay_tables, reference=reference, limit=limit)
     arms = [arm for arm in range(len(source.arms)) if arm != reference]
     end = float(source.cohort.clock.end(limit))
-    found = [
-        (arm, group, _with_tail(means, end))
-        for arm, grouped in zip(arms, by_group(source, tables, by), strict=True)
-        for group, means in grouped
-    ]
+    found = []
+    for arm, grouped in zip(arms, by_group(source, tables, by), strict=True):
+        for group, means in grouped:
+            found.append((arm, group, _with_tail(means, end)))
     if np.isinf(limit) and not all(_shown(means, source.firm_horizon) for _, _, means in found):
         return delay_means(source, reference, source.firm_horizon, by)
     return limit, found
@@ -38,20 +37,33 @@ def delay_means(
 
 def _shown(means: Means, horizon: float) -> bool:
     """Whether follow-up shows these means: the tail cannot double them, nor take them past it."""
-    reach = means.value + means.up + 2 * np.sqrt(np.diag(means.covariance).clip(0))
-    return not np.any((means.up + 2 * means.remainder > means.value) | (reach > horizon))
+    errors = np.sqrt(np.diag(means.covariance).clip(0))
+    may_double = means.up + 2 * means.remainder > means.value
+    may_pass = means.value + means.up + 2 * errors > horizon
+    return not np.any(may_double | may_pass)
 
 
 def _with_tail(found: Means, limit: float) -> Means:
+    """The two arms' mean delays, from their means of the three estimands of `delay_tables`."""
     means = found.columns(slice(2))
     verdict = np.array([VERDICTS.index(support.tail.verdict) for support in means.support])
-    if not found.base * found.rows >= 0.5:
+    responders = found.base * found.rows
+    if not responders >= 0.5:
         notes = np.full(2, "Hardly anyone here responds under both arms.", object)
         return replace(means, value=np.full(2, np.nan), notes=notes, verdict=verdict)
-    columns = zip(means.support, *found.value.reshape(3, 2), strict=True)
-    down, up, to_come = np.transpose([_moves(limit, *column) for column in columns])
-    down, up = np.fmin([down, up], [means.value, limit - means.value])
-    return replace(means, down=down, up=up, remainder=to_come, verdict=verdict)
+    delay, later, overrun = found.value.reshape(3, 2)
+    moves = [
+        _moves(limit, support, delay[arm], later[arm], overrun[arm])
+        for arm, support in enumerate(means.support)
+    ]
+    down, up, to_come = np.transpose(moves)
+    return replace(
+        means,
+        down=np.fmin(down, means.value),
+        up=np.fmin(up, limit - means.value),
+        remainder=to_come,
+        verdict=verdict,
+    )
 
 
 def _moves(
@@ -61,18 +73,22 @@ def _moves(
 
     `later` is the share of responders after the horizon, and `overrun` their time past it.
     """
-    tail, later = support.tail, min(later, 0.99)
+    tail = support.tail
+    later = min(later, 0.99)
     end = min(float(support.table.knots.ends[support.knot]), limit)
-    early = (delay - later * end - overrun) / (1 - later)
-    excess = overrun / later if later > 1e-9 else 0.0
+    early = (delay - later * end - overrun) / (1 - later)  # the mean delay of those before the end
+    excess = overrun / later if later > 1e-9 else 0.0  # the mean overrun of the others
 
     def mean_if(remainder: float, past: float) -> float:
+        """If a `remainder` of people is still to respond, on average this far `past` the end."""
         share = remainder / max(tail.seen + remainder, LEAST_RATE)
         return (1 - share) * early + share * min(end + past, limit)
 
     expected = min(tail.seen * later / (1 - later), tail.high)
-    least = mean_if(expected - tail.slack(expected)[0], excess / STRETCH)
+    fewer, _ = tail.slack(expected)
     # More responses to come than the model expects must also come later.
     stretch = STRETCH * max(1.0, tail.high / max(tail.seen, LEAST_RATE))
-    most, now = mean_if(tail.high, stretch * max(excess, early)), mean_if(expected, excess)
+    least = mean_if(expected - fewer, excess / STRETCH)
+    now = mean_if(expected, excess)
+    most = mean_if(tail.high, stretch * max(excess, early))
     return now - least, most - now, delay - early

@@ -21,7 +21,8 @@ from latelift.model.lenders import DRIFT, lenders
 from latelift.response.life_table import LEAST_FOLLOWED, STEADINESS
 from latelift.types import Array
 
-N_STEPS, LONGEST = 400, 36_500
+N_STEPS = 400  # into which the horizon is cut
+LONGEST = 36_500  # days that a test may take
 
 
 def plan(
@@ -62,34 +63,37 @@ def plan(
     Example:
         >>> plan(rate=0.1, lift=0.2, horizon=14, delay=5, per_day=300)
     """
-    horizon, per_day = _number("horizon", horizon, 0, LONGEST), _number("per_day", per_day, 0)
+    horizon = _number("horizon", horizon, 0, LONGEST)
+    per_day = _number("per_day", per_day, 0)
     level = checked_level(level)
     power = _number("power", power, 1 - level, 1)
     instants = np.linspace(0, horizon, N_STEPS + 1)
-    curve = _curve(instants, rate, delay, history)
-    z = multiplier(level, AT_PLAN * bool(sequential))
-    design, most = _Design(instants, curve, _shares(arms, shares), per_day, z), 1 / curve[-1] - 1
-    if lift is None and days is None:
+    if history is None:
+        curve = _exponential_curve(instants, rate, delay)
+    elif delay is None:
+        curve = _past_curve(instants, rate, history)
+    else:
+        raise InputError("history gives the delay. Give one of the two.")
+    z = multiplier(level, AT_PLAN if sequential else 0.0)
+    design = _Design(instants, curve, _shares(arms, shares), per_day, z)
+
+    if lift is not None:
+        design.check_lift(lift)
+    if days is not None:
+        days = design.checked_days(days)
+    elif lift is not None:
+        days = design.fewest_days(lift, power)
+    else:
         raise InputError("Give the lift to find, or the days that the test may take.")
-    if lift is not None and not _number("lift", lift, -1, np.inf):
-        raise InputError("lift must not be 0: no test can find that.")
-    if lift is not None and lift >= most:
-        raise InputError(f"A lift of {lift:g} on a rate of {curve[-1]:.3g} passes 100%.")
-    if days is None:
-        assert lift is not None
-        wanted = lift
-        days = _fewest(lambda d: design.supports(d) and design.power(d, wanted) >= power)
-    elif not design.supports(days := _number("days", days, 0, LONGEST + 1)):
-        raise InputError(
-            f"After {days:g} days, too few people will have been followed for {horizon:g}. Allow "
-            f"at least {_fewest(design.supports)} days, or shorten the horizon."
-        )
     if lift is None:
-        if design.power(days, 0.999 * most) < power:
-            raise InputError(f"No lift can be found in {days:g} days. Allow more days or people.")
-        lift = brentq(lambda x: design.power(days, x) - power, 0, 0.999 * most)
-    found = {"days": days, "rows": round(days * per_day), "power": design.power(days, lift)}
-    return pd.DataFrame([found | {"lift": float(lift)}])
+        lift = design.smallest_lift(days, power)
+    row = {
+        "days": days,
+        "rows": round(days * per_day),
+        "power": design.power(days, lift),
+        "lift": float(lift),
+    }
+    return pd.DataFrame([row])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,50 +106,86 @@ class _Design:
     per_day: float
     z: float
 
+    @property
+    def largest_lift(self) -> float:
+        """That at which everyone responds."""
+        return 1 / self.curve[-1] - 1
+
     def supports(self, days: float) -> bool:
         """Whether the horizon will be a supported one."""
-        followed, rows = 1 - self.instants[-1] / days, days * self.per_day * self.shares.min()
+        followed = 1 - self.instants[-1] / days
+        rows = days * self.per_day * self.shares.min()
         return followed >= 0.5 or followed >= max(LEAST_FOLLOWED, STEADINESS / np.sqrt(rows))
 
     def power(self, days: float, lift: float) -> float:
-        silent, rows = 1 - np.outer([1, 1 + lift], self.curve), days * self.per_day * self.shares
-        followed = 1 - (self.instants[1:] + self.instants[:-1]) / 2 / days
-        variance = silent[:, -1] ** 2 * (np.diff(1 / silent) @ (1 / followed)) / rows
-        variance += PSEUDO_RESPONSES / 2 / rows**2
+        silent = 1 - np.outer([1, 1 + lift], self.curve)  # (2, n_instants)
+        rows = days * self.per_day * self.shares  # (2,)
+        middles = (self.instants[1:] + self.instants[:-1]) / 2
+        followed = 1 - middles / days
+        greenwood = silent[:, -1] ** 2 * (np.diff(1 / silent) @ (1 / followed)) / rows
+        variance = greenwood + PSEUDO_RESPONSES / 2 / rows**2
         shift = abs(lift) * self.curve[-1] / np.sqrt(variance.sum())
         return float(ndtr(shift - self.z) + ndtr(-shift - self.z))
 
+    def fewest_days(self, lift: float, power: float) -> int:
+        return _fewest(lambda days: self.supports(days) and self.power(days, lift) >= power)
 
-def _curve(instants: Array, rate: Any, delay: Any, history: Any) -> Array:
-    if history is not None:
-        if delay is not None:
-            raise InputError("history gives the delay. Give one of the two.")
-        (shape,), horizon = lenders(history, DRIFT, "days").shapes([None]), instants[-1]
-        if shape is None or not shape.at(horizon):
-            raise InputError(f"The history's control has too few responses by day {horizon:g}.")
-        if horizon > shape.ends[-1] and shape.later[2] > 0.25:
-            raise InputError(f"The history shows only {shape.ends[-1]:g} days, not {horizon:g}.")
-        curve = shape.at(instants + shape.step * instants / horizon) * shape.rate
-        return (
-            curve.clip(0, 0.999)
-            if rate is None
-            else curve / curve[-1] * _number("rate", rate, 0, 1)
-        )
+    def smallest_lift(self, days: float, power: float) -> float:
+        most = 0.999 * self.largest_lift
+        if self.power(days, most) < power:
+            raise InputError(f"No lift can be found in {days:g} days. Allow more days or people.")
+        return brentq(lambda lift: self.power(days, lift) - power, 0, most)
+
+    def check_lift(self, lift: float) -> None:
+        if _number("lift", lift, -1) == 0:
+            raise InputError("lift must not be 0: no test can find that.")
+        if lift >= self.largest_lift:
+            raise InputError(f"A lift of {lift:g} on a rate of {self.curve[-1]:.3g} passes 100%.")
+
+    def checked_days(self, days: float) -> float:
+        days = _number("days", days, 0, LONGEST + 1)
+        if not self.supports(days):
+            horizon = self.instants[-1]
+            raise InputError(
+                f"After {days:g} days, too few people will have been followed for {horizon:g}. "
+                f"Allow at least {_fewest(self.supports)} days, or shorten the horizon."
+            )
+        return days
+
+
+def _exponential_curve(instants: Array, rate: float | None, delay: float | None) -> Array:
+    """The control's rate by each instant, from its median delay."""
     if rate is None or delay is None:
         raise InputError("Give rate and delay, or a finished study as history.")
     median = _number("delay", delay, 0) if delay != 0 else 1e-9
-    curve = -np.expm1(-np.log(2) * instants / median)
+    return _ending_at(rate, -np.expm1(-np.log(2) * instants / median))
+
+
+def _past_curve(instants: Array, rate: float | None, history: Any) -> Array:
+    """The control's rate by each instant, as it was in a finished study."""
+    horizon = instants[-1]
+    (shape,) = lenders(history, DRIFT, "days").shapes([None])
+    if shape is None or not shape.at(horizon):
+        raise InputError(f"The history's control has too few responses by day {horizon:g}.")
+    if horizon > shape.ends[-1] and shape.later[2] > 0.25:
+        raise InputError(f"The history shows only {shape.ends[-1]:g} days, not {horizon:g}.")
+    curve = shape.at(instants + shape.step * instants / horizon) * shape.rate
+    return curve.clip(0, 0.999) if rate is None else _ending_at(rate, curve)
+
+
+def _ending_at(rate: float, curve: Array) -> Array:
     return curve / curve[-1] * _number("rate", rate, 0, 1)
 
 
-def _shares(arms: Any, shares: Any) -> Array:
+def _shares(arms: int | None, shares: Any) -> Array:
+    """The control's share of people, and the smallest other arm's."""
     if arms is not None and not (isinstance(arms, Integral) and 2 <= int(arms) <= 1_000):
         raise InputError(f"arms counts the control too, so it must be 2 or more, not {arms!r}.")
     if shares is None:
         return np.full(2, 1 / (arms or 2))
     given = list(shares.values() if isinstance(shares, Mapping) else np.ravel(shares))
     each = np.array([_number("Each of shares", share, 0) for share in given])
-    if len(each) < 2 or len(each) != (arms or len(each)):
+    if len(each) < 2 or (arms is not None and len(each) != arms):
         raise InputError(f"Give one share for each arm, the control's first, not {shares!r}.")
     if each.max() < 1 and abs(each.sum() - 1) > 0.021:
         raise InputError(f"shares add up to {each.sum():g}. Give fractions of 1, or whole ratios.")
@@ -158,7 +198,7 @@ def _fewest(enough: Callable[[int], bool]) -> int:
     return bisect_left(range(1, LONGEST + 1), True, key=enough) + 1
 
 
-def _number(name: str, value: Any, low: float, high: float = np.inf) -> float:
+def _number(name: str, value: object, low: float, high: float = np.inf) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
     below = f" and below {high:g}" if np.isfinite(high) else ""

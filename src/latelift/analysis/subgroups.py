@@ -9,17 +9,10 @@ from scipy.special import chdtrc
 
 def stacked(tables: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:
     """From each variable's table of `ate(by=...)`, whose second column has its groups."""
-    found = []
-    for variable, table in tables.items():
-        table = table.rename(columns={table.columns[1]: "group"}).astype({"group": object})
-        table.insert(1, "variable", pd.Series([variable] * len(table), dtype=object))
-        table.insert(3, "rows", table.pop("rows"))
-        table["p_interaction"] = np.nan
-        for _, own in table.groupby([name for name in ("arm", "horizon") if name in table]):
-            table.loc[own.index, "p_interaction"] = interaction(own)
-        found.append(table)
-    whole = pd.concat(found, ignore_index=True)
-    whole = whole.iloc[np.argsort(pd.factorize(whole["arm"])[0], kind="stable")]
+    blocks = [_of_variable(variable, table) for variable, table in tables.items()]
+    whole = pd.concat(blocks, ignore_index=True)
+    arm_numbers, _ = pd.factorize(whole["arm"])
+    whole = whole.iloc[np.argsort(arm_numbers, kind="stable")]
     if "note" in whole:
         whole["note"] = whole.pop("note").fillna("")
     return whole.reset_index(drop=True)
@@ -33,4 +26,17 @@ def interaction(groups: pd.DataFrame) -> float:
         return np.nan
     weights = known["std_error"] ** -2
     gaps = known["estimate"] - np.average(known["estimate"], weights=weights)
-    return float(chdtrc(len(known) - 1, weights @ gaps**2))
+    q = weights @ gaps**2
+    return float(chdtrc(len(known) - 1, q))
+
+
+def _of_variable(variable: Hashable, table: pd.DataFrame) -> pd.DataFrame:
+    """One variable's rows, each with the test of its arm and horizon."""
+    table = table.rename(columns={table.columns[1]: "group"}).astype({"group": object})
+    table.insert(1, "variable", pd.Series([variable] * len(table), dtype=object))
+    table.insert(3, "rows", table.pop("rows"))
+    table["p_interaction"] = np.nan
+    keys = [name for name in ("arm", "horizon") if name in table]
+    for _, groups in table.groupby(keys):
+        table.loc[groups.index, "p_interaction"] = interaction(groups)
+    return table

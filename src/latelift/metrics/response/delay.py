@@ -19,7 +19,8 @@ from latelift.metrics.response.extrapolation import Extrapolation
 from latelift.metrics.response.scores import ResponseSource
 from latelift.types import Array
 
-LEAST_RATE = 1e-9
+LEAST_RATE = 1e-9  # the smallest response rate that is divided by
+TIE_SHARPNESS = 10  # per unit of log rate: how fast the smaller of two rates takes over
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,8 @@ def delay_tables(source: ResponseSource, reference: int, limit: float) -> Iterat
     the share who respond after the supported horizon; and the mean time by which they overrun it.
     """
     pieces = source.nuisances.map(partial(_delays, source.extrapolation, limit)).kept()
-    estimands = [Estimand(bounds=(0.0, float(source.cohort.clock.end(limit))))] * 3
+    longest = float(source.cohort.clock.end(limit))
+    estimands = [Estimand(bounds=(0.0, longest))] * 3
     for arm in range(len(source.cohort.arms)):
         if arm != reference:
             pair = np.array([reference, arm])
@@ -49,39 +51,62 @@ def delay_tables(source: ResponseSource, reference: int, limit: float) -> Iterat
 
 
 def _delays(model: Extrapolation, horizon: float, chunk: Followed) -> _Delays:
-    family, clock = model.scorer.family, model.scorer.clock
-    limit, ends = float(clock.end(horizon)), clock.end(model.horizons)
-    responded, predicted = model.supported(chunk)
-    timed = model.supported(chunk, partial(np.minimum, limit))[0]
-    later, parameters = model.remainders(chunk), chunk.parameters.astype(float)
+    clock = model.scorer.clock
+    limit = float(clock.end(horizon))
+    cut = np.minimum(clock.end(model.horizons), limit)  # (n_arms,): where the scores stop
 
-    def mean_within(theta: Array, end: float) -> Array:
-        if np.isinf(end):
-            return clock.scale * family.mean(theta)
-        return clock.scale * family.restricted_mean(end / clock.scale, theta)
+    # Scores and the model's predictions up to the cut. From here on, all are (n, n_arms).
+    rate_score, early_rate = model.supported(chunk)
+    time_score, _ = model.supported(chunk, partial(np.minimum, limit))
+    late_rate = model.remainders(chunk)
 
-    rate, cut = expit(parameters[:, 0]).T, np.minimum(ends, limit)
-    whole = np.column_stack([mean_within(theta, limit) for theta in parameters[:, 1:]])
-    early = np.column_stack(list(map(mean_within, parameters[:, 1:], cut)))
-    early_time = rate * early - (rate - predicted) * cut
-    overrun = model.trust * rate * np.maximum(whole - early, 0)
-    late_time = later * cut + overrun
-    rate = np.maximum(predicted + later, LEAST_RATE)
+    parameters = chunk.parameters.astype(float)
+    eventual_rate = expit(parameters[:, 0]).T
+    mean_to_limit = _restricted_means(model, parameters, np.full(len(cut), limit))
+    mean_to_cut = _restricted_means(model, parameters, cut)
+
+    # Expected delays, counting 0 for anyone who does not respond before the cut, or after it.
+    early_time = eventual_rate * mean_to_cut - (eventual_rate - early_rate) * cut
+    overrun = model.trust * eventual_rate * np.maximum(mean_to_limit - mean_to_cut, 0)
+    late_time = late_rate * cut + overrun
+
+    rate = np.maximum(early_rate + late_rate, LEAST_RATE)
     delay = (early_time + late_time) / rate
-    error = (timed + late_time - delay * (responded + later)) / rate
-    propensity = model.scorer.weighting.propensity(chunk)
     return _Delays(
-        chunk.rows, propensity, rate, responded - predicted, delay, error, later, overrun
+        rows=chunk.rows,
+        propensity=model.scorer.weighting.propensity(chunk),
+        rate=rate,
+        rate_error=rate_score - early_rate,
+        delay=delay,
+        delay_error=(time_score + late_time - delay * (rate_score + late_rate)) / rate,
+        remainder=late_rate,
+        overrun=overrun,
     )
 
 
+def _restricted_means(model: Extrapolation, parameters: Array, ends: Array) -> Array:
+    """(n, n_arms): the mean delay of responders, with longer ones counted as their arm's end."""
+    family = model.scorer.family
+    scale = model.scorer.clock.scale
+    columns = []
+    for theta, end in zip(parameters[:, 1:], ends, strict=True):
+        mean = family.mean(theta) if np.isinf(end) else family.restricted_mean(end / scale, theta)
+        columns.append(scale * mean)
+    return np.column_stack(columns)
+
+
 def _scores(pair: Array, chunk: _Delays) -> Scores:
-    rate = chunk.rate[:, pair]
-    either = rate.min(axis=1, keepdims=True)
+    rate = chunk.rate[:, pair]  # (n, 2)
+    both = rate.min(axis=1, keepdims=True)  # w
     # Near a tie the two arms' corrections are averaged, as either may be the smaller.
-    lower = expit(10 * np.diff(np.log(rate))) * [1, -1] + [0, 1]
-    base = either + (lower * chunk.rate_error[:, pair]).sum(axis=1, keepdims=True)
-    late = [either / rate * part[:, pair] for part in (chunk.remainder, chunk.overrun)]
-    predicted = np.hstack([base * chunk.delay[:, pair], *late])
-    value = predicted + np.pad(either * chunk.delay_error[:, pair], ((0, 0), (0, 4)))
+    first_is_smaller = expit(TIE_SHARPNESS * np.diff(np.log(rate)))
+    is_smaller = np.hstack([first_is_smaller, 1 - first_is_smaller])
+    base = both + (is_smaller * chunk.rate_error[:, pair]).sum(axis=1, keepdims=True)
+
+    delay = base * chunk.delay[:, pair]
+    correction = both * chunk.delay_error[:, pair]
+    late_share = both / rate * chunk.remainder[:, pair]
+    overrun = both / rate * chunk.overrun[:, pair]
+    predicted = np.hstack([delay, late_share, overrun])
+    value = np.hstack([delay + correction, late_share, overrun])
     return Scores(chunk.rows, value, predicted, chunk.propensity, base=base[:, 0])

@@ -1,7 +1,7 @@
 """Scores for "in the end": the score at the supported horizon, plus the model's remainder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -30,13 +30,11 @@ class Extrapolation:
 
     @staticmethod
     def of(parts: Parts[Followed], scorer: Scorer, tails: Sequence[Tail]) -> "Extrapolation":
-        draft = Extrapolation(scorer, tails, np.ones(len(tails)), np.zeros(len(tails)))
-        total, weight = parts.sum(
-            lambda c: (c.rows.weight @ draft.remainders(c), c.rows.weight.sum())
-        )
+        untested = Extrapolation(scorer, tails, np.ones(len(tails)), np.zeros(len(tails)))
+        total, weight = parts.sum(untested._totals)
         expected = np.maximum(total / max(weight, 1e-300), 1e-300)
         allowed = np.minimum(expected, [tail.high for tail in tails])
-        return replace(draft, trust=allowed / expected, remainder=allowed)
+        return Extrapolation(scorer, tails, trust=allowed / expected, remainder=allowed)
 
     @property
     def horizons(self) -> Array:
@@ -44,16 +42,10 @@ class Extrapolation:
 
     def remainders(self, chunk: Followed, payoff: Payoff | None = None) -> Array:
         """(n, n_arms): the expected payoff from responses after each arm's supported horizon."""
-        family, clock, columns = self.scorer.family, self.scorer.clock, []
-        for parameters, horizon in zip(chunk.parameters, self.horizons, strict=True):
-            ends = clock.scaled(horizon) * (TAIL_EDGES[:1] if payoff is None else TAIL_EDGES)
-            waiting = np.exp(family.log_sf(ends[:, None], parameters[1:, None].astype(float)))
-            if payoff is None:
-                paid = waiting[0]
-            else:
-                middles = np.append(np.sqrt(ends[1:] * ends[:-1]), ends[-1]) * clock.scale
-                paid = payoff(middles) @ -np.diff(waiting, axis=0, append=0.0)
-            columns.append(expit(parameters[0]) * paid)
+        columns = [
+            expit(parameters[0]) * self._paid_after(horizon, parameters[1:], payoff)
+            for parameters, horizon in zip(chunk.parameters, self.horizons, strict=True)
+        ]
         return np.column_stack(columns) * self.trust
 
     def supported(self, chunk: Followed, payoff: Payoff | None = None) -> tuple[Array, Array]:
@@ -62,3 +54,24 @@ class Extrapolation:
         value, predicted = self.scorer.at(chunk, horizons, payoff)
         arms = np.arange(len(own))
         return value[own, :, arms].T, predicted[own, :, arms].T
+
+    def _paid_after(self, horizon: float, theta: Array, payoff: Payoff | None) -> Array:
+        """(n,): the payoff expected after the horizon of one who responds in the end.
+
+        `theta` has the parameters of the delay.
+        """
+        clock = self.scorer.clock
+        multiples = TAIL_EDGES[:1] if payoff is None else TAIL_EDGES
+        edges = clock.scaled(horizon) * multiples
+        log_waiting = self.scorer.family.log_sf(edges[:, None], theta[:, None].astype(float))
+        waiting = np.exp(log_waiting)  # (n_edges, n)
+        if payoff is None:
+            return waiting[0]
+        middles = np.append(np.sqrt(edges[1:] * edges[:-1]), edges[-1]) * clock.scale
+        in_cell = -np.diff(waiting, axis=0, append=0.0)
+        return payoff(middles) @ in_cell
+
+    def _totals(self, chunk: Followed) -> tuple[Array, float]:
+        """Each arm's weighted sum of remainders, and the sum of the weights."""
+        weight = chunk.rows.weight
+        return weight @ self.remainders(chunk), weight.sum()

@@ -49,57 +49,88 @@ class Scorer:
         self, chunk: Followed, horizons: Array, payoff: Payoff | None = None
     ) -> tuple[Array, Array]:
         """Scores and predictions, each (len(horizons), n, n_arms), at finite horizons."""
-        rows, ends = chunk.rows, self.clock.end(horizons)
+        rows = chunk.rows
+        ends = self.clock.end(horizons)
         edges = np.union1d(self.edges[self.edges < ends.max()], ends)
-        picks = np.searchsorted(edges, ends)
+        picks = np.searchsorted(edges, ends)  # each horizon's place among the edges
+        own = chunk.own
+
         predicted = np.empty((len(ends), len(rows), len(chunk.parameters)))
-        observed, own = np.empty((len(ends), len(rows))), chunk.own
+        completed = np.empty((len(ends), len(rows)))
         for start in range(0, len(rows), BLOCK_ROWS):
             at = slice(start, start + BLOCK_ROWS)
             for arm, parameters in enumerate(chunk.parameters[:, :, at].astype(float)):
-                if payoff is None:
-                    predicted[:, at, arm] = self._responded(parameters, ends)
-                else:
-                    predicted[:, at, arm] = self._paid(parameters, edges, payoff)[0][picks]
+                predicted[:, at, arm] = self._predicted(parameters, edges, picks, payoff)
             block = chunk.take(at)  # type: ignore[arg-type]
-            observed[:, at] = self._completed(block, own[:, at], edges, picks, payoff)
-        residual = observed - predicted[:, np.arange(len(rows)), rows.arm]
+            completed[:, at] = self._weighted_outcome(block, ends, payoff)
+            if self.censoring.before(edges).any():
+                completed[:, at] += self._augmentation(block, own[:, at], edges, picks, payoff)
+        residual = completed - predicted[:, np.arange(len(rows)), rows.arm]
         return aipw(rows, predicted, residual, self.weighting.propensity(chunk)), predicted
 
-    def _responded(self, parameters: Array, ends: Array) -> Array:
-        return response_rate(self.family, parameters, np.maximum(ends / self.clock.scale, INSTANT))
-
-    def _paid(self, parameters: Array, edges: Array, payoff: Payoff) -> tuple[Array, Array, Array]:
-        """V and the response rate at each edge, and the payoff within each cell."""
+    def _predicted(
+        self, parameters: Array, edges: Array, picks: Array, payoff: Payoff | None
+    ) -> Array:
+        """V(h), (len(picks), n), at the edges numbered `picks`."""
+        if payoff is None:
+            return self._responded(parameters, edges[picks])
         responded = self._responded(parameters, edges)
-        value = payoff(edges - np.diff(edges, prepend=0.0) / 2)[:, None]
-        return np.cumsum(value * np.diff(responded, axis=0, prepend=0.0), axis=0), responded, value
+        return _paid(responded, _cell_payoffs(edges, payoff))[picks]
 
-    def _completed(
+    def _weighted_outcome(self, chunk: Followed, ends: Array, payoff: Payoff | None) -> Array:
+        """The first term of Z, (len(ends), n)."""
+        rows = chunk.rows
+        exit_time = self.clock.end(rows.time)
+        hazard = self.censoring.hazard[rows.arm, self.censoring.knots.index(rows)]
+        inverse_g = self.censoring.inverse(hazard, chunk.risk, rows.arm)
+        value = 1.0 if payoff is None else payoff(exit_time - self.clock.resolution / 2)
+        responded = rows.event & (exit_time <= ends[:, None] * (1 + 1e-12))
+        return responded * (value * inverse_g)
+
+    def _augmentation(
         self, chunk: Followed, own: Array, edges: Array, picks: Array, payoff: Payoff | None
     ) -> Array:
-        """Z, at the edges numbered `picks`."""
-        censoring, step, rows, risk = self.censoring, self.clock.resolution, chunk.rows, chunk.risk
-        end, index = self.clock.end(rows.time), censoring.knots.index(rows)
-        inverse_g = censoring.inverse(censoring.hazard[rows.arm, index], risk, rows.arm)
-        value = 1.0 if payoff is None else payoff(end - step / 2)
-        completed = (rows.event & (end <= edges[picks, None] * (1 + 1e-12))) * (value * inverse_g)
-        if not censoring.before(edges).any():
-            return completed
-        integral = censoring.martingale(rows, risk, edges)
+        """The second term of Z, (len(picks), n), with V and Q read at each cell's middle.
+
+        `own` has the parameters in the arm received.
+        """
         starts = np.append(0.0, edges[:-1])
-        middles = np.maximum((starts + edges - step) / 2, starts)
-        by_middle = self._responded(own, middles)
+        middles = np.maximum((starts + edges - self.clock.resolution) / 2, starts)
+        by_middle = self._responded(own, middles)  # (n_cells, n)
         silent = 1 - by_middle
         if self.rival is not None:  # the two fits may overlap, but all who will respond are there
-            times = np.maximum(middles / self.clock.scale, INSTANT)
-            gone = response_rate(self.rival, chunk.rival.T, times)
+            gone = response_rate(self.rival, chunk.rival.T, self._scaled(middles))
             silent = np.maximum(silent - gone, expit(own[0]) - by_middle)
-        weights = np.diff(integral, axis=0, prepend=0.0) / np.maximum(silent, 1e-9)
+
+        integral = self.censoring.martingale(chunk.rows, chunk.risk, edges)
+        weights = np.diff(integral, axis=0, prepend=0.0) / np.maximum(silent, 1e-9)  # dM / (G Q)
         if payoff is None:
-            at_horizon, at_middle = self._responded(own, edges[picks]), by_middle
+            at_horizon = self._responded(own, edges[picks])
+            at_middle = by_middle
         else:
-            paid, responded, value = self._paid(own, edges, payoff)
-            at_horizon, at_middle = paid[picks], paid - value * (responded - by_middle)
-        within = (np.arange(len(edges)) <= picks[:, None]).astype(float)
-        return completed + at_horizon * (within @ weights) - within @ (weights * at_middle)
+            responded = self._responded(own, edges)
+            cell_payoffs = _cell_payoffs(edges, payoff)
+            paid = _paid(responded, cell_payoffs)
+            at_horizon = paid[picks]
+            at_middle = paid - cell_payoffs * (responded - by_middle)
+        within = (np.arange(len(edges)) <= picks[:, None]).astype(float)  # (len(picks), n_cells)
+        return at_horizon * (within @ weights) - within @ (weights * at_middle)
+
+    def _responded(self, parameters: Array, ends: Array) -> Array:
+        """(len(ends), n): the model's chance of a response by each instant."""
+        return response_rate(self.family, parameters, self._scaled(ends))
+
+    def _scaled(self, instants: Array) -> Array:
+        return np.maximum(instants / self.clock.scale, INSTANT)
+
+
+def _cell_payoffs(edges: Array, payoff: Payoff) -> Array:
+    """(n_cells, 1): the payoff of a response in the middle of each cell."""
+    widths = np.diff(edges, prepend=0.0)
+    return payoff(edges - widths / 2)[:, None]
+
+
+def _paid(responded: Array, cell_payoffs: Array) -> Array:
+    """V at each edge, (n_cells, n), from the chance of a response by then."""
+    in_cell = np.diff(responded, axis=0, prepend=0.0)
+    return np.cumsum(cell_payoffs * in_cell, axis=0)

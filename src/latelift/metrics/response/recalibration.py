@@ -5,7 +5,7 @@ only who is likelier than whom: over any stretch of time, a person's hazard is s
 of the hazard observed there to the hazard that the model expected of those at risk.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -17,7 +17,7 @@ from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable, share
 from latelift.types import Array
 
-MOST_ROWS = 1_500
+MOST_ROWS = 1_500  # of an arm, from which its course is drawn
 BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
 EVEN_SHARE = 0.05  # of the observed hazard: where the model expects none, all share it alike
 
@@ -43,38 +43,43 @@ class Course:
     @property
     def relative_variance(self) -> float:
         """Of the share that has responded by the horizon."""
-        steps = np.diff(-np.expm1(-self.observed[: self.n_seen]))
-        return float(np.sum(steps**2 / np.diff(self.counts).clip(1e-9)) / steps.sum() ** 2)
+        responded = -np.expm1(-self.observed[: self.n_seen])
+        steps = np.diff(responded)
+        responses = np.diff(self.counts).clip(1e-9)
+        return float(np.sum(steps**2 / responses) / steps.sum() ** 2)
 
     @staticmethod
     def of(table: LifeTable, tail: Tail, family: Family, rows: Rows, parameters: Array) -> "Course":
         """From some of the arm's `rows` and their parameters. The tail is the model's, within
         what the verdict allows."""
-        clock, fine = table.knots.clock, table.knots.ends
+        clock = table.knots.clock
         knots = table.outline(tail.horizon)
-        last = fine[knots].max(initial=INSTANT * clock.scale)
-        ends = np.concatenate([[0.0], fine[knots], last * BEYOND])
-        silent = _silent(family, clock, parameters, ends[:, None])
-        starts = np.minimum(ends[:-1, None], ends[len(knots)] * (1 - 1e-9))
-        at_risk = (clock.end(rows.watched) > starts) / np.maximum(
-            silent[np.minimum(np.arange(len(starts)), len(knots))], 1e-9
+        seen_ends = table.knots.ends[knots]
+        later_ends = seen_ends.max(initial=INSTANT * clock.scale) * BEYOND
+        ends = np.concatenate([[0.0], seen_ends, later_ends])
+        last_seen = len(knots)
+        expected = _expected_hazard(family, clock, rows, parameters, ends, last_seen)
+
+        chances = -np.expm1(expected[last_seen] - expected[last_seen + 1 :])
+        remainder = max((1 - tail.seen) * chances[-1], 1e-300)
+        allowed = min(tail.high / remainder, 1.0)
+
+        so_far = Course(
+            ends,
+            observed=np.append(0.0, -np.log(np.maximum(table.silent[knots], 1e-9))),
+            expected=expected,
+            counts=np.append(0.0, np.cumsum(table.responses)[knots]),
+            staying=np.append(1.0, 1 - share(table.gone, table.silent)[knots]),
         )
-        weight = (at_risk + 1e-6) * rows.weight
-        steps = np.log(np.sum(weight * silent[:-1], axis=1) / np.sum(weight * silent[1:], axis=1))
-        expected = np.append(0.0, np.cumsum(steps))
-        chance = -np.expm1(expected[len(knots)] - expected[len(knots) + 1 :])
-        chance *= min(tail.high / max((1 - tail.seen) * chance[-1], 1e-300), 1.0)
-        seen = np.append(0.0, -np.log(np.maximum(table.silent[knots], 1e-9)))
-        counts = np.append(0.0, np.cumsum(table.responses)[knots])
-        staying = np.append(1.0, 1 - share(table.gone, table.silent)[knots])
-        return Course(ends, seen, expected, counts, staying).going_on(ends[len(seen) :], chance)
+        return so_far.going_on(later_ends, chances * allowed)
 
     def going_on(self, ends: Array, chances: Array) -> "Course":
         """This course, if one who is silent at its horizon has these `chances` by later `ends`."""
-        seen, every = self.observed[: self.n_seen], np.append(self.ends[: self.n_seen], ends)
-        observed = np.append(seen, seen[-1] - np.log1p(-chances.clip(0, 1 - 1e-9)))
-        expected = np.interp(every, self.ends, self.expected)
-        return replace(self, ends=every, observed=observed, expected=expected)
+        all_ends = np.append(self.ends[: self.n_seen], ends)
+        seen = self.observed[: self.n_seen]
+        later = seen[-1] - np.log1p(-chances.clip(0, 1 - 1e-9))
+        expected = np.interp(all_ends, self.ends, self.expected)
+        return Course(all_ends, np.append(seen, later), expected, self.counts, self.staying)
 
     def growing(self, ends: Array, growth: Array) -> "Course":
         """The same, from multiples of the responses so far. The first end is the horizon's."""
@@ -86,26 +91,48 @@ class Course:
         self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array
     ) -> Array:
         """(k, n): that a row with no event by the instant `now` responds by each of its `until`."""
+        hazard = self._hazard(family, clock, parameters, now, until)
         staying = np.interp(now, self.ends[: self.n_seen], self.staying)
-        return share(-np.expm1(-self._hazard(family, clock, parameters, now, until)), staying)
+        return share(-np.expm1(-hazard), staying)
 
     def _hazard(
         self, family: Family, clock: Clock, parameters: Array, now: Array, until: Array
     ) -> Array:
+        """(k, n): each row's own hazard from `now` to `until`, times observed over expected."""
         until = np.clip(until, now, np.maximum(self.ends[-1], now))
-        own = np.log(
-            _silent(family, clock, parameters, now[None])
-            / _silent(family, clock, parameters, until)
-        )
-        observed, expected = (
-            np.interp(until, self.ends, curve) - np.interp(now, self.ends, curve)
-            for curve in (self.observed, self.expected)
-        )
+
+        def rise(curve: Array) -> Array:
+            return np.interp(until, self.ends, curve) - np.interp(now, self.ends, curve)
+
+        silent_now = _silent(family, clock, parameters, now[None])
+        silent_then = _silent(family, clock, parameters, until)
+        own = np.log(silent_now / silent_then).clip(0)
+        observed = rise(self.observed)
         even = EVEN_SHARE * observed + 1e-12
-        return observed * (own.clip(0) + even) / (expected + even)
+        return observed * (own + even) / (rise(self.expected) + even)
+
+
+def _expected_hazard(
+    family: Family, clock: Clock, rows: Rows, parameters: Array, ends: Array, last_seen: int
+) -> Array:
+    """The cumulative hazard at `ends` that the model expects of those at risk.
+
+    Past the end numbered `last_seen`, those at risk there stand for all.
+    """
+    silent = _silent(family, clock, parameters, ends[:, None])  # (n_ends, n)
+    starts = np.minimum(ends[:-1, None], ends[last_seen] * (1 - 1e-9))
+    silent_at_start = silent[np.minimum(np.arange(len(starts)), last_seen)]
+    watched = clock.end(rows.watched) > starts
+    at_risk = watched / np.maximum(silent_at_start, 1e-9)
+    weight = (at_risk + 1e-6) * rows.weight
+    entering = np.sum(weight * silent[:-1], axis=1)
+    remaining = np.sum(weight * silent[1:], axis=1)
+    return np.append(0.0, np.cumsum(np.log(entering / remaining)))
 
 
 def _silent(family: Family, clock: Clock, parameters: Array, ends: Array) -> Array:
     """(k, n): the chance of no response by the instants `ends`, (k, 1) or (k, n)."""
     log_sf = family.log_sf(np.maximum(ends / clock.scale, INSTANT), parameters[1:, None])
-    return np.maximum(expit(-parameters[0]) + expit(parameters[0]) * np.exp(log_sf), 1e-9)
+    never = expit(-parameters[0])
+    not_yet = expit(parameters[0]) * np.exp(log_sf)
+    return np.maximum(never + not_yet, 1e-9)

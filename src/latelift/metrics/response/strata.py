@@ -11,18 +11,21 @@ TIE = 0.03  # eventual rates this close, relative to the smaller, leave the choi
 
 def shares(control: Array, treated: Array, desirable: bool) -> dict[str, Array]:
     """Each stratum's share if the treatment moves a person one way only, and its bounds if not."""
-    most, least = np.minimum(control, treated), np.maximum(control + treated - 1, 0)
-    more, fewer = ("helped", "harmed") if desirable else ("harmed", "helped")
-    ranges = {
-        "always": (least, most),
-        more: (treated - most, treated - least),
-        fewer: (control - most, control - least),
-        "never": (1 - control - treated + least, 1 - control - treated + most),
-    }
-    names = ("always", "helped", "harmed", "never")
-    columns = {name: ranges[name][name in ("always", "never")] for name in names}
-    for name in names:
-        columns[f"{name}_lower"], columns[f"{name}_upper"] = ranges[name]
+    # The Frechet bounds on the share who respond under both arms fix those of the other strata.
+    most = np.minimum(control, treated)
+    least = np.maximum(control + treated - 1, 0)
+    only_treated = (treated - most, treated - least)
+    only_control = (control - most, control - least)
+    always = (least, most)
+    never = (1 - control - treated + least, 1 - control - treated + most)
+    helped = only_treated if desirable else only_control
+    harmed = only_control if desirable else only_treated
+
+    columns = {"always": always[1], "helped": helped[0], "harmed": harmed[0], "never": never[1]}
+    bounds = {"always": always, "helped": helped, "harmed": harmed, "never": never}
+    for name, (lower, upper) in bounds.items():
+        columns[f"{name}_lower"] = lower
+        columns[f"{name}_upper"] = upper
     return {name: np.clip(column, 0, 1) for name, column in columns.items()}
 
 
