@@ -11,7 +11,7 @@ from latelift.inference.source import ScoreTable
 from latelift.modifiers.multiplicity import cauchy_combination
 from latelift.types import Array
 
-MOST_LEVELS = 12
+MOST_LEVELS = 12  # of one feature, that are tested
 FEWEST_ROWS = 30  # of the smallest arm, expected in a level that is tested by itself
 
 
@@ -21,8 +21,9 @@ def feature_p_values(centred: ScoreTable) -> Array:
     No model chose these directions, so unlike a fitted ranking's their tests have a known level.
     """
     cohort = centred.source.cohort
-    least = FEWEST_ROWS / cohort.summary["rows"].iloc[centred.arms].min()
-    tables = [_directions(feature, least) for feature in cohort.encoding.features]
+    smallest_arm = cohort.summary["rows"].iloc[centred.arms].min()
+    least_share = FEWEST_ROWS / smallest_arm
+    tables = [_directions(feature, least_share) for feature in cohort.encoding.features]
     if not any(table.shape[1] for table in tables):
         return np.zeros(0)
     codes = cohort.parts.map(lambda rows: rows.codes)
@@ -40,18 +41,24 @@ def combined(*families: tuple[float, Sequence[float] | Array]) -> float:
     return float(cauchy_combination(p_values, shares / shares.sum()))
 
 
-def _directions(feature: Feature, least: float) -> Array:
+def _directions(feature: Feature, least_share: float) -> Array:
     """(n_codes, k): columns of mean 0. Numbers enter by rank, so outliers have no pull."""
-    shares, table = feature.shares, feature.indicators(MOST_LEVELS)
-    table = table[:, shares @ table**2 >= min(least, 0.2)]
+    shares = feature.shares
+    flags = feature.indicators(MOST_LEVELS)
+    common = shares @ flags**2 >= min(least_share, 0.2)
+    flags = flags[:, common]
     if feature.categorical or np.count_nonzero(shares[1:]) < 2:
-        return table
+        return flags
     present = shares[1:] / shares[1:].sum()
-    rank = np.cumsum(present) - present / 2 - 0.5
-    curves = np.column_stack([rank, rank**2 - present @ rank**2][: min(2, len(rank) - 1)])
-    return np.column_stack([table, np.pad(curves, ((1, 0), (0, 0)))])
+    trend = np.cumsum(present) - present / 2 - 0.5
+    curves = [trend]
+    if len(present) > 2:
+        curves.append(trend**2 - present @ trend**2)
+    with_missing = np.pad(np.column_stack(curves), ((1, 0), (0, 0)))
+    return np.column_stack([flags, with_missing])
 
 
 def _columns(tables: Sequence[Array], codes: Array) -> Iterator[Array]:
+    """Each direction's value in each row."""
     for table, column in zip(tables, codes.T, strict=True):
         yield from table.T.take(column, axis=1)

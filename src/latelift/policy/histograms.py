@@ -14,9 +14,15 @@ from latelift.parallel.parts import Parts
 from latelift.policy.tree import Path
 from latelift.types import Array
 
-N_BINS = 40
-WEIGHT, VARIANCE, GAINS = 0, 1, slice(2, None)
+N_BINS = 40  # at most, for a feature's values
+
+# The channels: what is summed over rows.
+WEIGHT = 0
+VARIANCE = 1
+GAINS = slice(2, None)  # one for each treated arm
+
 Axes = tuple[int, ...]
+"""The features that one table of sums is cut by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +40,26 @@ class Gains:
         barred = np.isinf(gains)
         gains = np.where(barred, -1e-9, gains) * weight
         noise = np.sum(gains**2, axis=0) / np.maximum(np.sum(~barred, axis=0), 1)
-        return Gains(codes, fold, np.vstack([weight, noise, gains]))
+        return Gains(codes, fold, channels=np.vstack([weight, noise, gains]))
 
 
 class Histograms:
     """`bins[j]` gives the bin of each of feature j's codes. Missing values have bin 0."""
 
     def __init__(self, parts: Parts[Gains], encoding: Encoding, n_folds: int) -> None:
-        self.parts, self.features, self.n_folds = parts.kept(), encoding.features, n_folds
+        self.parts = parts.kept()
+        self.features = encoding.features
+        self.n_folds = n_folds
         self.bins = [_bins(feature) for feature in encoding.features]
         self._known: dict[tuple[Path, Axes], Array] = {}
 
     def sums(self, path: Path, wanted: Sequence[Axes], without: int | None) -> list[Array]:
         """(n_channels, *bins) for each set of features, over a node's rows outside one fold."""
-        if new := [axes for axes in wanted if (path, axes) not in self._known]:
-            found = self.parts.sum(partial(_sums, self.bins, self.n_folds, path, new))
-            self._known |= {(path, axes): table for axes, table in zip(new, found, strict=True)}
+        new = [axes for axes in wanted if (path, axes) not in self._known]
+        if new:
+            tables = self.parts.sum(partial(_sums, self.bins, self.n_folds, path, new))
+            for axes, table in zip(new, tables, strict=True):
+                self._known[path, axes] = table
         kept = np.arange(self.n_folds) != without
         return [self._known[path, axes][:, kept].sum(axis=1) for axes in wanted]
 
@@ -60,27 +70,34 @@ def _bins(feature: Feature) -> Array:
     if len(present) <= N_BINS:
         return np.arange(feature.size)
     if feature.categorical:
-        places = np.minimum(np.argsort(np.argsort(-present, kind="stable")), N_BINS - 1)
+        rank = np.argsort(np.argsort(-present, kind="stable"))
+        places = np.minimum(rank, N_BINS - 1)
     else:
-        places = np.floor((np.cumsum(present) - present / 2) / present.sum() * N_BINS)
-    return np.append(0, np.unique(places, return_inverse=True)[1] + 1)
+        mid_rank = (np.cumsum(present) - present / 2) / present.sum()
+        places = np.floor(mid_rank * N_BINS)
+    _, consecutive = np.unique(places, return_inverse=True)
+    return np.append(0, consecutive + 1)
 
 
 def _sums(
     bins: Sequence[Array], n_folds: int, path: Path, wanted: Sequence[Axes], chunk: Gains
 ) -> tuple[Array, ...]:
-    codes, fold, channels = chunk.codes, chunk.fold.astype(np.intp), chunk.channels
+    """(n_channels, n_folds, *bins) for each set of features, over the chunk's rows at a node."""
     for split, side in path:
-        at = split.goes_left(codes) == side
-        codes, fold, channels = codes[at], fold[at], channels.compress(at, axis=1)
-    binned = {j: bins[j].astype(np.uint8)[codes[:, j]] for j in set().union(*wanted)}
+        at = split.goes_left(chunk.codes) == side
+        chunk = Gains(chunk.codes[at], chunk.fold[at], chunk.channels.compress(at, axis=1))
+    fold = chunk.fold.astype(np.intp)
+    binned = {j: bins[j].astype(np.uint8)[chunk.codes[:, j]] for j in set().union(*wanted)}
 
     def table(axes: Axes) -> Array:
-        cell, shape = fold, [n_folds]
+        cell = fold
+        shape = [n_folds]
         for j in axes:
-            shape.append(int(bins[j].max()) + 1)
-            cell = cell * shape[-1] + binned[j]
-        size = int(np.prod(shape))
-        return np.array([np.bincount(cell, row, size) for row in channels]).reshape(-1, *shape)
+            n_bins = int(bins[j].max()) + 1
+            cell = cell * n_bins + binned[j]
+            shape.append(n_bins)
+        n_cells = int(np.prod(shape))
+        sums = [np.bincount(cell, channel, n_cells) for channel in chunk.channels]
+        return np.array(sums).reshape(-1, *shape)
 
-    return tuple(map(table, wanted))
+    return tuple(table(axes) for axes in wanted)

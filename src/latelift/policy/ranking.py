@@ -17,8 +17,8 @@ from latelift.parallel.parts import Parts
 from latelift.tables import values
 from latelift.types import Array
 
-MOST_CUTS = 2_000
-ROWS_FOR_CUTS = 200_000
+MOST_CUTS = 2_000  # scores at which the ranking is cut into blocks
+ROWS_FOR_CUTS = 200_000  # at most, roughly
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,10 @@ class Ranking:
     def of_scores(table: ScoreTable, scores: Any, option: str) -> "Ranking":
         cohort = table.source.cohort
         named = isinstance(scores, Hashable) and np.ndim(scores) == 0  # type: ignore[arg-type]
-        numbers = (_column if named else _given)(cohort, scores, option).kept()
-        if unknown := numbers.sum(lambda piece: int((~np.isfinite(piece)).sum())):
+        read = _column if named else _given
+        numbers = read(cohort, scores, option).kept()
+        unknown = numbers.sum(lambda piece: int((~np.isfinite(piece)).sum()))
+        if unknown:
             raise InputError(
                 f"{option} is missing or infinite for {unknown:,} rows. Give every row a number; "
                 "a low one puts it last."
@@ -77,31 +79,48 @@ class Ranking:
 
 
 def _ranked(table: ScoreTable, scores: Parts[Array], folds: Folds | None) -> Ranking:
-    n_strata = folds.count if folds else 1
-    pieces, step = (
-        table.pieces.zip(scores),
-        np.uint64(len(table.source.cohort) // ROWS_FOR_CUTS + 1),
-    )
-    picked = np.sort(np.concatenate(pieces.gather(lambda p: p[1][p[0].rows.key % step == 0])))
-    cuts = np.unique(picked)
-    if len(cuts) > MOST_CUTS:
-        cuts = np.unique(picked[np.linspace(0, len(picked) - 1, MOST_CUTS).astype(int)])
+    """With `folds`, each is ranked by itself."""
+    pieces = table.pieces.zip(scores)
+    cuts = _cuts(pieces, len(table.source.cohort))
     blocks = pieces.map(partial(_blocks, cuts, folds)).kept()
-    weight, total = pieces.zip(blocks).sum(partial(_sums, n_strata * (2 * len(cuts) + 1)))
-    reached = np.cumsum(weight.reshape(n_strata, -1), axis=1)
+    n_folds = folds.count if folds else 1
+    weight, total = pieces.zip(blocks).sum(partial(_sums, n_folds * _n_places(cuts)))
+
+    reached = np.cumsum(weight.reshape(n_folds, -1), axis=1)
     through = reached / np.maximum(reached[:, -1:], 1e-300)
     above = np.pad(through[:, :-1], ((0, 0), (1, 0)))
     score = total / np.maximum(weight, 1e-300)
     return Ranking(blocks, above.ravel(), through.ravel(), weight / weight.sum(), score)
 
 
+def _cuts(pieces: Parts[tuple[Scores, Array]], n_rows: int) -> Array:
+    """The distinct scores of rows picked by their hash; if those are too many, their quantiles."""
+    step = np.uint64(n_rows // ROWS_FOR_CUTS + 1)
+
+    def picked(piece: tuple[Scores, Array]) -> Array:
+        chunk, scores = piece
+        return scores[chunk.rows.key % step == 0]
+
+    ordered = np.sort(np.concatenate(pieces.gather(picked)))
+    distinct = np.unique(ordered)
+    if len(distinct) <= MOST_CUTS:
+        return distinct
+    evenly = np.linspace(0, len(ordered) - 1, MOST_CUTS).astype(int)
+    return np.unique(ordered[evenly])
+
+
+def _n_places(cuts: Array) -> int:
+    return 2 * len(cuts) + 1
+
+
 def _blocks(cuts: Array, folds: Folds | None, piece: tuple[Scores, Array]) -> Array:
     """From the top down: a block for each cut's own value, and one for each gap between cuts."""
     chunk, scores = piece
-    below = np.searchsorted(cuts, scores)
-    place = 2 * (len(cuts) - below) - (cuts[np.minimum(below, len(cuts) - 1)] == scores)
-    stratum = folds(chunk.rows).astype(np.int32) if folds else 0
-    return (stratum * (2 * len(cuts) + 1) + place).astype(np.int32)
+    n_below = np.searchsorted(cuts, scores)
+    on_a_cut = cuts[np.minimum(n_below, len(cuts) - 1)] == scores
+    place = 2 * (len(cuts) - n_below) - on_a_cut
+    fold = folds(chunk.rows).astype(np.int32) if folds else 0
+    return (fold * _n_places(cuts) + place).astype(np.int32)
 
 
 def _sums(size: int, piece: tuple[tuple[Scores, Array], Array]) -> tuple[Array, Array]:
@@ -124,8 +143,8 @@ def _column(cohort: Cohort, name: Hashable, option: str) -> Parts[Array]:
 def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:
     if cohort.parts.distributed:
         raise InputError(f"On Dask, give {option} as the name of a column that is listed in keep.")
-    first, *rest = indexes = cohort.tables.gather(lambda table: table.index)
-    index = first.append(rest)
+    indexes = cohort.tables.gather(lambda table: table.index)
+    index = indexes[0].append(indexes[1:])
     if isinstance(scores, pd.Series) and not scores.index.equals(index):
         if not (scores.index.is_unique and index.is_unique and index.isin(scores.index).all()):
             raise InputError(
@@ -139,4 +158,5 @@ def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:
             "Give one number per row. If rows were dropped, give a Series on the table's index."
         )
     numbers = values.numbers(pd.Series(np.asarray(scores), name=option))
-    return cohort.parts.beside(np.split(numbers, np.cumsum([len(i) for i in indexes])[:-1]))
+    ends = np.cumsum([len(piece) for piece in indexes])
+    return cohort.parts.beside(np.split(numbers, ends[:-1]))

@@ -1,8 +1,7 @@
 """A decision tree over feature codes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
 from latelift.learners.protocol import Saved
 from latelift.storage.archive import under, within
-from latelift.types import Array
+from latelift.types import Array, Json
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Leaf:
+    """The `share` of people who end here, and the number of the arm that they get."""
+
     arm: int
     share: float
 
@@ -54,7 +55,8 @@ def assign(node: Node, codes: Array) -> Array:
     """Each row's arm number."""
     if isinstance(node, Leaf):
         return np.full(len(codes), node.arm, np.int8)
-    left, right = assign(node.left, codes), assign(node.right, codes)
+    left = assign(node.left, codes)
+    right = assign(node.right, codes)
     return np.where(node.split.goes_left(codes), left, right)
 
 
@@ -76,40 +78,53 @@ class TreeRule:
 
     @staticmethod
     def of(root: Node, encoding: Encoding, arms: Arms) -> "TreeRule":
-        used = sorted({split.feature for path, _ in leaves(root) for split, _ in path})
-
-        def renumbered(node: Node) -> Node:
-            if isinstance(node, Leaf):
-                return node
-            split = replace(node.split, feature=used.index(node.split.feature))
-            return Branch(split, renumbered(node.left), renumbered(node.right))
-
-        return TreeRule(renumbered(root), Encoding([encoding.features[j] for j in used]), arms)
+        """From a tree whose splits number the features of the whole `encoding`."""
+        used = sorted(_features(root))
+        features = [encoding.features[j] for j in used]
+        return TreeRule(_renumbered(root, used), Encoding(features), arms)
 
     def assign(self, codes: Array) -> Array:
         return assign(self.root, codes)
 
     def pack(self) -> Saved:
         cohort, arrays = saving.pack(self.encoding, self.arms)
-
-        def keys(node: Node) -> dict[str, Any]:
-            if isinstance(node, Leaf):
-                return {"arm": node.arm, "share": node.share}
-            split = {"feature": node.split.feature, "left": node.split.left}
-            return {"split": split, "left": keys(node.left), "right": keys(node.right)}
-
-        return {"tree": keys(self.root), "cohort": cohort}, under("cohort", arrays)
+        return {"tree": _packed(self.root), "cohort": cohort}, under("cohort", arrays)
 
     @staticmethod
-    def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "TreeRule":
+    def unpack(settings: Mapping[str, Json], arrays: Mapping[str, Array]) -> "TreeRule":
         encoding, arms = saving.unpack(settings["cohort"], within(arrays, "cohort"))
+        return TreeRule(_unpacked(settings["tree"], encoding, len(arms)), encoding, arms)
 
-        def node(about: Mapping[str, Any]) -> Node:
-            if "arm" in about:
-                return Leaf(range(len(arms)).index(about["arm"]), float(about["share"]))
-            split = Split(about["split"]["feature"], tuple(map(bool, about["split"]["left"])))
-            if len(split.left) != encoding.features[split.feature].size:
-                raise ValueError("a split does not match its feature")
-            return Branch(split, node(about["left"]), node(about["right"]))
 
-        return TreeRule(node(settings["tree"]), encoding, arms)
+def _features(node: Node) -> set[int]:
+    if isinstance(node, Leaf):
+        return set()
+    return {node.split.feature} | _features(node.left) | _features(node.right)
+
+
+def _renumbered(node: Node, used: list[int]) -> Node:
+    if isinstance(node, Leaf):
+        return node
+    split = Split(used.index(node.split.feature), node.split.left)
+    return Branch(split, _renumbered(node.left, used), _renumbered(node.right, used))
+
+
+def _packed(node: Node) -> Json:
+    if isinstance(node, Leaf):
+        return {"arm": node.arm, "share": node.share}
+    split = {"feature": node.split.feature, "left": node.split.left}
+    return {"split": split, "left": _packed(node.left), "right": _packed(node.right)}
+
+
+def _unpacked(saved: Json, encoding: Encoding, n_arms: int) -> Node:
+    """Raises ValueError for an arm or a split that the policy cannot have."""
+    if "arm" in saved:
+        arm = range(n_arms).index(saved["arm"])
+        return Leaf(arm, float(saved["share"]))
+    goes_left = tuple(bool(side) for side in saved["split"]["left"])
+    split = Split(saved["split"]["feature"], goes_left)
+    if len(split.left) != encoding.features[split.feature].size:
+        raise ValueError("a split does not match its feature")
+    left = _unpacked(saved["left"], encoding, n_arms)
+    right = _unpacked(saved["right"], encoding, n_arms)
+    return Branch(split, left, right)

@@ -1,11 +1,10 @@
 """A tree in words."""
 
-from typing import Any
-
 import numpy as np
 
 from latelift.cohort.encoding import Feature
 from latelift.policy.tree import Path, TreeRule, leaves
+from latelift.types import Array, Json
 
 MOST_NAMED = 12  # levels in one condition in words
 
@@ -17,61 +16,78 @@ def rules(rule: TreeRule) -> str:
         arm = rule.arms.labels[leaf.arm]
         if not path:
             return f"everyone: {arm}"
-        conditions = [_condition(*each) for each in _sides(rule, path)]
-        lines.append(f"if {' and '.join(conditions)}: {arm} ({leaf.share:.0%} of people)")
+        who = _conditions(rule, path, prose=False)
+        lines.append(f"if {who}: {arm} ({leaf.share:.0%} of people)")
     return "\n".join(lines)
 
 
-def audiences(rule: TreeRule) -> list[dict[str, Any]]:
+def audiences(rule: TreeRule) -> list[dict[str, Json]]:
     """For each leaf that treats: its `arm`, its `share` of people, and `who` they are in prose."""
     return [
         {
             "arm": rule.arms.labels[leaf.arm],
             "share": leaf.share,
-            "who": " and ".join(_condition(*each, prose=True) for each in _sides(rule, path)),
+            "who": _conditions(rule, path, prose=True),
         }
         for path, leaf in leaves(rule.root)
         if leaf.arm
     ]
 
 
-def _sides(rule: TreeRule, path: Path) -> list[tuple[Feature, Any]]:
-    """Each feature on the way to a leaf, with the codes that lead there."""
-    sides: dict[int, Any] = {}
+def _conditions(rule: TreeRule, path: Path, *, prose: bool) -> str:
+    """What leads to a leaf, with one condition for each feature on the way."""
+    leading: dict[int, Array] = {}  # by feature, the codes that lead there
     for split, side in path:
-        sides[split.feature] = sides.get(split.feature, True) & (np.array(split.left) == side)
-    return [(rule.encoding.features[j], codes) for j, codes in sides.items()]
+        codes = np.array(split.left) == side
+        leading[split.feature] = leading.get(split.feature, codes) & codes
+    features = rule.encoding.features
+    return " and ".join(_condition(features[j], codes, prose) for j, codes in leading.items())
 
 
-def _condition(feature: Feature, codes: Any, prose: bool = False) -> str:
-    """In words, that the feature has one of the marked codes."""
-    name, marked = feature.name, np.flatnonzero(codes[1:])
+def _condition(feature: Feature, codes: Array, prose: bool) -> str:
+    """In words, that the feature has one of the marked codes. Code 0 is "missing"."""
+    name = feature.name
+    marked = np.flatnonzero(codes[1:])
     if not len(marked):
         return f"{name} is missing"
     if feature.categorical:
         if codes[0] and not codes.all():  # missing values and new levels go with "not"
             return f"{name} is not {_named(marked_levels(feature, ~codes))}"
         return f"{name} is {_named(marked_levels(feature, codes))}"
-    low, high = marked[0] > 0, marked[-1] < len(feature.edges)
-    if not (low or high):
+
+    lower = _rounded(feature.edges[marked[0] - 1]) if marked[0] > 0 else None
+    upper = _rounded(feature.edges[marked[-1]]) if marked[-1] < len(feature.edges) else None
+    if lower is None and upper is None:
         return f"{name} is known"
     if is_flag(feature):
-        text = f"{name} is {'true' if low else 'false'}"
+        text = f"{name} is {'false' if lower is None else 'true'}"
     elif prose:
-        ends = [f"over {_rounded(feature.edges[marked[0] - 1])}"] if low else []
-        ends += [f"at most {_rounded(feature.edges[marked[-1]])}"] if high else []
-        text = f"{name} is {' but '.join(ends)}"
-    elif not high:
-        text = f"{name} > {_rounded(feature.edges[marked[0] - 1])}"
+        text = f"{name} is {_range_in_words(lower, upper)}"
     else:
-        above = f"{_rounded(feature.edges[marked[0] - 1])} < " if low else ""
-        text = f"{above}{name} <= {_rounded(feature.edges[marked[-1]])}"
+        text = _inequality(str(name), lower, upper)
     if codes[0] and feature.shares[0]:
         return f"{text} (or missing)" if prose else f"({text} or missing)"
     return text
 
 
-def marked_levels(feature: Feature, codes: Any) -> list[str]:
+def _range_in_words(lower: str | None, upper: str | None) -> str:
+    if upper is None:
+        return f"over {lower}"
+    if lower is None:
+        return f"at most {upper}"
+    return f"over {lower} but at most {upper}"
+
+
+def _inequality(name: str, lower: str | None, upper: str | None) -> str:
+    if upper is None:
+        return f"{name} > {lower}"
+    if lower is None:
+        return f"{name} <= {upper}"
+    return f"{lower} < {name} <= {upper}"
+
+
+def marked_levels(feature: Feature, codes: Array) -> list[str]:
+    """The levels of the marked codes. Rare levels that share the last code are each named."""
     levels = [level for level, marked in zip(feature.levels, codes[1:], strict=True) if marked]
     return [*levels[:-1], *feature.pooled] if feature.pooled and codes[-1] else levels
 
