@@ -1,20 +1,22 @@
 """A few smooth columns per feature, for regressions on the features and tests about them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
-from latelift.cohort.encoding import Encoding
+from latelift.cohort.encoding import Encoding, Feature
 from latelift.types import Array
 
 # A column's order. Those of a numeric feature go on counting past CURVE as they get rougher.
-TREND, MISSING, CURVE = 0, 1, 2
+TREND = 0  # a number's trend, or a level's flag
+MISSING = 1  # the flag for missing values
+CURVE = 2  # a number's smoothest curve
 
-_FEWEST_ROWS = 5
-_MOST_LEVELS = 40
+_FEWEST_ROWS = 5  # on either side of a flag
+_MOST_LEVELS = 40  # of one feature, that get a flag
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,10 @@ class Basis:
     @staticmethod
     def of(encoding: Encoding, n_rows: int) -> "Basis":
         """Three to eight curves per numeric feature, as the rows and the features allow."""
-        curves = int(np.clip(min(n_rows / 25, 400) / max(len(encoding.features), 1), 3, 8))
-        tables, orders = [], []
-        for feature in encoding.features:
-            shares = np.asarray(feature.shares, float)
-            flagged = _flagged(shares, n_rows, feature.categorical)
-            flags = (np.arange(len(shares))[:, None] == flagged) - shares[flagged]
-            table = flags / np.sqrt(shares[flagged] * (1 - shares[flagged]))
-            order = np.where(flagged == 0, MISSING, TREND)
-            if not feature.categorical:
-                smooth = _curves(np.asarray(feature.values, float), shares, curves)
-                rank = np.arange(smooth.shape[1])
-                table = np.hstack([smooth, table])
-                order = np.concatenate([np.where(rank == 0, TREND, CURVE + rank - 1), order])
-            tables.append(table)
-            orders.append(order)
-        return Basis(tables, orders)
+        affordable = min(n_rows / 25, 400)  # columns in all
+        n_curves = int(np.clip(affordable / max(len(encoding.features), 1), 3, 8))
+        each = [_feature_columns(feature, n_rows, n_curves) for feature in encoding.features]
+        return Basis([table for table, _ in each], [order for _, order in each])
 
     @cached_property
     def order(self) -> Array:
@@ -59,7 +49,8 @@ class Basis:
         """(n_columns, 2): the two features of a product, or a column's own feature twice."""
         sizes = [len(order) for order in self.orders]
         own = np.concatenate([[-1], np.repeat(np.arange(len(sizes)), sizes)])
-        return np.vstack([np.column_stack([own, own]), *(own[list(p)] for p in self.products)])
+        of_products = [own[list(pair)] for pair in self.products]
+        return np.vstack([np.column_stack([own, own]), *of_products])
 
     def columns(self, codes: Array) -> Array:
         """(n, n_columns), stored by column."""
@@ -84,19 +75,38 @@ class Basis:
         trends = np.flatnonzero(self.order == TREND)
         owner = self.owners[trends, 0]
         first, second = np.nonzero(owner[:, None] < owner)
-        size = np.abs(score[first, second]) / np.sqrt(variance[first, second] + 1e-300)
-        best = np.argsort(-size)[:most]
-        best = best[size[best] > -ndtri(0.025 / max(len(size), 1))]
-        return replace(
-            self, products=list(zip(trends[first[best]], trends[second[best]], strict=True))
-        )
+        z = np.abs(score[first, second]) / np.sqrt(variance[first, second] + 1e-300)
+        bonferroni = -ndtri(0.025 / max(len(z), 1))
+        best = np.argsort(-z)[:most]
+        best = best[z[best] > bonferroni]
+        products = list(zip(trends[first[best]], trends[second[best]], strict=True))
+        return Basis(self.tables, self.orders, products)
+
+
+def _feature_columns(feature: Feature, n_rows: int, n_curves: int) -> tuple[Array, Array]:
+    """One feature's table, (n_codes, n_columns), and the order of each column."""
+    shares = np.asarray(feature.shares, float)
+    flagged = _flagged(shares, n_rows, feature.categorical)
+    share = shares[flagged]
+    indicators = np.arange(len(shares))[:, None] == flagged
+    flags = (indicators - share) / np.sqrt(share * (1 - share))
+    flag_orders = np.where(flagged == 0, MISSING, TREND)
+    if feature.categorical:
+        return flags, flag_orders
+    curves = _curves(np.asarray(feature.values, float), shares, n_curves)
+    roughness = np.arange(curves.shape[1])
+    curve_orders = np.where(roughness == 0, TREND, CURVE + roughness - 1)
+    return np.hstack([curves, flags]), np.concatenate([curve_orders, flag_orders])
 
 
 def _flagged(shares: Array, n_rows: int, categorical: bool) -> Array:
     """The codes that get a flag: "missing", and a categorical's levels but for the commonest."""
-    common = 1 + np.argsort(-shares[1:], kind="stable")[1:_MOST_LEVELS]
-    codes = np.concatenate([[0], common]) if categorical else np.array([0])
-    return codes[np.minimum(shares[codes], 1 - shares[codes]) * n_rows >= _FEWEST_ROWS]
+    codes = np.array([0])
+    if categorical:
+        commonest_first = 1 + np.argsort(-shares[1:], kind="stable")
+        codes = np.append(codes, commonest_first[1:_MOST_LEVELS])
+    smaller_side = np.minimum(shares[codes], 1 - shares[codes])
+    return codes[smaller_side * n_rows >= _FEWEST_ROWS]
 
 
 def _curves(values: Array, shares: Array, most: int) -> Array:
@@ -110,13 +120,15 @@ def _curves(values: Array, shares: Array, most: int) -> Array:
         return np.zeros((len(shares), 0))
     mass = shares[seen] / shares[seen].sum()
     rank = np.cumsum(mass) - mass / 2
-    raw, normal = (_standardised(x, mass) for x in (values[seen], ndtri(rank)))
-    base = raw if mass @ (raw * normal) > 0.95 else normal
+    raw = _standardised(values[seen], mass)
+    normal = _standardised(ndtri(rank), mass)
+    correlation = mass @ (raw * normal)
+    base = raw if correlation > 0.95 else normal
     waves = [np.cos(np.pi * k * rank) for k in range(2, 2 * most)]
     curves = np.zeros((len(seen), 0))
     for candidate in (base, raw, base**2, base**3, *waves):
         curve = _standardised(candidate, mass)
-        curve -= curves @ (mass * curve @ curves)
+        curve -= curves @ (mass * curve @ curves)  # Gram-Schmidt
         if mass @ curve**2 > 0.01 and curves.shape[1] < most:
             curves = np.column_stack([curves, _standardised(curve, mass)])
     table = np.zeros((len(shares), curves.shape[1]))

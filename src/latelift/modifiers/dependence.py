@@ -22,7 +22,7 @@ from latelift.types import Array
 
 # How a feature's evidence is split: its trend, its cubic, all its curves, its products with others.
 _SHARES = np.array([0.65, 0.2, 0.1, 0.05])
-_ROWS_PER_COLUMN = 15
+_ROWS_PER_COLUMN = 15  # that a regression needs to take all columns of one order
 # Clusters are hashed into this many independent groups, so that their sums have a fixed size.
 _BUCKETS = 1024
 
@@ -58,15 +58,14 @@ def dependence(
 ) -> Dependence:
     """Test each group of features, given the others or, if not `conditional`, alone."""
     gram, squared_weight = parts.sum(partial(_gram, basis=basis, conditional=conditional))
-    size = gram[0, 0] ** 2 / squared_weight
-    sampling = parts.sum(lambda part: (part.rows.weight.sum(), part.rows.weight @ part.rows.weight))
+    size = gram[0, 0] ** 2 / squared_weight  # effective rows
     clustered = n_clusters is not None
     # Features of whole clusters use up clusters, not rows, so clusters count for only a few rows.
     room = size if n_clusters is None else min(size, 5 * n_clusters)
     fits = _regressions(gram, room, basis, groups, conditional)
-    sums = parts.sum(partial(_sums, basis=basis, fits=fits, how=(conditional, clustered)))
-    variance, noises, product_scores = sums
-    noise = np.maximum(*noises)
+
+    summed = partial(_sums, basis=basis, fits=fits, conditional=conditional, clustered=clustered)
+    variance, (seen_noise, least_noise), product_scores = parts.sum(summed)
     if conditional and not basis.products:
         richer = basis.with_products(*product_scores)
         if richer.products:
@@ -74,32 +73,62 @@ def dependence(
     if clustered:
         bucket_scores, bucket_columns, bucket_weights = variance
         variance = _sandwich(bucket_scores, bucket_columns, bucket_weights, fits)
-    variance = linalg.block_diag(*variance)
+    noise = np.maximum(seen_noise, least_noise)[:-1]  # (n_groups,)
+    statistics, dof = _statistics(gram, fits, basis, linalg.block_diag(*variance), noise)
 
-    cross = fits.features.T @ gram
-    scores = np.einsum("ij,ji->i", cross, fits.nulls[:, fits.group])
-    information = cross @ fits.features / gram[0, 0]
-    order = basis.order[fits.column]
-    subsets = order == TREND, (order >= 0) & (order <= CURVE + 1), order >= 0, order < 0
-    statistics, dof = np.zeros((2, len(subsets), len(groups)))
-    for test, subset in enumerate(subsets):
-        # Groups with as many columns as each other are worked on together.
-        sizes = np.bincount(fits.group[subset], minlength=len(groups)) * (noise[:-1] > 0)
-        for width in np.unique(sizes[sizes > 0]):
-            alike = np.flatnonzero(sizes == width)
-            own = np.flatnonzero(subset & (sizes == width)[fits.group]).reshape(-1, width)
-            blocks = own[:, :, None], own[:, None]
-            statistics[test, alike], dof[test, alike] = _chi_square(
-                scores[own], variance[blocks], information[blocks], noise[alike]
-            )
-    # F, not chi-square: the variance is itself estimated, from as many rows as the weights leave.
-    terms, left = np.maximum(dof, 1), sampling[0] ** 2 / sampling[1] - 1
-    bounded = np.minimum(statistics, left)  # no regression explains more than all of the variance
-    p_values = np.where(dof > 0, fdtrc(terms, max(left, 1e-3), bounded / terms), np.nan)
-    p_values[-1] *= _partners(basis, groups)
-    p_values[-1, p_values[-1] > 0.5] = np.nan
+    p_values = _f_tests(statistics, dof, parts)
+    bonferroni = p_values[-1] * _partners(basis, groups)  # products were picked among many
+    p_values[-1] = np.where(bonferroni > 0.5, np.nan, bonferroni)
     excess = np.maximum(statistics - dof, 0).max(axis=0)
     return Dependence(cauchy_combination(p_values, _SHARES), np.sqrt(excess / size))
+
+
+def _statistics(
+    gram: Array, fits: _Regressions, basis: Basis, variance: Array, noise: Array
+) -> tuple[Array, Array]:
+    """Chi-square statistics and their degrees of freedom, each (len(_SHARES), n_groups)."""
+    cross = fits.features.T @ gram
+    scores = np.einsum("ij,ji->i", cross, fits.nulls[:, fits.group])  # (n_tested,)
+    information = cross @ fits.features / gram[0, 0]
+
+    order = basis.order[fits.column]
+    trend = order == TREND
+    products = order < 0
+    curves = ~products
+    cubic = curves & (order <= CURVE + 1)
+
+    n_groups = len(noise)
+    statistics = np.zeros((len(_SHARES), n_groups))
+    dof = np.zeros((len(_SHARES), n_groups))
+    for test, tested in enumerate([trend, cubic, curves, products]):
+        # Groups with as many columns as each other are worked on together.
+        widths = np.where(noise > 0, np.bincount(fits.group[tested], minlength=n_groups), 0)
+        for width in np.unique(widths[widths > 0]):
+            alike = widths == width
+            columns = np.flatnonzero(tested & alike[fits.group]).reshape(-1, width)
+            blocks = (columns[:, :, None], columns[:, None])
+            statistics[test, alike], dof[test, alike] = _chi_square(
+                scores[columns], variance[blocks], information[blocks], noise[alike]
+            )
+    return statistics, dof
+
+
+def _f_tests(statistics: Array, dof: Array, parts: Parts[PseudoOutcome]) -> Array:
+    """F, not chi-square: the variance is itself estimated, from as many rows as the weights leave.
+
+    A test without degrees of freedom has no p-value.
+    """
+    weight, squared_weight = parts.sum(_sampling_weights)
+    residual_dof = weight**2 / squared_weight - 1
+    bounded = np.minimum(statistics, residual_dof)  # no regression explains more than everything
+    terms = np.maximum(dof, 1)
+    p_values = fdtrc(terms, max(residual_dof, 1e-3), bounded / terms)
+    return np.where(dof > 0, p_values, np.nan)
+
+
+def _sampling_weights(part: PseudoOutcome) -> tuple[float, float]:
+    weight = part.rows.weight
+    return weight.sum(), float(weight @ weight)
 
 
 def _design(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, Array]:
@@ -124,10 +153,14 @@ def _regressions(
     inverse = _inverse(gram, adjusted)
     fitted = inverse @ gram[adjusted]
     identity = np.eye(len(gram))
-    features, nulls, owned = [], [], []
-    for members in [*groups, np.array([], int)]:
+    features = []
+    nulls = []
+    owned = []
+    no_group = np.array([], int)  # leaves the full regression
+    for members in [*groups, no_group]:
         involved = (basis.owners[..., None] == members).any(axis=(1, 2))
-        own, out = np.flatnonzero(involved), np.flatnonzero(involved[adjusted])
+        own = np.flatnonzero(involved)
+        out = np.flatnonzero(involved[adjusted])
         targets = np.append(own, -1)
         # Taking the group out of the regression needs only its block of the inverse.
         undone = np.linalg.solve(inverse[out][:, out], fitted[out][:, targets])
@@ -138,13 +171,13 @@ def _regressions(
         owned.append(own)
     group = np.repeat(np.arange(len(owned)), [len(own) for own in owned])
     return _Regressions(
-        np.hstack(features),
-        np.column_stack(nulls),
-        group,
-        np.concatenate(owned),
-        adjusted,
-        inverse,
-        size < 100 * len(adjusted),
+        features=np.hstack(features),
+        nulls=np.column_stack(nulls),
+        group=group,
+        column=np.concatenate(owned),
+        adjusted=adjusted,
+        inverse=inverse,
+        crowded=size < 100 * len(adjusted),
     )
 
 
@@ -155,7 +188,9 @@ def _adjusted(gram: Array, size: float, order: Array) -> Array:
     ]
     smooth = np.flatnonzero(order <= max([MISSING, *affordable]))
     left = gram - gram[:, smooth] @ _inverse(gram, smooth) @ gram[smooth]
-    telling = size * left[-1, :-1] ** 2 > 6 * left[-1, -1] * np.diag(left)[:-1]
+    # A rougher column joins if its squared z, given the smooth ones, is above 6.
+    covariance = left[-1, :-1]
+    telling = size * covariance**2 > 6 * left[-1, -1] * np.diag(left)[:-1]
     return np.union1d(smooth, np.flatnonzero(telling))
 
 
@@ -164,49 +199,65 @@ def _inverse(gram: Array, columns: Array) -> Array:
     return np.linalg.inv(gram[np.ix_(columns, columns)] + np.diag(ridge))
 
 
-def _sums(part: PseudoOutcome, basis: Basis, fits: _Regressions, how: tuple[bool, bool]) -> tuple:
+def _sums(
+    part: PseudoOutcome, basis: Basis, fits: _Regressions, conditional: bool, clustered: bool
+) -> tuple[tuple[Array, ...], tuple[Array, float], tuple[Array, Array]]:
     """The scores' variance (with clusters, what it is made of), the noise, and product scores."""
-    conditional, clustered = how
     design, weight = _design(part, basis, conditional)
-    residuals = (fits.nulls.T @ design.T) * weight
-    scores = fits.features[:-1].T.astype(np.float32) @ design.T[:-1].astype(np.float32)
-    scores = scores * residuals[fits.group]
+    residuals = (fits.nulls.T @ design.T) * weight  # (n_groups + 1, n)
+    features = fits.features[:-1].T.astype(np.float32) @ design.T[:-1].astype(np.float32)
+    scores = features * residuals[fits.group]  # (n_tested, n)
+    del features
+    variance: tuple[Array, ...]
     if clustered:
-        bucket = (part.rows.cluster % np.uint64(_BUCKETS)).astype(int)
-        places = bucket, np.arange(len(bucket))
-        summing = sparse.csr_array((np.ones(len(bucket)), places), (_BUCKETS, len(bucket)))
+        buckets = _buckets(part.rows.cluster)
         adjusted = design[:, fits.adjusted] * weight[:, None]
-        variance = summing @ scores.T, summing @ adjusted, summing @ weight
+        variance = (buckets @ scores.T, buckets @ adjusted, buckets @ weight)
     elif fits.crowded:
-        variance = _sandwich(scores.T, design[:, fits.adjusted] * weight[:, None], weight, fits)
+        adjusted = design[:, fits.adjusted] * weight[:, None]
+        variance = _sandwich(scores.T, adjusted, weight, fits)
     else:
         variance = _squares(scores, fits)
-    noise = np.einsum("ij,ij->i", residuals, residuals), weight**2 @ part.least_variance
-    return variance, noise, basis.product_scores(design[:, :-1], residuals[-1])
+    seen_noise = np.einsum("ij,ij->i", residuals, residuals)
+    least_noise = weight**2 @ part.least_variance
+    product_scores = basis.product_scores(design[:, :-1], residuals[-1])
+    return variance, (seen_noise, least_noise), product_scores
 
 
-def _sandwich(scores: Array, columns: Array, weight: Array, fits: _Regressions) -> tuple:
+def _buckets(cluster: Array) -> sparse.csr_array:
+    """(_BUCKETS, n): the matrix that sums rows into their clusters' buckets."""
+    n = len(cluster)
+    bucket = (cluster % np.uint64(_BUCKETS)).astype(int)
+    return sparse.csr_array((np.ones(n), (bucket, np.arange(n))), (_BUCKETS, n))
+
+
+def _sandwich(
+    scores: Array, columns: Array, weight: Array, fits: _Regressions
+) -> tuple[Array, ...]:
     """Each group's summed squared scores, over independent units, enlarged by their leverage."""
     leverage = np.einsum("ij,ij->i", columns @ fits.inverse, columns) / np.maximum(weight, 1e-300)
     return _squares(scores.T / np.sqrt(np.maximum(1 - leverage, 0.05)), fits)
 
 
-def _squares(scores: Array, fits: _Regressions) -> tuple:
-    edges = np.searchsorted(fits.group, np.arange(1, fits.nulls.shape[1] - 1))
-    return tuple(block @ block.T for block in np.split(scores, edges))
+def _squares(scores: Array, fits: _Regressions) -> tuple[Array, ...]:
+    """Each group's block of `scores @ scores.T`."""
+    n_groups = fits.nulls.shape[1] - 1
+    starts = np.searchsorted(fits.group, np.arange(1, n_groups))
+    return tuple(block @ block.T for block in np.split(scores, starts))
 
 
 def _chi_square(
     score: Array, variance: Array, information: Array, noise: Array
 ) -> tuple[Array, Array]:
-    """Statistics and their degrees of dof, over the directions that the others leave free.
+    """Statistics and their degrees of freedom, over the directions that the others leave free.
 
     A sandwich is too small where a few rare outcomes happen not to have occurred. So no direction
     gets much less variance than it would have if all rows were equally noisy.
     """
     room, directions = np.linalg.eigh(information)
     free = room > 1e-4
-    whitening = directions * (free / np.sqrt(np.maximum(room, 1e-4) * noise[:, None]))[:, None]
+    even_errors = np.sqrt(np.maximum(room, 1e-4) * noise[:, None])
+    whitening = directions * (free / even_errors)[:, None]
     ratio, axes = np.linalg.eigh(whitening.mT @ variance @ whitening)
     standard = (score[:, None] @ whitening @ axes)[:, 0]
     return np.sum(standard**2 / np.maximum(ratio, 0.8), axis=1), free.sum(axis=1)

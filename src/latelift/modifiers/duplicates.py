@@ -7,7 +7,7 @@ from latelift.cohort.rows import Rows
 from latelift.modifiers.basis import MISSING, TREND, Basis
 from latelift.types import Array
 
-_SHARED_VARIANCE = 0.9
+_SHARED_VARIANCE = 0.9  # the share of a feature that another must explain to be joined with it
 
 
 def duplicate_groups(rows: Rows, basis: Basis) -> list[Array]:
@@ -19,24 +19,29 @@ def duplicate_groups(rows: Rows, basis: Basis) -> list[Array]:
     """
     columns = basis.columns(rows.codes) * np.sqrt(rows.weight / rows.weight.sum())[:, None]
     gram = columns.T @ columns + 1e-6 * np.eye(columns.shape[1])
-    owner, trend = basis.owners[:, 0], basis.order == TREND
+    owner = basis.owners[:, 0]
+    trend = basis.order == TREND
     n_features = len(basis.tables)
-    counts = np.maximum(np.bincount(owner[trend], minlength=n_features), 1)
 
-    def explained(matrix: Array, owner: Array, usable: Array, trend: Array) -> Array:
-        """[i, j]: the mean share of feature j's trends that feature i's columns account for."""
-        shares = np.zeros((n_features, n_features))
-        for feature in range(n_features):
-            own = usable & (owner == feature)
-            cross = matrix[np.ix_(own, trend)]
-            fit = np.sum(cross * np.linalg.solve(matrix[np.ix_(own, own)], cross), axis=0)
-            shares[feature] = np.bincount(owner[trend], fit / np.diag(matrix)[trend], n_features)
-        return shares / counts
-
-    joined = explained(gram, owner, basis.order != MISSING, trend) > _SHARED_VARIANCE
+    outright = _explained(gram, owner, basis.order != MISSING, trend, n_features)
+    joined = outright > _SHARED_VARIANCE
     if len(rows) > 2 * trend.sum():
-        every = np.ones(trend.sum(), bool)
         precision = np.linalg.inv(gram[np.ix_(trend, trend)])
-        joined |= explained(precision, owner[trend], every, every) > _SHARED_VARIANCE
+        every = np.ones(len(precision), bool)
+        given_the_rest = _explained(precision, owner[trend], every, every, n_features)
+        joined |= given_the_rest > _SHARED_VARIANCE
     n_groups, labels = connected_components(joined, directed=False)
     return [np.flatnonzero(labels == label) for label in range(n_groups)]
+
+
+def _explained(gram: Array, owner: Array, usable: Array, trend: Array, n_features: int) -> Array:
+    """[i, j]: the mean R^2 of feature j's `trend` columns on feature i's `usable` columns."""
+    totals = np.zeros((n_features, n_features))
+    for feature in range(n_features):
+        own = usable & (owner == feature)
+        cross = gram[np.ix_(own, trend)]
+        coefficients = np.linalg.solve(gram[np.ix_(own, own)], cross)
+        r_squared = np.sum(cross * coefficients, axis=0) / np.diag(gram)[trend]
+        totals[feature] = np.bincount(owner[trend], r_squared, n_features)
+    n_trends = np.bincount(owner[trend], minlength=n_features)
+    return totals / np.maximum(n_trends, 1)

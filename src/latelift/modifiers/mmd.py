@@ -22,16 +22,16 @@ from latelift.modifiers.samplers import Binned, Sampler
 from latelift.parallel.parts import in_threads
 from latelift.types import Array
 
-N_FOURIER = 1000
+N_FOURIER = 1000  # random features of the outcome
 # The outcomes' kernel is exp(-(d / median)^2). Their distances span the gap between the arms, and a
 # wider kernel hardly sees a change in spread beside it.
 OUTCOME_WIDTH = 0.5**0.5
 MOST_WEIGHT = 2.0  # times the arm's average
-_BINS = 64
+_BINS = 64  # at most, for a number
 _DISCRETE = 10  # a number with at most this many values is matched exactly, not smoothed
-_EXCEEDANCES = 10
-_QUANTILES = 256
-_BATCH_CELLS = 2**19
+_EXCEEDANCES = 10  # draws that reach the observed statistic, after which a test stops
+_QUANTILES = 256  # of each row's distribution over bins: the values of one byte
+_BATCH_CELLS = 2**19  # rows times draws that are worked on at once
 
 
 def mmd_tests(
@@ -41,21 +41,21 @@ def mmd_tests(
     n_features = len(encoding.features)
     rng, *streams = np.random.default_rng(seed).spawn(n_features + 1)
     weight = inverse_weights(rows.arm, propensity)
-    terms = (
-        np.column_stack([embedding(rows.outcome.value, rng), np.ones(len(rows))]) * weight[:, None]
-    )
-    estimate = partial(importances, terms=terms.astype(np.float32), arm=rows.arm)
-    dense, owners = encoding.dense(rows.codes), encoding.owners
+    embedded = np.column_stack([embedding(rows.outcome.value, rng), np.ones(len(rows))])
+    terms = (embedded * weight[:, None]).astype(np.float32)
+    dense = encoding.dense(rows.codes)
+    owners = encoding.owners
     most = int(np.clip(2 * n_features / fdr, 1000, 100_000))  # so a lone modifier can be found
 
     def test(j: int) -> tuple[float, float]:
         feature = binned(encoding.features[j], rows.codes[:, j])
         if len(feature.centres) < 2:
             return np.nan, 0.0
-        statistic = partial(estimate, kernel=bin_kernel(feature))
+        statistic = partial(importances, terms=terms, arm=rows.arm, kernel=bin_kernel(feature))
         observed = statistic(feature.bins[:, None])[0]
-        table = _quantile_table(sampler(feature, dense[:, owners != j], streams[j]), streams[j])
-        return _sequential_p(observed, statistic, table, most, streams[j]), observed
+        stream = streams[j]
+        table = _quantile_table(sampler(feature, dense[:, owners != j], stream), stream)
+        return _sequential_p(observed, statistic, table, most, stream), observed
 
     p_values, importance = np.array(in_threads(test, range(n_features))).T
     return p_values, importance
@@ -63,27 +63,31 @@ def mmd_tests(
 
 def median_distance(values: Array) -> float:
     """The median heuristic: the typical distance between two values that differ."""
-    distances = pdist(np.quantile(values, (np.arange(200) + 0.5) / 200, method="nearest")[:, None])
-    return float(np.median(distances[distances > 0]) if distances.any() else np.ptp(values) or 1)
+    quantiles = np.quantile(values, (np.arange(200) + 0.5) / 200, method="nearest")
+    distances = pdist(quantiles[:, None])
+    if distances.any():
+        return float(np.median(distances[distances > 0]))
+    return float(np.ptp(values) or 1)
 
 
 def inverse_weights(arm: Array, propensity: Array) -> Array:
     """One over the chance of the arm that each row got, truncated."""
     share = np.bincount(arm) / len(arm)
-    return 1 / np.maximum(propensity[np.arange(len(arm)), arm], share[arm] / MOST_WEIGHT)
+    chance = propensity[np.arange(len(arm)), arm]
+    return 1 / np.maximum(chance, share[arm] / MOST_WEIGHT)
 
 
 def embedding(outcome: Array, rng: np.random.Generator) -> Array:
     """(n, rank) features whose inner products approximate the outcomes' Gaussian kernel."""
-    position = ((outcome - np.median(outcome)) / (OUTCOME_WIDTH * median_distance(outcome))).astype(
-        np.float32
-    )
+    width = OUTCOME_WIDTH * median_distance(outcome)
+    position = ((outcome - np.median(outcome)) / width).astype(np.float32)
     frequency = rng.normal(size=N_FOURIER).astype(np.float32)
     phase = rng.uniform(0, 2 * np.pi, N_FOURIER).astype(np.float32)
 
     def fourier(values: Array) -> Array:
         return np.float32(np.sqrt(2 / N_FOURIER)) * np.cos(np.outer(values, frequency) + phase)
 
+    # The principal directions of the features, over typical outcomes.
     typical = fourier(np.quantile(position, np.linspace(0, 1, 128)).astype(np.float32))
     energy, mixtures = np.linalg.eigh((typical @ typical.T).astype(float))
     kept = energy > 1e-3 * energy.max()
@@ -99,7 +103,7 @@ def binned(feature: Feature, codes: Array) -> Binned:
     if not feature.categorical and np.count_nonzero(counts[1:]) > _BINS:
         rank = (np.cumsum(counts[1:]) - counts[1:] / 2) / counts[1:].sum()
         place = np.append(0, 1 + (rank * _BINS).astype(int))
-    bins = np.unique(place[codes], return_inverse=True)[1]
+    _, bins = np.unique(place[codes], return_inverse=True)
     centres = np.bincount(bins, feature.values[codes]) / np.bincount(bins)
     return Binned(bins, np.full(len(centres), np.nan) if feature.categorical else centres)
 
@@ -120,29 +124,40 @@ def importances(bins: Array, terms: Array, arm: Array, kernel: Array) -> Array:
     `terms` holds each row's weighted embedding and, last, its weight. A bin where the kernel finds
     no row of one arm has no D^2, and is left out.
     """
-    (n, n_draws), n_bins = bins.shape, len(kernel)
+    sums = _cell_sums(bins, terms, arm, len(kernel))
+    smoothed = kernel @ sums[..., :-1]
+    weight = smoothed[..., -1]  # (n_draws, 2, n_bins)
+    embeddings = smoothed[..., :-1] / np.maximum(weight[..., None], 1e-9)
+    squared_mmd = np.sum((embeddings[:, 1] - embeddings[:, 0]) ** 2, axis=-1)  # (n_draws, n_bins)
+
+    has_both_arms = weight.min(axis=1) > 1e-9
+    counts = sums[..., -1].sum(axis=1) * has_both_arms
+    total = np.maximum(counts.sum(axis=1), 2)
+    mean = np.sum(counts * squared_mmd, axis=1) / total
+    return np.sum(counts * (squared_mmd - mean[:, None]) ** 2, axis=1) / (total - 1)
+
+
+def _cell_sums(bins: Array, terms: Array, arm: Array, n_bins: int) -> Array:
+    """(n_draws, 2, n_bins, n_terms + 1): by draw, arm and bin, the sums and then the count."""
+    n, n_draws = bins.shape
     cells = bins + 2 * n_bins * np.arange(n_draws, dtype=np.int32)
     cells += n_bins * arm[:, None].astype(np.int32)
     starts = np.arange(0, cells.size + 1, n_draws, dtype=np.int32)
     ones = np.ones(cells.size, np.float32)
     members = sparse.csc_array((ones, cells.ravel(), starts), (2 * n_draws * n_bins, n))
-    sums = (members @ np.column_stack([terms, ones[:n]])).reshape(n_draws, 2, n_bins, -1)
-    smoothed = kernel @ sums[..., :-1]
-    means = smoothed[..., :-1] / np.maximum(smoothed[..., -1:], 1e-9)
-    squared = np.sum((means[:, 1] - means[:, 0]) ** 2, axis=-1)
-    counts = sums[..., -1].sum(axis=1) * (smoothed[..., -1].min(axis=1) > 1e-9)
-    total = np.maximum(counts.sum(axis=1), 2)
-    centred = squared - (np.sum(counts * squared, axis=1) / total)[:, None]
-    return np.sum(counts * centred**2, axis=1) / (total - 1)
+    sums = members @ np.column_stack([terms, ones[:n]])
+    return sums.reshape(n_draws, 2, n_bins, -1)
 
 
 def _quantile_table(chances: Array, rng: np.random.Generator) -> Array:
     """(n, 256): each row's bin at evenly spaced quantiles, so that a draw is one random byte."""
     n, n_bins = chances.shape
     reached = np.cumsum(chances, axis=1, dtype=float)
-    steps = np.floor(_QUANTILES * (reached / reached[:, -1:]) + 0.999999 * rng.random((n, 1)))
+    jitter = 0.999999 * rng.random((n, 1))  # so that rounding favours no bin
+    steps = np.floor(_QUANTILES * (reached / reached[:, -1:]) + jitter)
     repeats = np.diff(steps.astype(int), axis=1, prepend=0)
-    return np.repeat(np.tile(np.arange(n_bins, dtype=np.uint8), n), repeats.ravel()).reshape(n, -1)
+    every_bin = np.tile(np.arange(n_bins, dtype=np.uint8), n)
+    return np.repeat(every_bin, repeats.ravel()).reshape(n, -1)
 
 
 def _sequential_p(
@@ -155,11 +170,15 @@ def _sequential_p(
     """Besag and Clifford's p-value: draw until ten statistics reach the observed one, or `most`."""
     n = len(table)
     row_starts = _QUANTILES * np.arange(n)[:, None]
+    largest_batch = max(_BATCH_CELLS // n, 16)
     reached = np.zeros(0, bool)
     while len(reached) < most and reached.sum() < _EXCEEDANCES:
-        size = min(max(len(reached), 24), max(_BATCH_CELLS // n, 16), most - len(reached))
-        bins = table.ravel()[row_starts + rng.integers(_QUANTILES, size=(n, size), dtype=np.uint8)]
+        doubling = max(len(reached), 24)
+        n_draws = min(doubling, largest_batch, most - len(reached))
+        quantiles = rng.integers(_QUANTILES, size=(n, n_draws), dtype=np.uint8)
+        bins = table.ravel()[row_starts + quantiles]
         reached = np.append(reached, statistic(bins) >= observed * (1 - 1e-5))
     if reached.sum() < _EXCEEDANCES:
         return (reached.sum() + 1) / (most + 1)
-    return _EXCEEDANCES / (np.flatnonzero(reached)[_EXCEEDANCES - 1] + 1)
+    draws_needed = np.flatnonzero(reached)[_EXCEEDANCES - 1] + 1
+    return _EXCEEDANCES / draws_needed

@@ -17,7 +17,8 @@ def cauchy_combination(p_values: Array, shares: Array) -> Array:
     """
     # Unclipped, one p-value of 1 would outvote any amount of evidence from the others.
     votes = 1 / np.tan(np.pi * np.clip(p_values, 1e-300, 0.98))
-    combined = np.arctan2(1, np.vecdot(shares.T, np.nan_to_num(votes).T).T) / np.pi
+    statistic = np.vecdot(shares.T, np.nan_to_num(votes).T).T
+    combined = np.arctan2(1, statistic) / np.pi  # the upper tail of the Cauchy distribution
     return np.where(np.isnan(votes).all(axis=0), np.nan, combined)
 
 
@@ -28,7 +29,8 @@ def adapted_shares(p_values: Array, shares: Array) -> Array:
     2021).
     """
     hits = p_values < CHANCE_HITS / p_values.shape[1]
-    leaning = KEPT * shares[:, None] + hits.sum(axis=1, keepdims=True) - hits
+    others_hits = hits.sum(axis=1, keepdims=True) - hits
+    leaning = KEPT * shares[:, None] + others_hits
     return KEPT * shares[:, None] + (1 - KEPT) * leaning / leaning.sum(axis=0)
 
 
@@ -38,7 +40,8 @@ def result_table(p_values: Array, kind: str | Array, importance: Array) -> pd.Da
 
     tested = ~np.isnan(p_values)
     q_values = np.ones(len(p_values))
-    q_values[tested] = false_discovery_control(p_values[tested]) if tested.any() else []
+    if tested.any():
+        q_values[tested] = false_discovery_control(p_values[tested])
     return pd.DataFrame(
         {
             "p_value": np.where(tested, p_values, 1),

@@ -7,7 +7,8 @@ import numpy as np
 from latelift.modifiers.basis import TREND
 from latelift.types import Array
 
-_TURNS = 3
+_TURNS = 3  # of fitting a scale's link and its index
+_MOST_COLUMNS = 120  # in one sparse fit
 
 
 @dataclass(frozen=True)
@@ -27,31 +28,41 @@ class Index:
 
 def entry_costs(order: Array) -> Array:
     """The squared z that a column needs to enter a model: more where the candidates are many."""
-    trends = max(np.sum(order == TREND), 8)
-    return np.where(order <= TREND, 2 * np.log(trends), 2 * np.log(max(len(order), 8)) + 2)
+    n_trends = max(np.sum(order == TREND), 8)
+    n_columns = max(len(order), 8)
+    return np.where(order <= TREND, 2 * np.log(n_trends), 2 * np.log(n_columns) + 2)
 
 
 def select(columns: Array, target: Array, weight: Array, costs: Array) -> Array:
     """The columns that forward selection takes into a weighted least-squares fit."""
     target = target - np.average(target, weights=weight)
-    size = weight.sum() ** 2 / (weight @ weight)
-    most = int(min(columns.shape[1], size / 6 + 1, 120))
+    size = weight.sum() ** 2 / (weight @ weight)  # effective rows
+    most = int(min(columns.shape[1], size / 6 + 1, _MOST_COLUMNS))
     norms = np.einsum("ij,i,ij->j", columns, weight, columns)
-    left, cross, error = norms.copy(), weight * target @ columns, weight @ target**2
+
+    # Given the columns chosen so far: each column's sum of squares, its sum of products with the
+    # target, and the target's sum of squares.
+    left = norms.copy()
+    cross = weight * target @ columns
+    error = weight @ target**2
     negligible = 1e-10 * error
-    factor = np.zeros((most, len(norms)))
-    chosen, best = [], 0
+
+    cholesky = np.zeros((most, len(norms)))  # a row for each chosen column
+    chosen = []
+    best = 0  # the intercept
     for step in range(most):
         chosen.append(best)
-        gram = weight * columns[:, best] @ columns - factor[:step, best] @ factor[:step]
-        factor[step] = gram / np.sqrt(left[best])
+        gram = weight * columns[:, best] @ columns - cholesky[:step, best] @ cholesky[:step]
+        cholesky[step] = gram / np.sqrt(left[best])
         explained = cross[best] / np.sqrt(left[best])
-        cross -= explained * factor[step]
-        left -= factor[step] ** 2
+        cross -= explained * cholesky[step]
+        left -= cholesky[step] ** 2
         error -= explained**2
+
         gain = np.divide(cross**2, left, out=np.zeros_like(left), where=left > 1e-6 * norms)
         best = int(np.argmax(gain / costs))
-        if gain[best] <= negligible + costs[best] * (error - gain[best]) / max(size - step - 2, 1):
+        noise = (error - gain[best]) / max(size - step - 2, 1)
+        if gain[best] <= negligible + costs[best] * noise:
             break
     return np.array(chosen)
 
@@ -125,9 +136,12 @@ def _spline(position: Array, weight: Array) -> tuple[Array, Array, Array]:
     knots = np.quantile(position, np.linspace(0, 1, 9), method="nearest")
     knots = knots[np.diff(knots, prepend=-np.inf) > 0.01]
     hats = np.column_stack([np.interp(position, knots, row) for row in np.eye(len(knots))])
-    bends = np.diff(np.diff(np.eye(len(knots)), axis=0) / np.diff(knots)[:, None], axis=0)
+    slopes = np.diff(np.eye(len(knots)), axis=0) / np.diff(knots)[:, None]
+    bends = np.diff(slopes, axis=0)
+    penalty = weight.mean() * bends.T @ bends
     weighted = hats.T * weight
-    return knots, hats, np.linalg.inv(weighted @ hats + weight.mean() * bends.T @ bends) @ weighted
+    smoother = np.linalg.inv(weighted @ hats + penalty) @ weighted
+    return knots, hats, smoother
 
 
 def _least_squares(columns: Array, target: Array, weight: Array) -> Array:

@@ -32,17 +32,23 @@ def marginal(feature: Binned, others: Array, rng: np.random.Generator) -> Array:
 
 def linear(feature: Binned, others: Array, rng: np.random.Generator) -> Array:
     """A Gaussian copula for a continuous feature, and a multinomial logit for any other."""
-    shares = feature.shares
     if not others.shape[1]:
         return marginal(feature, others, rng)
-    if np.isnan(feature.centres).any() or shares.max() > 0.2:
+    if np.isnan(feature.centres).any() or feature.shares.max() > 0.2:
         return _multinomial(feature, others)
+    return _copula(feature, others)
+
+
+def _copula(feature: Binned, others: Array) -> Array:
+    """A ridge regression of the feature's normal score, with normal errors."""
+    shares = feature.shares
     tops = np.cumsum(shares)
     score = ndtri(tops - shares / 2)[feature.bins].astype(np.float32)
     gram = others.T @ others + np.eye(others.shape[1])
     mean = others @ np.linalg.solve(gram, score @ others).astype(np.float32)
     spread = max(float(np.std(score - mean)), 1e-3)
-    below = ndtr((ndtri(tops[:-1]).astype(np.float32) - mean[:, None]) / spread)
+    cuts = ndtri(tops[:-1]).astype(np.float32)
+    below = ndtr((cuts - mean[:, None]) / spread)
     return np.diff(below, axis=1, prepend=0, append=1)
 
 
@@ -57,11 +63,15 @@ def _multinomial(feature: Binned, others: Array) -> Array:
     # Coefficients are searched in units of their standard errors.
     unit = 1 / np.sqrt(np.outer(np.sum(design**2, axis=0), shares) + 1)
 
-    def chances(flat: Array) -> Array:
-        return softmax(design @ (flat.reshape(unit.shape) * unit).astype(np.float32) + offset, 1)
+    def unscaled(flat: Array) -> Array:
+        return flat.reshape(unit.shape) * unit
+
+    def chances(coefficients: Array) -> Array:
+        return softmax(design @ coefficients.astype(np.float32) + offset, axis=1)
 
     def loss(flat: Array) -> tuple[float, Array]:
-        fitted, coefficients = chances(flat), flat.reshape(unit.shape) * unit
+        coefficients = unscaled(flat)
+        fitted = chances(coefficients)
         misfit = -np.log(np.sum(fitted * observed, axis=1, dtype=float) + 1e-30).sum()
         gradient = (design.T @ (fitted - observed) + coefficients) * unit
         return misfit + np.sum(coefficients**2) / 2, gradient.ravel()
@@ -69,4 +79,4 @@ def _multinomial(feature: Binned, others: Array) -> Array:
     found = minimize(
         loss, np.zeros(unit.size), jac=True, method="L-BFGS-B", options={"maxiter": 25}
     )
-    return chances(found.x)
+    return chances(unscaled(found.x))

@@ -19,20 +19,23 @@ def selective_tests(
     from sklearn.linear_model import lasso_path
 
     n = len(outcome)
+    # The average effect is taken out of both sides, so that it is not penalised.
     design = features * treatment[:, None]
     design -= np.outer(treatment, treatment @ design / (treatment @ treatment))
     outcome = outcome - treatment * (treatment @ outcome) / (treatment @ treatment)
-    gram, cross = design.T @ design, design.T @ outcome
+    gram = design.T @ design
+    cross = design.T @ outcome
+
     solution, _, rank, _ = np.linalg.lstsq(gram, cross, rcond=1e-10)
     noise = np.std(outcome - design @ solution) * np.sqrt(n / max(n - rank - 1, 1))
-    spread, axes = np.linalg.eigh(gram)
-    chance_scores = rng.normal(size=(500, len(gram))) * np.sqrt(np.abs(spread)) @ axes.T
-    penalty = 1.1 * noise * np.abs(chance_scores).max(axis=1, initial=0).mean()
+    penalty = 1.1 * noise * _largest_chance_score(gram, rng)
     if not penalty > 0:
         return np.zeros(0, int), np.zeros(0), np.zeros(0)
 
-    path = lasso_path(design, outcome, alphas=[penalty / n], precompute=gram, Xy=cross, tol=1e-10)
-    lasso = path[1][:, 0]
+    _, path, _ = lasso_path(
+        design, outcome, alphas=[penalty / n], precompute=gram, Xy=cross, tol=1e-10
+    )
+    lasso = path[:, 0]
     active = np.flatnonzero(np.abs(lasso) > 1e-8 * np.abs(lasso).max())
     covariance = np.linalg.pinv(gram[np.ix_(active, active)], hermitian=True)
     estimates = covariance @ cross[active]
@@ -40,11 +43,16 @@ def selective_tests(
 
     kept = np.unique(owners[active])
     columns = [owners[active] == feature for feature in kept]
-    return (
-        kept,
-        np.array([min(p_values[own].min() * own.sum(), 1) for own in columns]),
-        np.array([np.abs(estimates[own]).max() for own in columns]),
-    )
+    bonferroni = [min(p_values[own].min() * own.sum(), 1) for own in columns]
+    largest = [np.abs(estimates[own]).max() for own in columns]
+    return kept, np.array(bonferroni), np.array(largest)
+
+
+def _largest_chance_score(gram: Array, rng: np.random.Generator) -> float:
+    """The expected largest |X'e| for standard normal errors e, by simulation."""
+    variances, axes = np.linalg.eigh(gram)
+    scores = rng.normal(size=(500, len(gram))) * np.sqrt(np.abs(variances)) @ axes.T
+    return np.abs(scores).max(axis=1, initial=0).mean()
 
 
 def _polyhedral_p(estimates: Array, lasso: Array, covariance: Array) -> Array:
@@ -59,17 +67,17 @@ def _polyhedral_p(estimates: Array, lasso: Array, covariance: Array) -> Array:
         moving = covariance[j] != 0
         steps = -lasso[moving] * error / covariance[j, moving]
         z = estimate / error
-        low, high = (
-            z + steps[steps < 0].max(initial=-np.inf),
-            z + steps[steps > 0].min(initial=np.inf),
-        )
-        if z < 0:
-            z, low, high = -z, -high, -low
-        above_low, above, above_high = log_ndtr(-np.array([low, z, high]))
-        tail = (
-            np.exp(above - above_low)
-            * np.expm1(above_high - above)
-            / np.expm1(above_high - above_low)
-        )
+        low = z + steps[steps < 0].max(initial=-np.inf)
+        high = z + steps[steps > 0].min(initial=np.inf)
+        tail = _truncated_tail(z, low, high) if z >= 0 else _truncated_tail(-z, -high, -low)
         p_values[j] = 2 * min(tail, 1 - tail)
     return p_values
+
+
+def _truncated_tail(z: float, low: float, high: float) -> float:
+    """P(Z > z | low < Z < high) for a standard normal Z, in a form that holds for large z."""
+    log_above_low, log_above, log_above_high = log_ndtr(-np.array([low, z, high]))
+    untruncated = np.exp(log_above - log_above_low)
+    kept_above = np.expm1(log_above_high - log_above)
+    kept_in_all = np.expm1(log_above_high - log_above_low)
+    return untruncated * kept_above / kept_in_all
