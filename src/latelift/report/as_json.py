@@ -3,18 +3,19 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latelift.types import Json
 
-def dumps(result: Any) -> str:
+
+def dumps(result: object) -> str:
     """A table becomes a list of records, and a dataclass an object."""
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Json:
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
     if is_dataclass(value):
@@ -25,7 +26,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if pd.isna(value):
         return None
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, float) and np.isinf(value):
         return str(value)
     if isinstance(value, pd.Timestamp):

@@ -1,12 +1,12 @@
 """Numbers, times and labels as people read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-UNKNOWN = "n/a"
+UNKNOWN = "n/a"  # in place of a missing number
 
 
 def amount(value: float, *, signed: bool = False) -> str:
@@ -14,7 +14,9 @@ def amount(value: float, *, signed: bool = False) -> str:
     if np.isnan(value):
         return UNKNOWN
     sign = "+" if signed and value else ""
-    return f"{value:{sign},.0f}" if abs(value) >= 99.95 else f"{value:{sign}.3g}"
+    if abs(value) >= 99.95:  # which would round to 100
+        return f"{value:{sign},.0f}"
+    return f"{value:{sign}.3g}"
 
 
 def points(value: float, *, signed: bool = True) -> str:
@@ -22,7 +24,9 @@ def points(value: float, *, signed: bool = True) -> str:
     if np.isnan(value):
         return UNKNOWN
     sign = "+" if signed else ""
-    return f"{100 * value:{sign}.{1 if abs(value) >= 0.00995 or not value else 2}f}"
+    under_a_point = 0 < abs(value) < 0.00995
+    decimals = 2 if under_a_point else 1
+    return f"{100 * value:{sign}.{decimals}f}"
 
 
 def percent(value: float) -> str:
@@ -41,20 +45,25 @@ def when(horizon: float, unit: str) -> str:
 
 def lapse(time: float, *, signed: bool = True) -> str:
     """A change in delay, without its unit. Two significant digits are all that it deserves."""
-    return amount(float(f"{time:.2g}") if abs(time) < 10 else np.round(time), signed=signed)
+    rounded = float(f"{time:.2g}") if abs(time) < 10 else np.round(time)
+    return amount(rounded, signed=signed)
 
 
 def signed_amount(value: float) -> str:
     return amount(value, signed=True)
 
 
-def limits(row: Mapping[str, Any], shown: Any = points) -> str:
+def limits(row: Mapping[str, Any], shown: Callable[[float], str] = points) -> str:
     """The interval of a row of estimates."""
-    return UNKNOWN if np.isnan(row["lower"]) else f"{shown(row['lower'])} to {shown(row['upper'])}"
+    if np.isnan(row["lower"]):
+        return UNKNOWN
+    return f"{shown(row['lower'])} to {shown(row['upper'])}"
 
 
 def chance(p_value: float) -> str:
-    return UNKNOWN if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+    if np.isnan(p_value):
+        return UNKNOWN
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
 
 
 def day(moment: pd.Timestamp) -> str:
@@ -62,6 +71,6 @@ def day(moment: pd.Timestamp) -> str:
     return moment.strftime("%Y-%m-%d" if moment == moment.normalize() else "%Y-%m-%d %H:%M")
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """Control characters in users' text are shown, not obeyed."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

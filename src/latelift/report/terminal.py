@@ -9,7 +9,7 @@ import pandas as pd
 from latelift.report import tables
 from latelift.report.numbers import amount, day, printable
 
-WIDTH = 96
+WIDTH = 96  # characters in a line of a paragraph
 
 
 def table(rows: pd.DataFrame | Sequence[Mapping[Any, Any]]) -> str:
@@ -17,9 +17,9 @@ def table(rows: pd.DataFrame | Sequence[Mapping[Any, Any]]) -> str:
     frame = pd.DataFrame(rows)
     if isinstance(rows, list) and rows:
         frame = frame[tables.filled(rows)]
-    columns = [[printable(name), *map(_cell, frame[name].tolist())] for name in frame]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*padded, strict=True))
+    columns = [_column(name, frame[name]) for name in frame]
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    return "\n".join(f"  {line}" for line in lines)
 
 
 def paragraph(text: str, first: str = "") -> str:
@@ -27,7 +27,14 @@ def paragraph(text: str, first: str = "") -> str:
     return textwrap.fill(printable(text), WIDTH, initial_indent=first, subsequent_indent=indent)
 
 
-def _cell(value: Any) -> str:
+def _column(name: object, values: pd.Series) -> list[str]:
+    """The heading and the cells, all of one width."""
+    cells = [printable(name), *(_cell(value) for value in values.tolist())]
+    width = max(len(cell) for cell in cells)
+    return [cell.ljust(width) for cell in cells]
+
+
+def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, pd.Timestamp):
