@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from latelift.errors import InputError
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
-from latelift.learners.trees import Growth, grow, n_outputs, shifted, tree_inputs
+from latelift.learners.tree_outputs import Forest, Outputs, tree_inputs
+from latelift.learners.trees import Growth, grow
 from latelift.parallel.parts import thread_count
 from latelift.types import Array
+
+if TYPE_CHECKING:
+    import lightgbm
 
 FEWEST_RESPONSES = 60  # with fewer, held-out rows cannot tell a real correction from noise
 
@@ -34,24 +38,25 @@ class Boosted:
     name: ClassVar[str] = "boosted"
 
     def __post_init__(self) -> None:
-        rate, leaves = self.learning_rate, self.n_leaves
-        if not (rate is None or 0 < rate <= 1) or not (leaves is None or leaves > 1):
+        sound_rate = self.learning_rate is None or 0 < self.learning_rate <= 1
+        sound_leaves = self.n_leaves is None or self.n_leaves > 1
+        if not (sound_rate and sound_leaves):
             raise InputError("learning_rate must be in (0, 1], and n_leaves must be 2 or more.")
 
     def fit(self, task: Task, validation: Task) -> "BoostedFit":
         task.arms.require_discrete("The boosted learner")
         magnitude = np.log10(task.size)
+        enough = _responses(task) >= FEWEST_RESPONSES and _responses(validation) > 0
         growth = Growth(
             learning_rate=self.learning_rate or float(np.interp(magnitude, [4, 6], [0.08, 0.3])),
             n_leaves=self.n_leaves or round(np.interp(magnitude, [3, 4, 6], [6, 12, 31])),
-            rounds=self.max_rounds,
+            rounds=self.max_rounds if enough else 0,
         )
-        responses, held_out = (
-            np.count_nonzero(t.sample.outcome.so_far) for t in (task, validation)
-        )
-        if responses < FEWEST_RESPONSES or not held_out:
-            growth = replace(growth, rounds=0)
         return grown(task, growth, validation)
+
+
+def _responses(task: Task) -> int:
+    return int(np.count_nonzero(task.sample.outcome.so_far))
 
 
 def grown(task: Task, growth: Growth, validation: Task | None) -> "BoostedFit":
@@ -61,33 +66,32 @@ def grown(task: Task, growth: Growth, validation: Task | None) -> "BoostedFit":
 
 @dataclass(frozen=True, eq=False)
 class BoostedFit:
-    """`forests` are LightGBM models as text, each with the first of the outputs that it moves."""
+    """The `anchor`, corrected by `forests`. A loaded fit has no `growth`, and cannot refit."""
 
     anchor: AdditiveFit
-    forests: Sequence[tuple[int, str]]
+    forests: Sequence[Forest]
     encoding: Encoding
     growth: Growth | None = None
     kind: ClassVar[str] = "boosted"
 
     @cached_property
-    def _boosters(self) -> list[tuple[int, Any]]:
-        if not self.forests:
-            return []
+    def _boosters(self) -> list["lightgbm.Booster"]:
         import lightgbm
 
-        return [(output, lightgbm.Booster(model_str=text)) for output, text in self.forests]
+        return [lightgbm.Booster(model_str=forest.text) for forest in self.forests]
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         parameters = self.anchor.parameters(codes, arm)
         if not self.forests or not len(arm):
             return parameters
-        design, moves = self.anchor.design, np.zeros((n_outputs(self.anchor), len(arm)))
-        inputs = tree_inputs(self.encoding, codes, design.groups(arm))
-        for output, booster in self._boosters:
-            own = booster.predict(inputs, raw_score=True, num_threads=thread_count())
-            own = own.reshape(len(arm), -1).T
-            moves[output : output + len(own)] += own
-        return shifted(parameters, moves, arm, design.n_wide)
+        outputs = Outputs.of(self.anchor)
+        inputs = tree_inputs(self.encoding, codes, self.anchor.design.groups(arm))
+        moves = np.zeros((outputs.size, len(arm)))
+        for forest, booster in zip(self.forests, self._boosters, strict=True):
+            predicted = booster.predict(inputs, raw_score=True, num_threads=thread_count())
+            own = np.asarray(predicted).reshape(len(arm), -1).T
+            moves[forest.first_output : forest.first_output + len(own)] += own
+        return outputs.shifted(parameters, moves, arm)
 
     def refit(self, task: Task) -> "BoostedFit":
         assert self.growth is not None
@@ -100,13 +104,15 @@ class BoostedFit:
 
     def save(self) -> Saved:
         settings, arrays = self.anchor.save()
-        for k, (_, text) in enumerate(self.forests):
-            arrays[f"forest{k}"] = np.frombuffer(text.encode(), np.uint8)
-        return {**settings, "outputs": [output for output, _ in self.forests]}, arrays
+        for k, forest in enumerate(self.forests):
+            arrays[f"forest{k}"] = np.frombuffer(forest.text.encode(), np.uint8)
+        return {**settings, "outputs": [forest.first_output for forest in self.forests]}, arrays
 
     @classmethod
     def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "BoostedFit":
         settings, arrays = saved
-        texts = [arrays[f"forest{k}"].tobytes().decode() for k in range(len(settings["outputs"]))]
-        forests = list(zip(settings["outputs"], texts, strict=True))
+        forests = [
+            Forest(first_output, arrays[f"forest{k}"].tobytes().decode())
+            for k, first_output in enumerate(settings["outputs"])
+        ]
         return cls(AdditiveFit.load(saved, encoding, arms), forests, encoding)

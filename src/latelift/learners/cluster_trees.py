@@ -5,38 +5,73 @@ stage fits the Newton step of the likelihood at the end of the last one.
 """
 
 import warnings
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import dask.array as da
 import lightgbm
 import numpy as np
 from distributed import default_client
 
+from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
-from latelift.learners.task import Task
+from latelift.learners.likelihoods import Likelihood
+from latelift.learners.task import Fitted, Task
+from latelift.learners.tree_outputs import Derivatives, Forest, Outputs, categories, tree_inputs
 from latelift.parallel.distributed import DaskParts
 from latelift.parallel.parts import Parts
-from latelift.types import Array
+from latelift.types import Array, Json
 
-State = tuple[Rows, Array]
-"""A piece's rows, and their parameters after the stages so far."""
 
-Judge = Callable[[Rows, Array], tuple[float, Array, Array]]
-"""From rows and parameters: the log likelihood, and each output's Newton step and weight."""
+class State(NamedTuple):
+    """A piece's rows, and their parameters after the stages so far."""
+
+    rows: Rows
+    parameters: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """What a worker does with a piece. It is sent to the cluster, so it holds no rows."""
+
+    likelihood: Likelihood
+    outputs: Outputs
+    encoding: Encoding
+    effective_share: float
+
+    def inputs(self, state: State) -> Array:
+        return tree_inputs(self.encoding, state.rows.codes, state.rows.arm)
+
+    def log_likelihood(self, state: State) -> float:
+        return self.effective_share * float(state.rows.weight @ self._derivatives(state).value)
+
+    def targets(self, state: State) -> Array:
+        """(n_rows, 2 * n_outputs): each output's Newton step, and then each one's weight."""
+        found = self._derivatives(state)
+        steps = found.gradient / found.hessian
+        weights = self.effective_share * state.rows.weight * found.hessian
+        return np.column_stack([*steps, *weights])
+
+    def moved(self, forests: list[Forest], state: State) -> State:
+        """After a stage, which has one forest for each output."""
+        if not len(state.rows):
+            return state
+        inputs = self.inputs(state)
+        boosters = [lightgbm.Booster(model_str=forest.text) for forest in forests]
+        moves = np.array([booster.predict(inputs, num_threads=1) for booster in boosters])
+        return State(state.rows, self.outputs.shifted(state.parameters, moves, state.rows.arm))
+
+    def _derivatives(self, state: State) -> Derivatives:
+        on_rows = self.likelihood.on(state.rows)
+        return self.outputs.derivatives(self.likelihood, state.rows, on_rows, state.parameters)
 
 
 class Stages:
-    def __init__(
-        self,
-        task: Task,
-        validation: Task | None,
-        judge: Judge,
-        inputs: Callable[[Array, Array], Array],
-        shifted: Callable[[Array, Array, Array], Array],
-    ) -> None:
+    """The training and held-out rows on the cluster, as the stages move their parameters."""
+
+    def __init__(self, task: Task, validation: Task | None) -> None:
         try:
             self.client = default_client()
         except ValueError:
@@ -44,27 +79,22 @@ class Stages:
                 "Boosting on a Dask frame needs a dask.distributed Client. Start one, or use "
                 "learner='additive'."
             ) from None
-        self.judge, self.inputs, self.width = judge, inputs, len(task.encoding.features) + 1
-        self.shifted = shifted
+        outputs = Outputs.of(task.paired)
+        self.work = Work(task.likelihood, outputs, task.encoding, task.effective_share)
         start = partial(_started, task.paired)
         self.training = task.parts.map(start).kept()
         self.held_out = None if validation is None else validation.parts.map(start).kept()
-        self.lengths = self.training.gather(lambda state: len(state[0]))
+        self.lengths = self.training.gather(lambda state: len(state.rows))
 
     def held_out_value(self) -> float:
-        judge = self.judge
-        return 0.0 if self.held_out is None else self.held_out.sum(lambda state: judge(*state)[0])
+        return 0.0 if self.held_out is None else self.held_out.sum(self.work.log_likelihood)
 
-    def advance(
-        self, options: dict[str, Any], categories: list[int], rounds: int, n_outputs: int
-    ) -> list[tuple[int, str]]:
-        """Grow `rounds` trees for each output, and return them as text."""
-        judge, inputs = self.judge, self.inputs
-        steps = self.training.map(lambda state: np.column_stack([*np.vstack(judge(*state)[1:])]))
-        targets = self._array(steps, 2 * n_outputs).persist()
-        features = self._array(
-            self.training.map(lambda s: inputs(s[0].codes, s[0].arm)), self.width
-        )
+    def advance(self, options: dict[str, Json], rounds: int) -> list[Forest]:
+        """Grow `rounds` trees for each output, and move the rows by them."""
+        work = self.work
+        n_outputs = work.outputs.size
+        targets = self._array(self.training.map(work.targets), 2 * n_outputs).persist()
+        inputs = self._array(self.training.map(work.inputs), len(work.encoding.features) + 1)
         forests = []
         for output in range(n_outputs):
             model = lightgbm.DaskLGBMRegressor(
@@ -77,31 +107,29 @@ class Stages:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")
                 model.fit(
-                    features,
+                    inputs,
                     targets[:, output],
-                    targets[:, n_outputs + output],
-                    categorical_feature=categories,
+                    sample_weight=targets[:, n_outputs + output],
+                    categorical_feature=categories(work.encoding),
                 )
-            forests.append((output, model.booster_.model_to_string()))
-        move = partial(_moved, forests, inputs, self.shifted)
+            forests.append(Forest(output, model.booster_.model_to_string()))
+
+        move = partial(work.moved, forests)
         self.training = self.training.map(move).kept()
-        self.held_out = self.held_out and self.held_out.map(move).kept()
+        if self.held_out is not None:
+            self.held_out = self.held_out.map(move).kept()
         return forests
 
     def _array(self, parts: Parts[Array], width: int) -> da.Array:
+        """The pieces that have rows, as one Dask array."""
         assert isinstance(parts, DaskParts)
-        blocks = zip(parts.pieces, self.lengths, strict=True)
-        return da.concatenate([da.from_delayed(p, (n, width), np.float32) for p, n in blocks if n])
+        blocks = [
+            da.from_delayed(piece, (length, width), np.float32)
+            for piece, length in zip(parts.pieces, self.lengths, strict=True)
+            if length
+        ]
+        return da.concatenate(blocks)
 
 
-def _started(anchor: Any, rows: Rows) -> State:
-    return rows, anchor.parameters(rows.codes, rows.arm)
-
-
-def _moved(forests: list[tuple[int, str]], inputs: Any, shifted: Any, state: State) -> State:
-    rows, parameters = state
-    if not len(rows):
-        return state
-    table = inputs(rows.codes, rows.arm)
-    moves = [lightgbm.Booster(model_str=text).predict(table, num_threads=1) for _, text in forests]
-    return rows, shifted(parameters, np.array(moves), rows.arm)
+def _started(anchor: Fitted, rows: Rows) -> State:
+    return State(rows, anchor.parameters(rows.codes, rows.arm))

@@ -15,7 +15,7 @@ from latelift.learners.protocol import Fit, Learner, retuned
 from latelift.learners.task import Task
 from latelift.types import Array
 
-NEGLIGIBLE = 0.02
+NEGLIGIBLE = 0.02  # of an even share: a member with less weight is dropped
 
 
 @dataclass(frozen=True)
@@ -55,25 +55,34 @@ class StackFit:
         return replace(self, fits=[fit.refit(task) for fit in self.fits])
 
     def retuned(self) -> "StackFit":
-        return replace(self, fits=list(map(retuned, self.fits)))
+        return replace(self, fits=[retuned(fit) for fit in self.fits])
 
     def finish(self, task: Task) -> "StackFit":
         return replace(self, fits=[fit.finish(task) for fit in self.fits])
 
 
 def _weights(fits: Sequence[Fit], validation: Task) -> Array:
-    rows, first = validation.sample, np.eye(len(fits))[0]
+    """The weights, adding up to 1, whose mix has the highest likelihood on the held-out sample."""
+    rows = validation.sample
     members = np.stack([fit.parameters(rows.codes, rows.arm) for fit in fits])
+    first_alone = np.eye(len(fits))[0]
     if np.allclose(members, members[0]):
-        return first
-    share = rows.weight / np.sqrt(rows.weight.sum() or 1.0)
+        return first_alone
+    row_weight = rows.weight / np.sqrt(rows.weight.sum() or 1.0)  # suits the solver's tolerance
 
     def loss(weights: Array) -> tuple[float, Array]:
-        mixed = np.tensordot(weights, members, 1)
+        mixed = np.tensordot(weights, members, 1)  # (n_parameters, n_rows)
         value, gradient = validation.likelihood.gradient(rows, mixed)
-        return -float(share @ value), -np.tensordot(members, gradient * share, 2)
+        by_weights = np.tensordot(members, gradient * row_weight, 2)
+        return -float(row_weight @ value), -by_weights
 
-    whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
-    even, bounds = np.full(len(fits), 1 / len(fits)), [(0, 1)] * len(fits)
-    found = minimize(loss, even, jac=True, bounds=bounds, constraints=whole, method="SLSQP")
-    return found.x if found.fun <= loss(first)[0] else first
+    found = minimize(
+        loss,
+        x0=np.full(len(fits), 1 / len(fits)),
+        jac=True,
+        bounds=[(0, 1)] * len(fits),
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+        method="SLSQP",
+    )
+    loss_alone, _ = loss(first_alone)
+    return found.x if found.fun <= loss_alone else first_alone

@@ -1,25 +1,35 @@
 """Grow LightGBM trees (Ke et al., 2017) on any likelihood, in memory or on a Dask cluster."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.learners.additive import AdditiveFit
-from latelift.learners.likelihoods import Likelihood
+from latelift.learners.likelihoods import Gradient
 from latelift.learners.task import Task
+from latelift.learners.tree_outputs import Forest, Outputs, categories, tree_inputs
 from latelift.parallel.parts import LocalParts, thread_count
-from latelift.types import Array
+from latelift.types import Array, Json
+
+if TYPE_CHECKING:
+    import lightgbm
 
 PATIENCE = 1.2  # how long to go on without a gain, in rounds times the learning rate
-# In held-out log likelihood, a smaller gain arises by chance. Each e-fold of rows asks for 1 more.
-LEAST_GAIN, LEAST_GAIN_ROWS = 2.0, 1_000
-ROUNDS_PER_STAGE = 10
+LEAST_GAIN = 2.0  # in held-out log likelihood: a smaller gain arises by chance
+LEAST_GAIN_ROWS = 1_000  # each e-fold of held-out rows past these asks for 1 more
+ROUNDS_PER_STAGE = 10  # on a cluster, between two Newton approximations
 MOST_ROWS = 1_000_000  # trees are grown on a sample of a larger table; the additive fit sees it all
-Forests = list[tuple[int, str]]
+PIECE_ROWS = 12_000  # the most that a thread differentiates at once
+THREADED_ROWS = 50_000  # with fewer, LightGBM keeps to one thread
+
+
+class Grown(NamedTuple):
+    forests: list[Forest]
+    rounds: int
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Growth:
     rounds: int
     leaf_rows: int = 20
 
-    def options(self, seed: int) -> dict[str, Any]:
+    def options(self, seed: int) -> dict[str, Json]:
         return {
             "learning_rate": self.learning_rate,
             "num_leaves": self.n_leaves,
@@ -45,179 +55,167 @@ class Growth:
         }
 
 
-def tree_inputs(encoding: Encoding, codes: Array, arm: Array) -> Array:
-    """The codes, with NaN for missing, and then the arm."""
-    inputs = np.empty((len(arm), len(encoding.features) + 1), np.float32)
-    inputs[:, :-1], inputs[:, -1] = codes, arm
-    inputs[:, :-1][codes == 0] = np.nan
-    return inputs
-
-
-def grow(task: Task, growth: Growth, validation: Task | None = None) -> tuple[Forests, int]:
-    """The forests, and their rounds: all of `growth.rounds`, or as many as help `validation`."""
+def grow(task: Task, growth: Growth, validation: Task | None = None) -> Grown:
+    """Trees for all of `growth.rounds`, or for as many as help `validation`."""
     if not growth.rounds or not task.encoding.features or not len(task.sample):
-        return [], 0
+        return Grown([], 0)
+    if validation is not None:
+        validation = validation.thinned(MOST_ROWS // 4)
     grower = _grow_on_cluster if task.parts.distributed else _grow_here
-    return grower(
-        task.thinned(MOST_ROWS), growth, validation and validation.thinned(MOST_ROWS // 4)
-    )
-
-
-def categories(encoding: Encoding) -> list[int]:
-    """The columns of `tree_inputs` that are categories."""
-    return [j for j, kind in enumerate([*(f.categorical for f in encoding.features), True]) if kind]
-
-
-def n_outputs(anchor: AdditiveFit) -> int:
-    """The trees move each parameter that features move and, where arms matter, the effect."""
-    return anchor.design.n_wide + (len(anchor.design.basis) > 1)
-
-
-def shifted(parameters: Array, moves: Array, arm: Array, n_wide: int) -> Array:
-    """`parameters` after the trees' outputs.
-
-    The effect has trees of its own. It is small beside what all arms share, and trees that had to
-    split on the arm to reach it would seldom do so.
-    """
-    moved = parameters.copy()
-    moved[:n_wide] += moves[:n_wide]
-    moved[0] += _side(arm) * moves[n_wide:].sum(axis=0)
-    return moved
-
-
-def _side(arm: Array) -> Array:
-    return np.where(arm > 0, 0.7, -0.7)
-
-
-def _newton(
-    likelihood: Likelihood,
-    n_wide: int,
-    n_outputs: int,
-    rows: Rows,
-    parameters: Array,
-    at: Any = None,
-) -> tuple[Array, Array, Array]:
-    """Each row's log likelihood, and for each output its gradient and a positive Hessian."""
-    value, gradient = (at or likelihood.on(rows))(parameters)
-    hessian, side = likelihood.hessian(rows, parameters, gradient)[:n_wide], _side(rows.arm)
-    gradient = np.vstack([gradient[: len(hessian)], gradient[0] * side])
-    return (
-        value,
-        gradient[:n_outputs],
-        np.vstack([hessian, hessian[0] * side**2])[:n_outputs] + 1e-4,
-    )
+    return grower(task.thinned(MOST_ROWS), growth, validation)
 
 
 class Stop:
-    """Follows the held-out likelihood, and knows the best round."""
+    """Follows the held-out likelihood from its `start`, and knows the best round."""
 
     def __init__(self, start: float, growth: Growth, rows: float) -> None:
-        self.start, self.best, self.rounds = start, start, 0
-        self.least = LEAST_GAIN + np.log(max(rows / LEAST_GAIN_ROWS, 1.0))
+        self.start = start
+        self.best = start
+        self.best_round = 0
+        self.least_gain = LEAST_GAIN + np.log(max(rows / LEAST_GAIN_ROWS, 1.0))
         self.patience = PATIENCE / growth.learning_rate
 
     def after(self, rounds: int, value: float) -> bool:
+        """Note the likelihood after some rounds, and say whether to stop."""
         if value > self.best + 1e-3 * (self.best - self.start):
-            self.best, self.rounds = value, rounds
-        return rounds - self.rounds >= self.patience
+            self.best = value
+            self.best_round = rounds
+        return rounds - self.best_round >= self.patience
 
     @property
     def kept(self) -> int:
-        return self.rounds if self.best - self.start >= self.least else 0
+        """The rounds to keep: none, unless their gain is beyond chance."""
+        return self.best_round if self.best - self.start >= self.least_gain else 0
+
+
+class _Piece(NamedTuple):
+    """The rows `at` a slice, their parameters before any tree, and the likelihood on them."""
+
+    at: slice
+    rows: Rows
+    start: Array
+    likelihood: Gradient
 
 
 class _Held:
     """Rows in memory, with the anchor's parameters, to be judged under the trees' corrections."""
 
     def __init__(self, task: Task, anchor: AdditiveFit) -> None:
-        self.task, self.anchor, self.rows = task, anchor, task.gathered()
-        bounds = np.linspace(0, len(self.rows), len(self.rows) // 12_000 + 2).astype(int)
-        self.pieces = LocalParts(list(map(slice, bounds[:-1], bounds[1:]))).map(
-            lambda at: (
-                at,
-                rows := self.rows.take(at),
-                anchor.parameters(rows.codes, rows.arm),
-                task.likelihood.on(rows),
-            )
-        )
+        self.task = task
+        self.anchor = anchor
+        self.outputs = Outputs.of(anchor)
+        self.rows = task.gathered()
+        n_pieces = len(self.rows) // PIECE_ROWS + 1
+        bounds = np.linspace(0, len(self.rows), n_pieces + 1).astype(int)
+        slices = [slice(start, end) for start, end in pairwise(bounds)]
+        self.pieces = LocalParts(slices).map(self._piece)
 
-    def dataset(self, reference: Any = None) -> Any:
+    def _piece(self, at: slice) -> _Piece:
+        rows = self.rows.take(at)
+        start = self.anchor.parameters(rows.codes, rows.arm)
+        return _Piece(at, rows, start, self.task.likelihood.on(rows))
+
+    def dataset(self, reference: "lightgbm.Dataset | None" = None) -> "lightgbm.Dataset":
         import lightgbm
 
-        encoding, group = self.task.encoding, self.anchor.design.groups(self.rows.arm)
-        inputs, label = tree_inputs(encoding, self.rows.codes, group), np.zeros(len(group))
-        levels = categories(encoding)
-        return lightgbm.Dataset(inputs, label, reference=reference, categorical_feature=levels)
+        encoding = self.task.encoding
+        group = self.anchor.design.groups(self.rows.arm)
+        return lightgbm.Dataset(
+            tree_inputs(encoding, self.rows.codes, group),
+            label=np.zeros(len(group)),  # required, though the objective does not read it
+            reference=reference,
+            categorical_feature=categories(encoding),
+        )
 
-    def judge(self, flat: Array) -> tuple[float, Array, Array]:
+    def log_likelihood(self, flat: Array) -> float:
+        value, _, _ = self._judge(flat)
+        return value
+
+    def objective(self, flat: Array, _: "lightgbm.Dataset") -> tuple[Array, Array]:
+        """As LightGBM calls it: the loss's gradient and Hessian."""
+        _value, gradients, hessians = self._judge(flat)
+        return gradients, hessians
+
+    def _judge(self, flat: Array) -> tuple[float, Array, Array]:
         """The log likelihood, and the loss's gradient and Hessian in the shape of the outputs."""
-        moves, task = flat.reshape(len(self.rows), -1), self.task
-        n_wide = self.anchor.design.n_wide
-        gradients, hessians = (np.empty(moves.shape, np.float32, order="F") for _ in range(2))
+        moves = flat.reshape(len(self.rows), -1)
+        gradients = np.empty(moves.shape, np.float32, order="F")
+        hessians = np.empty(moves.shape, np.float32, order="F")
 
-        def one(piece: tuple[slice, Rows, Array, Any]) -> float:
-            at, rows, start, prepared = piece
-            parameters = shifted(start, moves[at].T, rows.arm, n_wide)
-            value, gradient, hessian = _newton(
-                task.likelihood, n_wide, moves.shape[1], rows, parameters, prepared
+        def fill(piece: _Piece) -> float:
+            rows = piece.rows
+            parameters = self.outputs.shifted(piece.start, moves[piece.at].T, rows.arm)
+            found = self.outputs.derivatives(
+                self.task.likelihood, rows, piece.likelihood, parameters
             )
-            weight = task.effective_share * rows.weight
-            gradients[at], hessians[at] = (-weight * gradient).T, (weight * hessian).T
-            return float(weight @ value)
+            weight = self.task.effective_share * rows.weight
+            gradients[piece.at] = (-weight * found.gradient).T
+            hessians[piece.at] = (weight * found.hessian).T
+            return float(weight @ found.value)
 
-        return self.pieces.sum(one), gradients.reshape(flat.shape), hessians.reshape(flat.shape)
+        value = self.pieces.sum(fill)
+        return value, gradients.reshape(flat.shape), hessians.reshape(flat.shape)
 
 
-def _grow_here(task: Task, growth: Growth, validation: Task | None) -> tuple[Forests, int]:
+def _grow_here(task: Task, growth: Growth, validation: Task | None) -> Grown:
     import lightgbm
 
-    width, threads = n_outputs(task.paired), thread_count() if task.size > 50_000 else 1
-    options = growth.options(task.seed) | {"objective": "none", "metric": "None"}
-    options |= {"num_class": width, "num_threads": threads}
     training = _Held(task, task.paired)
+    options = growth.options(task.seed) | {
+        "objective": "none",
+        "metric": "None",
+        "num_class": training.outputs.size,
+        "num_threads": thread_count() if task.size > THREADED_ROWS else 1,
+    }
     data = training.dataset()
-    booster, rounds = lightgbm.Booster(options, data), growth.rounds
+    booster = lightgbm.Booster(options, data)
     if not any(data.feature_num_bin(j) for j in range(data.num_feature())):
-        return [], 0
-    if validation is not None:
+        return Grown([], 0)
+
+    if validation is None:
+        rounds = growth.rounds
+        for _ in range(rounds):
+            booster.update(fobj=training.objective)
+    else:
         held_out = _Held(validation, task.paired)
-        booster.add_valid(held_out.dataset(data), "held out")
-        stop = Stop(
-            held_out.judge(np.zeros((len(held_out.rows), width)))[0], growth, validation.size
-        )
+        booster.add_valid(held_out.dataset(reference=data), "held out")
+        rounds = _boost_while_it_helps(booster, growth, training, held_out)
+    if not rounds:
+        return Grown([], 0)
+    return Grown([Forest(0, booster.model_to_string(num_iteration=rounds))], rounds)
+
+
+def _boost_while_it_helps(
+    booster: "lightgbm.Booster", growth: Growth, training: _Held, held_out: _Held
+) -> int:
+    """Add rounds to the booster, and return how many of them to keep."""
+
+    def metric(moves: Array, _: "lightgbm.Dataset") -> tuple[str, float, bool]:
+        higher_is_better = True
+        return "log likelihood", held_out.log_likelihood(moves), higher_is_better
+
+    no_moves = np.zeros((len(held_out.rows), held_out.outputs.size))
+    stop = Stop(held_out.log_likelihood(no_moves), growth, held_out.task.size)
     for done in range(1, growth.rounds + 1):
-        booster.update(fobj=lambda moves, _: training.judge(moves)[1:])
-        if validation is not None:
-            scored = booster.eval_valid(lambda moves, _: ("", held_out.judge(moves)[0], True))
-            if stop.after(done, scored[0][2]):
-                break
-    if validation is not None:
-        rounds = stop.kept
-    return [(0, booster.model_to_string(num_iteration=rounds))] if rounds else [], rounds
+        booster.update(fobj=training.objective)
+        value = booster.eval_valid(metric)[0][2]  # after the names of the data and the metric
+        if stop.after(done, value):
+            break
+    return stop.kept
 
 
-def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> tuple[Forests, int]:
+def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> Grown:
     """LightGBM's Dask models take least squares, so each stage fits one Newton approximation."""
     from latelift.learners.cluster_trees import Stages
 
-    width, n_wide = n_outputs(task.paired), task.paired.design.n_wide
-    shift = partial(shifted, n_wide=n_wide)
-    judge = partial(_judged, task.likelihood, n_wide, width, task.effective_share)
-    stages = Stages(task, validation, judge, partial(tree_inputs, task.encoding), shift)
+    stages = Stages(task, validation)
     stop = Stop(stages.held_out_value(), growth, validation.size if validation else 0.0)
     options = growth.options(task.seed)
-    forests: Forests = []
+    forests: list[Forest] = []
     for done in range(ROUNDS_PER_STAGE, growth.rounds + ROUNDS_PER_STAGE, ROUNDS_PER_STAGE):
-        forests += stages.advance(options, categories(task.encoding), ROUNDS_PER_STAGE, width)
+        forests += stages.advance(options, ROUNDS_PER_STAGE)
         if validation is not None and stop.after(done, stages.held_out_value()):
             break
     rounds = growth.rounds if validation is None else stop.kept
-    return forests[: width * -(-rounds // ROUNDS_PER_STAGE)], rounds
-
-
-def _judged(
-    likelihood: Likelihood, n_wide: int, width: int, share: float, rows: Rows, parameters: Array
-) -> tuple[float, Array, Array]:
-    """The log likelihood, and each output's Newton step and weight."""
-    value, gradient, hessian = _newton(likelihood, n_wide, width, rows, parameters)
-    return share * float(rows.weight @ value), gradient / hessian, share * rows.weight * hessian
+    n_stages = math.ceil(rounds / ROUNDS_PER_STAGE)
+    return Grown(forests[: n_stages * Outputs.of(task.paired).size], rounds)

@@ -9,19 +9,21 @@ few rows in the batch are left out.
 import jax
 import jax.numpy as jnp
 
-TINY = 1e-8
+TINY = 1e-8  # keeps divisions finite in single precision
 SHARPNESS = 10.0  # the inverse of Sinkhorn's entropic blur, in units of the mean distance
-SINKHORN_ROUNDS = 10
+SINKHORN_ROUNDS = 10  # of rescaling the plan's rows and columns
 
 
 def mmd(points: jax.Array, mass: jax.Array) -> jax.Array:
     """The squared maximum mean discrepancy under a Gaussian kernel, estimated without bias."""
     shares = _shares(mass)
-    similarity = shares @ jnp.exp(-0.5 * _squared_distances(points)) @ shares.T
-    itself = (shares**2).sum(axis=1)
-    usable = (itself > 0) & (itself < 0.99)
-    within = (jnp.diag(similarity) - itself) / jnp.where(usable, 1 - itself, 1.0)
-    return _mean_over_groups(within[0] + within[1:] - 2 * similarity[0, 1:], usable)
+    kernel = jnp.exp(-0.5 * _squared_distances(points))
+    similarity = shares @ kernel @ shares.T  # (n_groups, n_groups)
+    self_pairs = (shares**2).sum(axis=1)  # the weight of each row's pair with itself
+    usable = (self_pairs > 0) & (self_pairs < 0.99)
+    within = (jnp.diag(similarity) - self_pairs) / jnp.where(usable, 1 - self_pairs, 1.0)
+    between = similarity[0, 1:]
+    return _mean_over_groups(within[0] + within[1:] - 2 * between, usable)
 
 
 def wasserstein(points: jax.Array, mass: jax.Array) -> jax.Array:
@@ -31,13 +33,18 @@ def wasserstein(points: jax.Array, mass: jax.Array) -> jax.Array:
     kernel = jax.lax.stop_gradient(jnp.exp(-SHARPNESS * cost / cost.mean()) + TINY)
 
     def rescale(_: int, scalings: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        source = shares[0] / (scalings[1] @ kernel + TINY**2)
-        return source, shares[1:] / (source @ kernel + TINY**2)
+        source, target = scalings  # (n_groups - 1, n_rows) each
+        source = shares[0] / (target @ kernel + TINY**2)
+        target = shares[1:] / (source @ kernel + TINY**2)
+        return source, target
 
     source, target = jax.lax.fori_loop(0, SINKHORN_ROUNDS, rescale, (shares[1:], shares[1:]))
     usable = mass.sum(axis=1) > 0
-    source, target = (jnp.where(usable[0] & usable[1:, None], s, 0.0) for s in (source, target))
-    return _mean_over_groups(((source @ (kernel * cost)) * target).sum(axis=1), usable)
+    compared = usable[0] & usable[1:, None]
+    source = jnp.where(compared, source, 0.0)
+    target = jnp.where(compared, target, 0.0)
+    distances = ((source @ (kernel * cost)) * target).sum(axis=1)
+    return _mean_over_groups(distances, usable)
 
 
 DISTANCES = {"mmd": mmd, "wasserstein": wasserstein}

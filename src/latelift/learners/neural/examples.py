@@ -12,9 +12,9 @@ from latelift.learners.task import Task
 from latelift.types import Array
 
 NARROWEST = 1e-3  # single precision cannot weigh an interval below this share of its end
-DOSE_GROUPS = 4
-LEVEL_ROWS = 500
-LEAST_RATE = 1e-6
+DOSE_GROUPS = 4  # runs of neighbouring doses, between which representations are balanced
+LEVEL_ROWS = 500  # over which the starting levels are averaged
+LEAST_RATE = 1e-6  # keeps a starting logit finite
 
 
 class Examples(NamedTuple):
@@ -30,10 +30,16 @@ class Examples(NamedTuple):
         """`rows` in the order of their keys, so that their order in the table changes nothing."""
         rows = rows.take(np.argsort(rows.key, kind="stable"))
         lower, upper, event = task.clock.observed(rows)
-        exact, middle = event & (upper - lower < NARROWEST * upper), (lower + upper) / 2
-        lower, upper = (np.where(exact, middle, t).astype(np.float32) for t in (lower, upper))
-        x, weight = task.encoding.dense(rows.codes), rows.weight.astype(np.float32)
-        return cls(x, rows.arm.astype(np.int32), weight, Observed(lower, upper, event))
+        as_exact = event & (upper - lower < NARROWEST * upper)
+        middle = (lower + upper) / 2
+        lower = np.where(as_exact, middle, lower).astype(np.float32)
+        upper = np.where(as_exact, middle, upper).astype(np.float32)
+        return cls(
+            x=task.encoding.dense(rows.codes),
+            arm=rows.arm.astype(np.int32),
+            weight=rows.weight.astype(np.float32),
+            seen=Observed(lower, upper, event),
+        )
 
     def take(self, rows: Array) -> "Examples":
         seen = Observed(*(column[rows] for column in self.seen))
@@ -43,7 +49,8 @@ class Examples(NamedTuple):
         self, n_batches: int, batch_size: int, rng: np.random.Generator
     ) -> Iterator["Examples"]:
         """Endless stacks of batches, from one shuffled pass over the rows after another."""
-        waiting, wanted = np.empty(0, int), n_batches * batch_size
+        waiting = np.empty(0, int)
+        wanted = n_batches * batch_size
         while True:
             while len(waiting) < wanted:
                 waiting = np.concatenate([waiting, rng.permutation(len(self.arm))])
@@ -56,7 +63,8 @@ def balance_groups(task: Task) -> Array:
     n_arms = len(task.arms)
     if not task.arms.continuous:
         return np.eye(n_arms, dtype=np.float32)
-    return np.eye(DOSE_GROUPS, dtype=np.float32)[:, np.arange(n_arms) * DOSE_GROUPS // n_arms]
+    group_of_level = np.arange(n_arms) * DOSE_GROUPS // n_arms
+    return np.eye(DOSE_GROUPS, dtype=np.float32)[:, group_of_level]
 
 
 def starting_levels(task: Task) -> Array:
@@ -71,6 +79,7 @@ def starting_levels(task: Task) -> Array:
     def level(arm: int) -> Array:
         parameters = task.anchor.parameters(codes, np.full(len(codes), arm))
         rate = np.clip(expit(parameters[0]), LEAST_RATE, 1 - LEAST_RATE)
-        return np.append(logit(rate.mean()), parameters[1:] @ rate / rate.sum())
+        responders_theta = parameters[1:] @ rate / rate.sum()
+        return np.append(logit(rate.mean()), responders_theta)
 
     return np.stack([level(arm) for arm in range(len(task.arms))])

@@ -14,7 +14,7 @@ from latelift.learners.protocol import Saved
 from latelift.learners.task import Task
 from latelift.types import Array
 
-CHUNK = 8192
+CHUNK = 8192  # rows that pass through a network at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,14 @@ class NeuralFit:
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         basis = self.basis.astype(np.float32)
-        total = np.zeros((1 + self.networks[0]["delay"]["level"].shape[1], len(codes)))
+        n_delay_parameters = self.networks[0]["delay"]["level"].shape[1]
+        total = np.zeros((1 + n_delay_parameters, len(codes)))
         for first in range(0, len(codes), CHUNK):
             rows = slice(first, first + CHUNK)
             x = self.encoding.dense(codes[rows])
             for network in self.networks:
-                total[:, rows] += forward(self.settings, network, x, arm[rows], basis)[0]
+                parameters, _ = forward(self.settings, network, x, arm[rows], basis)
+                total[:, rows] += parameters
         return total / len(self.networks)
 
     def refit(self, task: Task) -> "NeuralFit":
@@ -51,10 +53,11 @@ class NeuralFit:
         from latelift.learners.neural.training import Trainer
 
         trainer = Trainer(self.settings, self.distance, task)
-        networks = (trainer.for_steps(self.penalties, *member) for member in enumerate(self.steps))
-        return replace(
-            self, networks=tuple(networks), encoding=task.encoding, basis=task.arms.basis
+        networks = tuple(
+            trainer.for_steps(self.penalties, member, steps)
+            for member, steps in enumerate(self.steps)
         )
+        return replace(self, networks=networks, encoding=task.encoding, basis=task.arms.basis)
 
     def finish(self, task: Task) -> "NeuralFit":
         return self.refit(task)
@@ -67,12 +70,11 @@ class NeuralFit:
             "steps": list(self.steps),
             "converged": self.converged,
         }
-        return described, {
-            f"{member}.{name}.{key}": array
-            for member, network in enumerate(self.networks)
-            for name, tower in network.items()
-            for key, array in tower.items()
-        }
+        arrays: dict[str, Array] = {}
+        for member, network in enumerate(self.networks):
+            for name, tower in network.items():
+                arrays |= {f"{member}.{name}.{key}": array for key, array in tower.items()}
+        return described, arrays
 
     @classmethod
     def load(cls, saved: Saved, encoding: Encoding, arms: Arms) -> "NeuralFit":
@@ -86,16 +88,22 @@ class NeuralFit:
                 raise InputError(f"The saved network is damaged: {name} is not of shape {shape}.")
             return arrays[name]
 
-        networks = tuple(
-            {
-                name: {key: read(f"{member}.{name}.{key}", shape) for key, shape in tower.items()}
-                for name, tower in shapes.items()
-            }
-            for member in range(settings.n_networks)
-        )
-        rate, delay = described["penalties"]
-        steps, converged = tuple(described["steps"]), described["converged"]
-        distance = described["distance"]
+        def read_network(member: int) -> Network:
+            network = {}
+            for name, tower in shapes.items():
+                network[name] = {
+                    key: read(f"{member}.{name}.{key}", shape) for key, shape in tower.items()
+                }
+            return network
+
+        rate_penalty, delay_penalty = described["penalties"]
         return cls(
-            settings, distance, (rate, delay), steps, converged, networks, encoding, arms.basis
+            settings=settings,
+            distance=described["distance"],
+            penalties=(rate_penalty, delay_penalty),
+            steps=tuple(described["steps"]),
+            converged=described["converged"],
+            networks=tuple(read_network(member) for member in range(settings.n_networks)),
+            encoding=encoding,
+            basis=arms.basis,
         )

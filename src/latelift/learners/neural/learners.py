@@ -1,6 +1,6 @@
 """CFR-DF and T-DF as learners: their options, and the choice of the balance penalties."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -12,7 +12,7 @@ from latelift.errors import InputError, require_extra, warn
 from latelift.learners.likelihoods import Cure
 from latelift.learners.neural.examples import Examples
 from latelift.learners.neural.fit import NeuralFit
-from latelift.learners.neural.network import Network, forward
+from latelift.learners.neural.network import Network, Tower, forward
 from latelift.learners.neural.settings import PAPER, Settings
 from latelift.learners.task import Task
 from latelift.response.likelihood import log_likelihood
@@ -67,7 +67,8 @@ class CFRDF(Settings):
         return cls(**PAPER | penalties | changes)
 
     def fit(self, task: Task, validation: Task) -> NeuralFit:
-        rates, delays = (np.ravel(p).tolist() for p in (self.rate_penalty, self.delay_penalty))
+        rates = np.ravel(self.rate_penalty).tolist()
+        delays = np.ravel(self.delay_penalty).tolist()
         return _fit(self.name, self.shared(), self.distance, rates, delays, task, validation)
 
 
@@ -80,11 +81,48 @@ def _fit(
     task: Task,
     validation: Task,
 ) -> NeuralFit:
-    """Choose the penalties, and then train every network at them.
+    """Choose the penalties, and then train every network at them."""
+    _require_trainable(name, settings, task)
+    from latelift.learners.neural.training import Trainer
 
-    Each penalty acts on its own tower. So one network is trained for each place in the two lists,
-    and every rate tower is then scored with every delay tower: a grid for the cost of its diagonal.
-    """
+    trainer = Trainer(settings, distance, task)
+    held_out = Examples.of(validation, validation.sample)
+
+    def score(network: Network) -> float:
+        parameters, _ = forward(settings, network, held_out.x, held_out.arm, trainer.basis)
+        by_row = log_likelihood(task.family, parameters.astype(float), held_out.seen)
+        return float(held_out.weight @ by_row)
+
+    @cache
+    def train(penalties: tuple[float, float], member: int) -> "Trained":
+        if settings.tolerance is None:
+            return trainer.until_best(penalties, member, score)
+        return trainer.until_still(penalties, member, settings.tolerance)
+
+    def first_network(penalties: tuple[float, float]) -> Network:
+        return train(penalties, 0).network
+
+    penalties = _best_penalties(rate_penalties, delay_penalties, first_network, score)
+    members = [train(penalties, member) for member in range(settings.n_networks)]
+    converged = all(member.converged for member in members)
+    if not converged:
+        warn(
+            f"The {name} learner was still improving after {settings.max_steps:,} steps. "
+            "Raise max_steps."
+        )
+    return NeuralFit(
+        settings=settings,
+        distance=distance,
+        penalties=penalties,
+        steps=tuple(member.steps for member in members),
+        converged=converged,
+        networks=tuple(member.network for member in members),
+        encoding=task.encoding,
+        basis=task.arms.basis,
+    )
+
+
+def _require_trainable(name: str, settings: Settings, task: Task) -> None:
     if not isinstance(task.likelihood, Cure):
         raise InputError(
             f"The {name} learner is for responses that come late. Use 'auto', 'additive' or "
@@ -97,46 +135,30 @@ def _fit(
             "The paper's architecture has a representation for each arm, so it cannot take doses. "
             "Use architecture='shared'."
         )
-    from latelift.learners.neural.training import Trainer
 
-    trainer = Trainer(settings, distance, task)
-    held_out = Examples.of(validation, validation.sample)
 
-    def score(network: Network) -> float:
-        parameters, _ = forward(settings, network, held_out.x, held_out.arm, trainer.basis)
-        rows = log_likelihood(task.family, parameters.astype(float), held_out.seen)
-        return float(held_out.weight @ rows)
+def _best_penalties(
+    rate_penalties: Sequence[float],
+    delay_penalties: Sequence[float],
+    train: Callable[[tuple[float, float]], Network],
+    score: Callable[[Network], float],
+) -> tuple[float, float]:
+    """The pair of penalties whose towers score best together.
 
-    @cache
-    def train(penalties: tuple[float, float], member: int) -> "Trained":
-        if settings.tolerance is None:
-            return trainer.until_best(penalties, member, score)
-        return trainer.until_still(penalties, member, settings.tolerance)
-
-    rate_towers, delay_towers = {}, {}
+    Each penalty acts on its own tower. So one network is trained for each place in the two lists,
+    and every rate tower is then scored with every delay tower: a grid for the cost of its diagonal.
+    """
+    rate_towers: dict[float, Tower] = {}
+    delay_towers: dict[float, Tower] = {}
     for place in range(max(len(rate_penalties), len(delay_penalties))):
-        rate, delay = (p[min(place, len(p) - 1)] for p in (rate_penalties, delay_penalties))
-        network = train((rate, delay), 0).network
-        rate_towers[rate], delay_towers[delay] = network["rate"], network["delay"]
-    penalties = max(
-        product(rate_towers, delay_towers),
-        key=lambda pair: score({"rate": rate_towers[pair[0]], "delay": delay_towers[pair[1]]}),
-    )
+        rate = rate_penalties[min(place, len(rate_penalties) - 1)]
+        delay = delay_penalties[min(place, len(delay_penalties) - 1)]
+        network = train((rate, delay))
+        rate_towers[rate] = network["rate"]
+        delay_towers[delay] = network["delay"]
 
-    members = (train(penalties, member) for member in range(settings.n_networks))
-    networks, steps, converged = zip(*members, strict=True)
-    if not all(converged):
-        warn(
-            f"The {name} learner was still improving after {settings.max_steps:,} steps. "
-            "Raise max_steps."
-        )
-    return NeuralFit(
-        settings,
-        distance,
-        penalties,
-        steps,
-        all(converged),
-        networks,
-        task.encoding,
-        task.arms.basis,
-    )
+    def score_together(penalties: tuple[float, float]) -> float:
+        rate, delay = penalties
+        return score({"rate": rate_towers[rate], "delay": delay_towers[delay]})
+
+    return max(product(rate_towers, delay_towers), key=score_together)

@@ -72,27 +72,33 @@ class Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
     def _choice(self, name: str, choices: Sequence[str]) -> None:
-        if (value := getattr(self, name)) not in choices:
+        value = getattr(self, name)
+        if value not in choices:
             raise InputError(f"{name}={value!r} is not known. Use one of {listing(choices)}.")
 
-    def _number(self, name: str, **rule: Any) -> None:
-        object.__setattr__(self, name, _checked(name, getattr(self, name), **rule))
+    def _number(
+        self, name: str, *, least: float, whole: bool = False, optional: bool = False
+    ) -> None:
+        checked = _checked(name, getattr(self, name), least, whole, optional)
+        object.__setattr__(self, name, checked)
 
-    def _numbers(self, name: str, **rule: Any) -> None:
+    def _numbers(
+        self, name: str, *, least: float, whole: bool = False, optional: bool = False
+    ) -> None:
         """Keep one number or several as a tuple, which compiled code can be looked up by."""
         given = getattr(self, name)
         values = tuple(given) if hasattr(given, "__iter__") else (given,)
         if not values:
             raise InputError(f"{name} is empty. Give at least one number.")
-        object.__setattr__(self, name, tuple(_checked(name, value, **rule) for value in values))
+        checked = tuple(_checked(name, value, least, whole, optional) for value in values)
+        object.__setattr__(self, name, checked)
 
 
-def _checked(
-    name: str, value: Any, *, least: float, whole: bool = False, optional: bool = False
-) -> float | None:
+def _checked(name: str, value: object, least: float, whole: bool, optional: bool) -> float | None:
     if value is None and optional:
         return None
-    if not (isinstance(value, Integral if whole else Real) and least <= float(value) < math.inf):
+    right_kind = isinstance(value, Integral) or not whole
+    if not (isinstance(value, Real) and right_kind and least <= float(value) < math.inf):
         kind = "whole numbers" if whole else "numbers"
         raise InputError(f"{name} takes {kind} of at least {least:g}, not {value!r}.")
     return int(float(value)) if whole else float(value)
