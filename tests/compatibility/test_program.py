@@ -3,6 +3,9 @@
 `program.json` holds the columns, keys and estimates that it met there. Columns and keys may be
 added, and estimates may move by a fraction of a standard error. To record a new name, run this
 file with LATELIFT_PIN=1, which leaves the recorded ones as they are.
+
+One figure is that of 0.2.0: the standard error of the coupon's `delay_ate`, which was 1.7382. Its
+interval now also allows for responses that go on at the pace of the last ones seen.
 """
 
 import json
@@ -110,10 +113,8 @@ class Release:
         recorded = self.recorded("estimates", name, found)
         assert recorded, name
         for row, (estimate, error) in recorded.items():
-            assert found[row][0] == pytest.approx(estimate, abs=DRIFT * error), f"{name}: {row}"
-            # An eventual interval also allows for the late pace, which 0.1.0 left out.
-            widest = 2 if "inf" in row else 1 + DRIFT
-            assert 1 - DRIFT <= found[row][1] / error <= widest, f"{name}: {row}"
+            near = pytest.approx([estimate, error], abs=DRIFT * error)
+            assert found.get(row) == near, f"{name}: {row}"
 
     def assert_table(self, name, table):
         self.assert_names(name, table)
