@@ -10,8 +10,8 @@ from scipy import stats
 import latelift as ll
 from benchmarks.designs import Blend
 from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
-from latelift.analysis import history_checks
 from latelift.inference.estimator import whole_means
+from latelift.metrics.response import history_checks
 from latelift.model.lenders import lenders
 
 PAGE, LAUNCH = "benchmarks-sooner.md", np.datetime64("2026-01-01", "s")

@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     from latelift.learners.neural import CFRDF, TDF
     from latelift.learners.stack import Stack
     from latelift.loading import load
+    from latelift.metrics import (
+        Competing,
+        Count,
+        Mean,
+        MeanMetric,
+        Metric,
+        Ratio,
+        Responded,
+        Total,
+        TotalMetric,
+    )
     from latelift.model import DelayedUplift
     from latelift.modifiers import find_modifiers, modifier_profiles
     from latelift.policy import Evaluation, Policy, evaluate, learn_policy
@@ -36,6 +47,15 @@ _HOMES = {
     "replay": "analysis",
     "monitor": "analysis",
     "plan": "analysis",
+    "Competing": "metrics",
+    "Count": "metrics",
+    "Mean": "metrics",
+    "MeanMetric": "metrics",
+    "Metric": "metrics",
+    "Ratio": "metrics",
+    "Responded": "metrics",
+    "Total": "metrics",
+    "TotalMetric": "metrics",
     "load": "loading",
     "Additive": "learners.additive",
     "Boosted": "learners.boosted",

@@ -12,7 +12,7 @@ import pandas as pd
 
 from latelift import findings
 from latelift.analysis import Analysis, require_analysis
-from latelift.errors import InputError, by_measure, checked_level
+from latelift.errors import InputError, checked_level, checked_measure
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
 from latelift.report import looks
@@ -143,7 +143,7 @@ def forest(
 def incidences(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
     """Each arm's cumulative incidence of the response, beside that of the competing event."""
     charts = _charts(analysis, arms, level)
-    by_measure(analysis.sources, "competing")
+    checked_measure(analysis.cohort.measures, "competing")
     return charts.incidences(analysis.rates(analysis.grid(), level=level))
 
 

@@ -3,8 +3,9 @@
 import importlib.util
 import inspect
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -35,9 +36,11 @@ class Doubt:
 def warn(message: str) -> None:
     """Issue a `LateliftWarning` that points at the nearest caller outside this package."""
     package = str(Path(__file__).parent)
-    frame, depth = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth += 1
     warnings.warn(message, LateliftWarning, stacklevel=depth)
 
 
@@ -56,15 +59,40 @@ def checked_level(level: object) -> float:
 
 def by_measure(offered: Mapping[str, T], measure: object) -> T:
     """What stands for one measure. None is the first."""
+    return offered[checked_measure(list(offered), measure)]
+
+
+def checked_measure(names: Sequence[str], measure: object) -> str:
     if measure is None:
-        return next(iter(offered.values()))
-    if isinstance(measure, str) and measure in offered:
-        return offered[measure]
+        return names[0]
+    if isinstance(measure, str) and measure in names:
+        return measure
     raise InputError(
-        f"measure must be one of {listing(offered)} here, not {measure!r}. A count needs a log of "
-        "events (Cohort.from_events, --events), and an amount its column of amounts too. "
-        "'competing' needs competing events, and 'received' the column received."
+        f"measure must be one of {listing(names, 30)} here, not {measure!r}. Other metrics are "
+        "named in metrics. A count needs a log of events (Cohort.from_events, --events), and an "
+        "amount its column of amounts too. 'competing' needs competing events, and 'received' the "
+        "column received."
     )
+
+
+class Lack(Enum):
+    """What keeps a metric from answering a question, and what to do then."""
+
+    TIME = "needs responses with times, and {} is known at once, so it has no horizon"
+    DELAY = "needs the time of each response, and {} is no first response. A Responded is one"
+    END = "needs a horizon, as {} has no end. Give one"
+    ODDS = "needs an outcome of 0 and 1, or responses, and {} is neither. Use scale='difference'"
+    PER_PERSON = "needs an outcome for each person, and {} is a ratio of means. Ask of its parts"
+    DOSES = "needs discrete arms for {}. Group the doses into bands, and give those as treatment"
+    HISTORY = (
+        "lends only to a cohort's first response, and not to {}. Leave history out, or ask "
+        "analysis.without_history"
+    )
+
+
+def cannot(purpose: str, measure: str, lack: Lack) -> InputError:
+    """The one refusal of a question that a metric cannot answer."""
+    return InputError(f"{purpose} {lack.value.format(f'metric {measure!r}')}.")
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:

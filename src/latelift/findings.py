@@ -13,7 +13,8 @@ import pandas as pd
 
 from latelift.analysis import Analysis, monitor
 from latelift.analysis.replays import replay as run_replay
-from latelift.errors import Doubt, InputError, LateliftWarning, by_measure
+from latelift.cohort.cohort import plain_count
+from latelift.errors import Doubt, InputError, LateliftWarning
 from latelift.inference.sequential import information, planned_rows, tail_area
 from latelift.learners.training import seed_from
 from latelift.metrics.response.strata import shares
@@ -28,8 +29,6 @@ MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
 MOST_PROFILED = 6  # modifiers
 FEWEST_PROFILED = 10  # rows; a smaller group of a profile would describe its members
 NO_FEATURES = "No features were given, so people cannot be told apart."
-# Checks that say nothing of a total.
-ABOUT_RESPONSES = ("follow-up", "delay", "waves", "fit", "history")
 _STEPS = {
     "evaluation": "Ranking people",
     "modifiers": "Finding modifiers",
@@ -140,9 +139,9 @@ def gather(
     """
     if isinstance(policy, Policy) and measure is None:
         measure = policy.options.get("measure")
-    if measure in ("competing", "received"):
-        raise InputError(f"The report has {measure!r} beside the response. Leave measure out.")
-    cohort, source = analysis.cohort, by_measure(analysis.sources, measure)
+    analysis = analysis.about(measure)
+    cohort = analysis.cohort
+    source = analysis.source
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
     watched, planned = max(finite, default=None), planned_rows(sequential)
     finite = finite or [h for h in [source.firm_horizon] if h is not None]
@@ -155,7 +154,7 @@ def gather(
         progress("Estimating effects")
         effects = analysis.ate(asked, **looked)
         groups = {_title(column): analysis.ate(asked, by=column, **looked) for column in by}
-        others = [population, "compliers" if "received" in analysis.sources else None]
+        others = [population, "compliers" if cohort.roles.received is not None else None]
         others = [name for name in dict.fromkeys(others) if name not in (None, "all")]
         populations = {str(n): analysis.ate(asked, population=str(n), **looked) for n in others}
         progress("Choosing whom to treat")
@@ -163,9 +162,7 @@ def gather(
         asked_of_rule = shared | {"horizon": deciding, "level": firm}
         decision = _decision(analysis, policy or {}, asked_of_rule, dialect)
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
-    aside = () if source.tails else ABOUT_RESPONSES
-    doubts = [doubt for doubt in analysis.doubts if doubt.check not in aside]
-    checks = analysis.diagnostics[~analysis.diagnostics["check"].isin(aside)]
+    doubts = analysis.doubts
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
         further = _further(analysis, shared | {"horizon": deciding}, replay, progress)
@@ -176,7 +173,7 @@ def gather(
             further |= {"curve": analysis.curve(**shared), "payback": analysis.payback(**shared)}
         if single := [column for column in by if not isinstance(column, list)]:
             further["subgroups"] = analysis.subgroups(single, max(finite, default=None), **looked)
-        if source.tails and "competing" in analysis.sources:
+        if analysis.metric.companion(cohort):
             further["competing"] = analysis.rates(analysis.grid(), level=level)
         if planned and cohort.calendar and (watched is not None or source.tails):
             progress("Looking day by day")
@@ -185,12 +182,14 @@ def gather(
         return Findings(
             about=describe(analysis, **shared) | {"sequential": planned},
             counts=cohort.summary,
-            delay_blind=source.cohort.delay_blind(),
+            delay_blind=plain_count(
+                cohort.arms.labels, source.cohort.sample.outcome.average, source.so_far()
+            ),
             effects=effects,
             rates=analysis.rates(asked, **looked),
             lift=analysis.lift(asked, **looked),
             sensitivity=analysis.sensitivity(asked, **shared),
-            diagnostics=checks.reset_index(drop=True),
+            diagnostics=analysis.diagnostics,
             balance=analysis.balance,
             calibration=analysis.calibration,
             doubts=[*doubts, *(Doubt("estimates", message, "") for message in messages)],
@@ -228,7 +227,7 @@ def main_verdict(analysis: Analysis) -> str:
 
 def firm_horizon(analysis: Analysis) -> float | None:
     """The horizon to rank and decide by: eventually, unless it is too early for that."""
-    early = not analysis.cohort.plain and main_verdict(analysis) == "too early"
+    early = analysis.source.tails and main_verdict(analysis) == "too early"
     return analysis.supported_horizon if early else None
 
 
@@ -281,7 +280,7 @@ def _further(
         steps["modifiers"] = partial(_modifiers, analysis, **asked)
     else:
         left_out |= dict.fromkeys(("evaluation", "modifiers"), NO_FEATURES)
-    if asked["measure"] != "response":
+    if not analysis.source.tails:
         left_out["replay"] = "Only first responses are replayed."
     elif replay or (replay is None and len(analysis.cohort) <= MOST_REPLAYED):
         steps["replay"] = lambda: {"replay": quick_replay(analysis)}
@@ -312,8 +311,10 @@ def _modifiers(analysis: Analysis, level: float, **asked: Any) -> dict[str, Any]
 
 def describe(analysis: Analysis, level: float, measure: str | None = None) -> dict[str, Any]:
     """The study, the options and the versions."""
-    cohort, model = analysis.cohort, analysis.model
-    source, columns = by_measure(analysis.sources, measure), cohort.roles.columns()
+    analysis = analysis.about(measure)
+    cohort, model, source = analysis.cohort, analysis.model, analysis.source
+    columns = cohort.roles.columns()
+    is_rate = source.estimands()[0].is_rate
     if log := cohort.roles.log:
         del columns["response"]
         columns |= {"time": log.time} | ({} if log.amount is None else {"amount": log.amount})
@@ -329,18 +330,20 @@ def describe(analysis: Analysis, level: float, measure: str | None = None) -> di
         "cutoff": cohort.calendar and cohort.calendar[1],
         "unit": cohort.unit,
         "resolution": cohort.resolution,
-        "desirable": cohort.desirable,
-        "competing": "competing" in analysis.sources,
+        "desirable": source.desirable,
+        "competing": analysis.metric.companion(cohort) is not None,
         "codes": {"event": cohort.roles.event_value, "competing": cohort.roles.competing_value},
         "known_assignment": bool(cohort.roles.propensity),
         "measure": source.measure,
-        "is_rate": source.estimands()[0].bounds == (0, 1),
+        "is_rate": is_rate,
+        "timing": analysis.metric.has_delays,
+        "wording": analysis.metric.wording(source.measure, is_rate)._asdict(),
         "supported_horizon": source.firm_horizon,
         "verdict": main_verdict(analysis) if source.tails else None,
         "level": level,
         "delay_family": model.family_ and model.family_.name,
         "learner_weights": dict(model.weights_.groupby(level=0, sort=False).sum()),
-        "confirmed": model.predictors_[source.measure].confirmed,
+        "confirmed": model.predictor_.confirmed,
         "random_state": model.random_state,
         "versions": {"latelift": __version__}
         | {name: metadata.version(name) for name in libraries},

@@ -58,8 +58,8 @@ def test_reused_models_say_nearly_the_same_and_see_nothing_later(dated, monkeypa
     study = ll.simulate.campaign(6_000) if dated else ll.simulate.toy(6_000, n_features=3)
     cutoffs = ["2026-02-01", "2026-02-08", "2026-02-15"] if dated else [0.6, 1.0, 2.0]
     options = {"cutoffs": cutoffs, "learner": "additive", "horizon": 7 if dated else 0.5}
-    exact, fits, fit = ll.replay(study.cohort, **options), [], hindcast.fitted_source
-    monkeypatch.setattr(hindcast, "fitted_source", lambda *given: fits.append(1) or fit(*given))
+    exact, fits, fit = ll.replay(study.cohort, **options), [], hindcast.Study
+    monkeypatch.setattr(hindcast, "Study", lambda *given: fits.append(1) or fit(*given))
     quick = ll.replay(study.cohort, reuse=True, **options)
     assert len(fits) == 1
     assert (abs(quick["estimate"] - exact["estimate"]) < 0.3 * exact["std_error"]).all()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latelift import Cohort, InputError, LateliftWarning
+from latelift import Cohort, DelayedUplift, InputError, LateliftWarning
 from latelift.cohort.arms import MOST_ARMS
 from latelift.cohort.encoding import MOST_CODES, MOST_LEVELS
 from latelift.cohort.roles import MOST_FEATURES
@@ -145,9 +145,9 @@ def test_an_arm_that_may_mean_missing_is_named():
 def test_one_arm_or_no_responses_make_a_cohort_but_not_a_fit():
     one_arm, silent = followed(table(arm="promo")), followed(table(bought=0))
     with pytest.raises(InputError, match="only 'promo'"):
-        one_arm.require_fit("Fitting")
+        DelayedUplift().fit(one_arm)
     with pytest.raises(InputError, match="no responses in column 'bought'"):
-        silent.require_fit("Fitting")
+        DelayedUplift().fit(silent)
 
 
 def test_known_propensities_are_not_weights():

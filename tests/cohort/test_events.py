@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import latelift as ll
+from latelift.metrics.catalogue import metrics_of
 
 ROLES = {"id": "id", "treatment": "arm", "start": "sent", "time": "at", "amount": "total"}
 ROLES["cutoff"] = "2026-03-01"
@@ -36,8 +37,12 @@ def joined(people, log, **roles):
     return ll.Cohort.from_events(people, log, **ROLES | roles)
 
 
+def measured(cohort, measure):
+    return metrics_of(cohort)[measure].measured(measure, cohort)
+
+
 def totals(cohort, measure="amount"):
-    return cohort.measured(measure).gathered().outcome.so_far.tolist()
+    return measured(cohort, measure).gathered().outcome.so_far.tolist()
 
 
 def said(cohort):
@@ -163,4 +168,4 @@ def test_files_polars_and_dask_give_the_same(people, log, tmp_path):
     ]:
         cohort = joined(*tables)
         pd.testing.assert_series_equal(cohort.events, joined(people, log).events)
-        assert cohort.measured("amount").summary["share_responded"].tolist() == [10, 35]
+        assert measured(cohort, "amount").summary["mean"].tolist() == [10, 35]

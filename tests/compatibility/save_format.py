@@ -110,13 +110,41 @@ def other_kinds(frame):
     }
 
 
+def with_metrics(frame):
+    """A model of named metrics, one of which cannot be fitted, and a rule for a ratio."""
+    rng, n = np.random.default_rng(4), len(frame)
+    people = frame.assign(key=range(n), sent=np.datetime64("2026-01-01"), tickets=rng.poisson(1, n))
+    orders = people.sample(2 * n, replace=True, weights=1 + people["dose"], random_state=0)
+    orders["at"] = orders["sent"] + rng.integers(0, 40, 2 * n).astype("m8[D]")
+    orders["spend"] = rng.lognormal(3 + orders["z"] * orders["dose"] / 4, 0.3)
+    metrics = {
+        "revenue": ll.Total("spend", cap_quantile=0.99),
+        "basket": ll.Ratio("revenue", "count"),
+        "stayed": ll.Responded(after=21),
+        "tickets": ll.Mean("tickets", desirable=False),
+        "later": ll.Count(after=100),
+    }
+    roles = {"id": "key", "treatment": "arm", "features": ["z"], "cutoff": "2026-02-09"}
+    cohort = ll.Cohort.from_events(
+        people, orders, start="sent", time="at", metrics=metrics, **roles
+    )
+    analysis = ll.analyze(cohort, learner=ll.Additive(n_terms=2), delay="weibull")
+    return {
+        "metrics": analysis.model,
+        "ratio-policy": ll.learn_policy(analysis, measure="basket", depth=None),
+    }
+
+
 def answers(saved, rows):
     """Everything that a saved object says about some rows, as columns."""
     if isinstance(saved, ll.Policy):
         return first_answers(saved, rows)
     found = {} if saved.family_ is None else first_answers(saved, rows)
-    for measure in list(saved.predictors_)[saved.family_ is not None :]:
-        table = saved.predict_frame(rows, arm="high", measure=measure)
+    for measure in saved.measures_[saved.family_ is not None :]:
+        try:
+            table = saved.predict_frame(rows, arm="high", measure=measure)
+        except ll.InputError as refusal:
+            table = pd.DataFrame({"refusal": [str(refusal)]})
         found |= table.add_prefix(f"{measure} ").to_dict("list")
     return found
 
@@ -160,6 +188,7 @@ def main():
         "model-policy": ll.learn_policy(analysis, share=0.3, depth=None, discount=0.01),
         **unusual(frame),
         **other_kinds(frame),
+        **with_metrics(frame),
     }
     rows = frame.iloc[:12]
     rows.to_csv(folder / "rows.csv", index=False)

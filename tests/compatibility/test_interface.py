@@ -14,7 +14,9 @@ from latelift.cli import app
 
 PINNED = Path(__file__).with_name("interface.txt")
 # Their constructors and these members are for the package's own use.
-BUILT_INSIDE = ("Analysis", "Cohort", "Evaluation", "Family", "Policy")
+BUILT_INSIDE = ("Analysis", "Cohort", "Evaluation", "Family", "Policy", "Metric")
+# What the manual shows of a metric, beside its constructor.
+OF_METRICS = {"values", "steps"}
 INTERNAL = {
     "assigned_share",
     "clock",
@@ -26,7 +28,13 @@ INTERNAL = {
     "anchor",
     "gathered",
     "require_comparison",
-    "require_fit",
+    "announce",
+    "assembled",
+    "means",
+    "nonzero",
+    "own_checks",
+    "records",
+    "sampled",
     "restore",
 }
 
@@ -53,6 +61,8 @@ def members(name, thing):
             yield from arguments(name, thing)
         for inner, member in vars(thing).items():
             if inner.startswith(("_", "set_", "standard_")) or inner in INTERNAL:
+                continue
+            if issubclass(thing, ll.Metric) and inner not in OF_METRICS:
                 continue
             if isinstance(member, property | cached_property):
                 yield f"{name}.{inner}"

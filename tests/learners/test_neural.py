@@ -18,8 +18,8 @@ from latelift.learners.neural import CFRDF, TDF, NeuralFit
 from latelift.learners.neural.balance import DISTANCES
 from latelift.learners.neural.examples import starting_levels
 from latelift.learners.neural.network import frozen, represent, start
-from latelift.learners.training import train
 from latelift.simulate.study import ArmTruth, Truth, observe
+from tests.learners.training import train
 
 SMALL = {"rate_layers": (16,), "delay_layers": (8,), "bends": 1, "n_networks": 1}
 EXPONENTIAL = stats.expon()

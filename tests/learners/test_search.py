@@ -12,7 +12,7 @@ from benchmarks import outside
 from latelift.learners.additive import misfit
 from latelift.learners.additive.curvature import outer_products
 from latelift.learners.additive.problem import Problem
-from latelift.learners.training import train
+from tests.learners.training import train
 
 
 def trained(mean, n=4_000, seed=0, width=4, noise=np.random.Generator.standard_normal):

@@ -161,7 +161,7 @@ def test_a_fold_is_ranked_by_a_model_that_its_outcomes_did_not_tune():
     def predicted(frame):
         cohort = ll.Cohort.from_frame(frame, treatment="arm", outcome="y", features="x*", id="id")
         source = ll.analyze(cohort, learner="additive").source
-        first = np.concatenate(cohort.parts.gather(source.fits.folds)) == 0
+        first = np.concatenate(cohort.parts.gather(source.folds)) == 0
         tables = (each.at(None) for each in (source, source.retuned()))
         return first, [
             np.diff(t.map(lambda c: c.predicted).gather(np.copy)[0])[first] for t in tables

@@ -1,43 +1,55 @@
 """Statements about a cohort, all from one cross-fit."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import (
-    diagnostics,
-    fit_checks,
-    forecast,
-    history_checks,
-    payback,
-    sensitivity,
-)
-from latelift.analysis.averages import Averages, beside, tidy
+from latelift.analysis import diagnostics, forecast, sensitivity
+from latelift.analysis.averages import Averages, By, beside, tidy
 from latelift.analysis.delays import delay_means
+from latelift.analysis.scorecard import scorecard
 from latelift.analysis.subgroups import stacked
-from latelift.errors import Doubt, InputError, LateliftWarning, by_measure, checked_level, listing
+from latelift.errors import (
+    Doubt,
+    InputError,
+    Lack,
+    LateliftWarning,
+    cannot,
+    checked_level,
+    listing,
+)
+from latelift.inference import checks, payback
+from latelift.inference.checks import Check
 from latelift.inference.combined import WithReceipt
 from latelift.inference.fieller import among_compliers
-from latelift.inference.followed import FollowedSource
 from latelift.inference.intervals import Means, Row
+from latelift.inference.scores import Payoff, Scores
 from latelift.inference.sequential import information, planned_rows
-from latelift.inference.source import Payoff, Scores, ScoreSource
-from latelift.metrics.response.scores import ResponseSource
+from latelift.metrics.catalogue import judged_by
+from latelift.metrics.response import checks as response_checks
+from latelift.metrics.response import history_checks
+from latelift.metrics.response.scores import ResponseSource, responses
+from latelift.metrics.study import Study, once
 from latelift.model import DelayedUplift
 from latelift.model.lenders import Lenders
+from latelift.model.predictors import FromStudy
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
 from latelift.response.horizons import Horizons, as_numbers
-from latelift.types import Array
+from latelift.types import Array, Label, Table
 
 CURVE_POINTS = 24
 POPULATIONS = ("all", "overlap", "treated", "compliers")
+
+Sequential = float | bool | None
+Delays = tuple[float, list[tuple[int, Row, Means]]]
 
 
 def require_analysis(analysis: object, purpose: str) -> None:
@@ -47,18 +59,45 @@ def require_analysis(analysis: object, purpose: str) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Workings:
+    """What the analyses of one cohort's metrics share. `options` is a model yet to be fitted."""
+
+    study: Study
+    options: DelayedUplift
+    lenders: Lenders | None = None
+    analyses: dict[str, "Analysis"] = field(default_factory=dict)
+    announced: set[str] = field(default_factory=set)
+
+    def analysis(self, measure: str) -> "Analysis":
+        return once(self.analyses, measure, lambda: Analysis(self, measure))
+
+    @cached_property
+    def predictors(self) -> FromStudy:
+        return FromStudy(self.study, self.options.n_jobs)
+
+    @cached_property
+    def cohort_checks(self) -> list[Check]:
+        return diagnostics.run(self.study)
+
+    @cached_property
+    def without_history(self) -> "Workings":
+        if self.lenders is None:
+            return self
+        return Workings(self.study.without_history(), self.options, announced=self.announced)
+
+
 class Analysis:
     """The result of `analyze`. Estimates are tables with a row per arm, horizon and group.
 
     Each has `estimate`, `std_error`, `lower`, `upper` and `p_value`; a `verdict` where the answer
     is an eventual one; and a `note` if some number is missing, to say why. Methods share options:
 
-    - `horizon`: a time, a list of times, or None for eventually. An outcome known at once has none.
+    - `horizon`: a time, a list of times, or None for eventually. A metric that has no end takes
+      None as its supported horizon, and a number known at once has no horizon.
     - `by`: a feature or a kept column, whose groups each get their rows. A list is crossed.
     - `reference`: the arm to compare with, by default the control.
-    - `measure`: for a log of events, "count" or "amount" in place of the first "response". Their
-      horizon is by default the supported one. With competing events, "competing" is their
-      incidence; with `received`, "received" is the share that takes the treatment.
+    - `measure`: the name of one of the cohort's metrics. Each is fitted when first asked for.
     - `level`: the intervals' confidence.
     - `sequential`: for intervals that hold however often one looks, the rows planned in all, or
       True for 20,000. Fix it before the first look.
@@ -68,83 +107,92 @@ class Analysis:
     `competing_estimate`, `competing_lower` and `competing_upper`.
 
     Attributes:
-        model: The `DelayedUplift` fitted to every row.
-        diagnostics: A row per check, with its finding and, if it failed, the remedy.
-        doubts: Every warning about the cohort and the analysis.
+        measure: The metric that properties, and questions without a `measure`, are about. `about`
+            gives the analysis of another.
     """
 
-    def __init__(
-        self,
-        model: DelayedUplift,
-        sources: Mapping[str, ScoreSource],
-        lenders: Lenders | None = None,
-    ) -> None:
-        self.lenders = lenders
-        self.sources, self.source = sources, by_measure(sources, None)
-        self.cohort, self.model = self.source.cohort, model
-        self._averages = {measure: Averages(source) for measure, source in sources.items()}
-        self._delay_means: dict[Hashable, Any] = {}
-        checks = diagnostics.run(sources, model.doubts_)
-        self.diagnostics = pd.DataFrame(checks)
-        self.doubts = [Doubt(c.check, c.message, c.remedy) for c in checks if c.status == "warning"]
+    def __init__(self, workings: Workings, measure: str) -> None:
+        self.workings = workings
+        self.study = workings.study
+        self.cohort = workings.study.cohort
+        self.lenders = workings.lenders
+        self.n_jobs = workings.options.n_jobs
+        self.measure = measure
+        self.metric = self.study.metrics[measure]
+        with threads(self.n_jobs):
+            self.source = self.study.source(measure)
+        self._averages = Averages(self.source)
+        self._delay_means: dict[Hashable, Delays] = {}
 
-    def responses(self, purpose: str) -> ResponseSource:
-        """The source of scores, for questions that only a late response can answer."""
-        self.cohort.require_times(purpose)
-        assert isinstance(self.source, ResponseSource)
-        return self.source
+    def about(self, measure: str | None) -> "Analysis":
+        """The same analysis, with another metric as its default. The first time, that is fitted,
+        and anything doubtful about it raises a warning."""
+        if measure is None:
+            return self
+        name = self.study.name(measure)
+        if self.lenders and name != self.study.default:
+            raise cannot("history", name, Lack.HISTORY)
+        other = self.workings.analysis(name)
+        other.announce()
+        return other
 
-    @property
-    def supported_horizon(self) -> float:
-        """The last time through which every arm is followed well."""
-        return self.responses("A horizon").reach.supported
-
-    def verdict(self, arm: Any = None, *, reference: Any = None) -> str:
-        """The worse verdict of an arm and the reference; with no `arm`, of all arms."""
-        tails = self.responses("A verdict").tails
-        pair = tails if arm is None else [tails[self._number(a)] for a in (arm, reference)]
-        return follow_up.worst(pair)
+    def announce(self) -> None:
+        """Raise the warnings about this metric, once."""
+        if self.measure not in self.workings.announced:
+            self.workings.announced.add(self.measure)
+            for doubt in _doubts(self._metric_checks):
+                doubt.warn()
 
     @cached_property
-    def borrowed(self) -> pd.DataFrame:
-        """With history, a row per arm: the `share` of its eventual responses that it borrows, all
-        `after` its supported horizon; from which `past_arm` of how many `studies`; the `drift`
-        allowed and the `stretch` of the delays found; and the `conflict`, from 0 to 1."""
-        return history_checks.loans(self.responses("borrowed"))
+    def model(self) -> DelayedUplift:
+        """The `DelayedUplift` of every row. It fits other metrics when they are asked for."""
+        return copy(self.workings.options).adopt(self.workings.predictors, self.measure)
 
     @cached_property
     def without_history(self) -> "Analysis":
         """The same analysis, had nothing been borrowed."""
-        if self.source.own is None:
-            return self
-        sources, model = {name: x.own or x for name, x in self.sources.items()}, copy(self.model)
-        with threads(model.n_jobs):
-            model.adopt({name: x.training for name, x in sources.items()}, sources)
-            return Analysis(model, sources)
+        return self.workings.without_history.analysis(self.measure)
 
-    @cached_property
-    def follow_up(self) -> pd.DataFrame:
-        """A row per arm: its verdict, the share `seen` by its supported horizon, and its eventual
-        rate. The rate's interval reaches down to what has been seen."""
-        source = self.responses("follow_up")
-        table = self.model.follow_up_.join(self.rates()[["estimate", "lower", "upper"]])
-        own = self.rates().get("own_estimate", table["estimate"])
-        table.insert(3, "seen", (own - source.extrapolation.remainder).clip(0, 1))
-        return table.assign(wait=forecast.waits(source))
+    def responses(self, purpose: str) -> ResponseSource:
+        """The source of scores, for questions that only a late response can answer."""
+        return responses(self.source, purpose)
+
+    # Averages
+
+    def scorecard(
+        self,
+        horizon: float | None = None,
+        *,
+        measures: Sequence[str] | None = None,
+        level: float = 0.95,
+        sequential: Sequential = None,
+    ) -> pd.DataFrame:
+        """Every metric and arm at a glance.
+
+        A row has the `measure`, the `arm`, the `control`'s level, the effect as in `ate`, and the
+        `lift` with its limits. `finding` is "better" or "worse" where the interval leaves out zero,
+        by which way is `desirable`, and otherwise "unclear". Each interval stands by itself: of
+        twenty rows with no true effect, one is called. A metric that cannot be told yet has a
+        `note` in place of numbers.
+
+        `measures` are by default the cohort's named metrics, or without any, all that it has.
+        """
+        names = judged_by(self.cohort) if measures is None else measures
+        return scorecard(self, names, horizon, checked_level(level), sequential)
 
     def ate(
         self,
         horizon: Horizons = None,
         *,
-        by: Any = None,
-        reference: Any = None,
+        by: By = None,
+        reference: Label = None,
         level: float = 0.95,
         population: str = "all",
         measure: str | None = None,
-        sequential: float | bool | None = None,
+        sequential: Sequential = None,
     ) -> pd.DataFrame:
         """The average treatment effect: how many more respond by `horizon`, as a difference in
-        rates; or the difference in means of an outcome known at once.
+        rates; or the difference in any other metric.
 
         `population` is "all", which compares people as they were assigned; "overlap", which weights
         them by how freely they could have had any arm; "treated", those assigned to the row's arm;
@@ -155,11 +203,12 @@ class Analysis:
             raise InputError(
                 f"population must be one of {listing(POPULATIONS)}, not {population!r}."
             )
-        base, rule = self._number(reference), {"compliers": among_compliers}.get(population)
-        contrast = partial(rule or Means.difference, reference=base, level=checked_level(level))
-        return self._table(measure, horizon, by, base, contrast, sequential, population)
+        base = self._number(reference)
+        rule = among_compliers if population == "compliers" else Means.difference
+        contrast = partial(rule, reference=base, level=checked_level(level))
+        return self.about(measure)._table(horizon, by, base, contrast, sequential, population)
 
-    def subgroups(self, variables: Any, horizon: Horizons = None, **options: Any) -> pd.DataFrame:
+    def subgroups(self, variables: By, horizon: Horizons = None, **options: Any) -> pd.DataFrame:
         """`ate` within the groups of each of the `variables`, one variable at a time.
 
         A row per arm, `variable`, `group` and horizon has the group's `rows`, and `p_interaction`:
@@ -175,179 +224,30 @@ class Analysis:
         self,
         horizon: Horizons = None,
         *,
-        by: Any = None,
+        by: By = None,
         level: float = 0.95,
         measure: str | None = None,
-        sequential: float | bool | None = None,
+        sequential: Sequential = None,
     ) -> pd.DataFrame:
-        """The response rate by `horizon`, or the mean outcome, if everyone had each arm."""
+        """The response rate by `horizon`, or the level of any metric, if everyone had each arm."""
         contrast = partial(Means.level, level=checked_level(level))
-        return self._table(measure, horizon, by, None, contrast, sequential).drop(columns="p_value")
+        table = self.about(measure)._table(horizon, by, None, contrast, sequential)
+        return table.drop(columns="p_value")
 
     def lift(
         self,
         horizon: Horizons = None,
         *,
-        by: Any = None,
-        reference: Any = None,
+        by: By = None,
+        reference: Label = None,
         level: float = 0.95,
         measure: str | None = None,
-        sequential: float | bool | None = None,
+        sequential: Sequential = None,
     ) -> pd.DataFrame:
         """The relative change in the response rate or the mean: 0.2 is a fifth more."""
         base = self._number(reference)
         contrast = partial(Means.lift, reference=base, level=checked_level(level))
-        return self._table(measure, horizon, by, base, contrast, sequential)
-
-    def time_gained(
-        self,
-        horizon: Horizons = None,
-        *,
-        by: Any = None,
-        reference: Any = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """How much less time a person spends without a response, up to `horizon`.
-
-        This is the fall in the restricted mean time, and counts more and sooner together. The
-        horizon is the supported one by default.
-        """
-        self.cohort.require_times("Time gained")
-        base = self._number(reference)
-        contrast = partial(Means.difference, reference=base, level=checked_level(level))
-        tables = []
-        for estimand in self.source.estimands(
-            self.supported_horizon if horizon is None else horizon
-        ):
-            if np.isinf(end := float(self.cohort.clock.end(estimand.horizon))):
-                raise InputError("Time gained needs a finite horizon.")
-            since = replace(
-                estimand, bounds=(0, end), step=end / 2, payoff=partial(np.subtract, end)
-            )
-            with threads(self.model.n_jobs):
-                tables.append(by_measure(self._averages, None).table([since], by, base, contrast))
-        order = np.argsort(
-            np.concatenate([pd.factorize(t["arm"])[0] for t in tables]), kind="stable"
-        )
-        return pd.concat(tables).iloc[order].reset_index(drop=True)
-
-    def delay_ate(
-        self,
-        *,
-        by: Any = None,
-        reference: Any = None,
-        level: float = 0.95,
-        horizon: float | None = None,
-    ) -> pd.DataFrame:
-        """The change in mean delay among those who respond either way. Negative is sooner.
-
-        Longer delays count as `horizon`. Where follow-up cannot show the whole mean, that is the
-        supported horizon, and the table's `horizon` says so.
-        """
-        base, level = self._number(reference), checked_level(level)
-        limit, found = self._delays(base, horizon, by)
-        rows = (
-            {"arm": self.cohort.arms.labels[arm], "horizon": limit}
-            | m.difference(1, 0, level)
-            | group
-            for arm, group, m in found
-        )
-        return tidy(rows, by)
-
-    def curve(
-        self,
-        horizons: Horizons = None,
-        *,
-        reference: Any = None,
-        level: float = 0.95,
-        measure: str | None = None,
-    ) -> pd.DataFrame:
-        """The effect at each of `horizons`, by default a grid up to the supported one.
-
-        `band_lower` and `band_upper` hold for all of an arm's horizons at once.
-        """
-        averages = by_measure(self._averages, measure)
-        times = self.grid(measure=measure) if horizons is None else horizons
-        estimands = averages.source.estimands(times)
-        if any(np.isinf(estimand.horizon) for estimand in estimands):
-            raise InputError("A curve needs finite horizons.")
-        with threads(self.model.n_jobs):
-            return averages.curve(estimands, self._number(reference), checked_level(level))
-
-    def grid(self, n_points: int = CURVE_POINTS, *, measure: str | None = None) -> Array:
-        """Evenly spaced horizons, on the recorded steps, up to the supported one."""
-        return self._followed("A curve", measure).reach.at(np.arange(1, n_points + 1) / n_points)
-
-    def payback(self, *, measure: str | None = None, level: float = 0.95) -> pd.DataFrame:
-        """A row for each arm whose early gain, the `peak`, has clearly shrunk to `effect` by a
-        later `horizon`. The estimate is the part paid back."""
-        with threads(self.model.n_jobs):
-            return payback.paybacks(self._followed("payback", measure), checked_level(level))
-
-    def response_curves(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
-        seen = self.rates(self.grid(), level=level).drop(columns="std_error")
-        last = seen[seen["horizon"] == seen["horizon"].max()]
-        ahead = forecast.extrapolated(self.responses("A curve"), last, self.rates(level=level))
-        both = [seen.assign(extrapolated=False), ahead.assign(extrapolated=True)]
-        return pd.concat(both, ignore_index=True)
-
-    def forecast(self, after: Horizons = None, *, level: float = 0.95) -> pd.DataFrame:
-        """How many of each arm's silent rows will respond within each wait `after` the cut-off.
-
-        By default the waits double up to the supported horizon, and end with "ever". Where the
-        cohort has timestamps, each has its `date`.
-        """
-        source = self.responses("forecast")
-        given = [*source.reach.at(1 / np.array([8, 4, 2, 1])), None]
-        waits = as_numbers(given if after is None else after)
-        with threads(self.model.n_jobs):
-            model = self.model.timed("forecast")
-            table = forecast.to_come(source, model, waits, checked_level(level))
-        if "borrowed" in table:
-            return beside(table, self.without_history.forecast(waits, level=level))
-        return table
-
-    def sensitivity(
-        self, horizon: Horizons = None, *, level: float = 0.95, measure: str | None = None
-    ) -> pd.DataFrame:
-        """How strong a hidden confounder would have to be to erase each effect, as E-values."""
-        return sensitivity.confounding(self.lift(horizon, level=level, measure=measure))
-
-    def delay_sensitivity(
-        self,
-        *,
-        ratios: Sequence[float] = (0.5, 1.0, 2.0),
-        defiers: Sequence[float] = (0.0, 0.1),
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The delay effect if principal ignorability or monotonicity fails.
-
-        People who respond under one arm only take `ratio` times as long as the others. A share
-        `defiers` of those counted as responding either way are in truth moved one way or the other.
-        """
-        level, rates, rows = checked_level(level), self.follow_up["estimate"].to_numpy(), []
-        for arm, _, means in self._delays(0, None, None)[1]:
-            always = means.base / np.maximum(rates[[0, arm]], 1e-12)
-            found = sensitivity.principal_strata(means, always, ratios, defiers, level)
-            rows += [{"arm": self.cohort.arms.labels[arm], **row} for row in found]
-        return tidy(rows)
-
-    @cached_property
-    def balance(self) -> pd.DataFrame:
-        """Each feature's standardised difference from the control, before and after weighting."""
-        return diagnostics.balance(self.source)
-
-    @cached_property
-    def fitted_curves(self) -> pd.DataFrame:
-        """Each arm's held-out fitted response curve beside Kaplan-Meier's."""
-        return fit_checks.curves(self.responses("fitted_curves"))
-
-    @cached_property
-    def calibration(self) -> pd.DataFrame:
-        """Held-out predictions beside what was seen, by fifths; for responses, by the supported
-        horizon."""
-        return fit_checks.calibration(self.source)
+        return self.about(measure)._table(horizon, by, base, contrast, sequential)
 
     def scores(
         self,
@@ -355,7 +255,7 @@ class Analysis:
         *,
         payoff: Payoff | None = None,
         measure: str | None = None,
-    ) -> Any:
+    ) -> Table:
         """Each person's doubly robust score: a table on the cohort's index, with a column per arm.
 
         A column's mean, under the cohort's weights, is that arm's `rates(horizon)`. With `payoff`,
@@ -364,81 +264,320 @@ class Analysis:
         labels = pd.Index(self.cohort.arms.labels)
 
         def labelled(piece: tuple[Scores, pd.DataFrame]) -> pd.DataFrame:
-            return pd.DataFrame(piece[0].value, piece[1].index, labels)
+            scores, people = piece
+            return pd.DataFrame(scores.value, people.index, labels)
 
-        with threads(self.model.n_jobs):
-            table = by_measure(self.sources, measure).at(horizon, payoff)
+        with threads(self.n_jobs):
+            table = self.about(measure).source.at(horizon, payoff)
             return table.pieces.map(table.compute).zip(self.cohort.tables).frame(labelled)
+
+    # Over time
+
+    @property
+    def supported_horizon(self) -> float:
+        """The last time through which every arm is followed well."""
+        return self.source.in_time("A horizon").supported
+
+    def grid(self, n_points: int = CURVE_POINTS, *, measure: str | None = None) -> Array:
+        """Evenly spaced horizons, on the recorded steps, up to the supported one."""
+        reach = self.about(measure).source.in_time("A curve")
+        return reach.at(np.arange(1, n_points + 1) / n_points)
+
+    def curve(
+        self,
+        horizons: Horizons = None,
+        *,
+        reference: Label = None,
+        level: float = 0.95,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """The effect at each of `horizons`, by default a grid up to the supported one.
+
+        `band_lower` and `band_upper` hold for all of an arm's horizons at once.
+        """
+        own = self.about(measure)
+        estimands = own.source.estimands(own.grid() if horizons is None else horizons)
+        if any(np.isinf(estimand.horizon) for estimand in estimands):
+            raise InputError("A curve needs finite horizons.")
+        with threads(self.n_jobs):
+            return own._averages.curve(estimands, self._number(reference), checked_level(level))
+
+    def payback(self, *, measure: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """A row for each arm whose early gain, the `peak`, has clearly shrunk to `effect` by a
+        later `horizon`. The estimate is the part paid back."""
+        with threads(self.n_jobs):
+            return payback.paybacks(self.about(measure).source, checked_level(level))
+
+    # First responses: how soon, and what is still to come
+
+    def verdict(
+        self, arm: Label = None, *, reference: Label = None, measure: str | None = None
+    ) -> str:
+        """The worse verdict of an arm and the reference; with no `arm`, of all arms."""
+        tails = self.about(measure).responses("A verdict").tails
+        if arm is not None:
+            tails = [tails[self._number(arm)], tails[self._number(reference)]]
+        return follow_up.worst(tails)
+
+    @cached_property
+    def borrowed(self) -> pd.DataFrame:
+        """With history, a row per arm: the `share` of its eventual responses that it borrows, all
+        `after` its supported horizon; from which `past_arm` of how many `studies`; the `drift`
+        allowed and the `stretch` of the delays found; and the `conflict`, from 0 to 1."""
+        return history_checks.loans(self.responses("borrowed"))
+
+    @cached_property
+    def follow_up(self) -> pd.DataFrame:
+        """A row per arm: its verdict, the share `seen` by its supported horizon, and its eventual
+        rate. The rate's interval reaches down to what has been seen."""
+        source = self.responses("follow_up")
+        rates = self.rates()
+        table = (
+            self.model.timed("follow_up").follow_up().join(rates[["estimate", "lower", "upper"]])
+        )
+        own = rates.get("own_estimate", rates["estimate"])
+        table.insert(3, "seen", (own - source.extrapolation.remainder).clip(0, 1))
+        return table.assign(wait=forecast.waits(source))
+
+    def time_gained(
+        self,
+        horizon: Horizons = None,
+        *,
+        by: By = None,
+        reference: Label = None,
+        level: float = 0.95,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """How much less time a person spends without a response, up to `horizon`.
+
+        This is the fall in the restricted mean time, and counts more and sooner together. The
+        horizon is the supported one by default.
+        """
+        own = self.about(measure)
+        source = own.responses("Time gained")
+        base = self._number(reference)
+        contrast = partial(Means.difference, reference=base, level=checked_level(level))
+        tables = []
+        for estimand in source.estimands(source.firm_horizon if horizon is None else horizon):
+            end = float(source.cohort.clock.end(estimand.horizon))
+            if np.isinf(end):
+                raise InputError("Time gained needs a finite horizon.")
+            left = replace(
+                estimand, bounds=(0, end), step=end / 2, payoff=partial(np.subtract, end)
+            )
+            with threads(self.n_jobs):
+                tables.append(own._averages.table([left], by, base, contrast))
+        arms = np.concatenate([pd.factorize(table["arm"])[0] for table in tables])
+        return pd.concat(tables).iloc[np.argsort(arms, kind="stable")].reset_index(drop=True)
+
+    def delay_ate(
+        self,
+        *,
+        by: By = None,
+        reference: Label = None,
+        level: float = 0.95,
+        horizon: float | None = None,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """The change in mean delay among those who respond either way. Negative is sooner.
+
+        Longer delays count as `horizon`. Where follow-up cannot show the whole mean, that is the
+        supported horizon, and the table's `horizon` says so.
+        """
+        level = checked_level(level)
+        limit, found = self.about(measure)._delays(self._number(reference), horizon, by)
+        rows = []
+        for arm, group, means in found:
+            about = {"arm": self.cohort.arms.labels[arm], "horizon": limit}
+            rows.append(about | means.difference(1, 0, level) | group)
+        return tidy(rows, by)
+
+    def response_curves(self, *, level: float = 0.95, measure: str | None = None) -> pd.DataFrame:
+        """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
+        own = self.about(measure)
+        source = own.responses("response_curves")
+        seen = own.rates(own.grid(), level=level).drop(columns="std_error")
+        last = seen[seen["horizon"] == seen["horizon"].max()]
+        ahead = forecast.extrapolated(source, last, own.rates(level=level))
+        both = [seen.assign(extrapolated=False), ahead.assign(extrapolated=True)]
+        return pd.concat(both, ignore_index=True)
+
+    def forecast(
+        self, after: Horizons = None, *, level: float = 0.95, measure: str | None = None
+    ) -> pd.DataFrame:
+        """How many of each arm's silent rows will respond within each wait `after` the cut-off.
+
+        By default the waits double up to the supported horizon, and end with "ever". Where the
+        cohort has timestamps, each has its `date`.
+        """
+        own = self.about(measure)
+        source = own.responses("forecast")
+        if after is None:
+            after = [*source.reach.at(1 / np.array([8, 4, 2, 1])), None]
+        waits = as_numbers(after)
+        with threads(self.n_jobs):
+            model = own.model.timed("forecast")
+            table = forecast.to_come(source, model, waits, checked_level(level))
+        if "borrowed" in table:
+            return beside(table, own.without_history.forecast(waits, level=level))
+        return table
+
+    # What to trust
+
+    def sensitivity(
+        self, horizon: Horizons = None, *, level: float = 0.95, measure: str | None = None
+    ) -> pd.DataFrame:
+        """How strong a hidden confounder would have to be to erase each effect, as E-values."""
+        own = self.about(measure)
+        deviation = own.source.deviation
+        if deviation is None:
+            return sensitivity.confounding(own.lift(horizon, level=level))
+        effects = own.ate(horizon, level=level)
+        return sensitivity.confounding(sensitivity.as_lift(effects, deviation))
+
+    def delay_sensitivity(
+        self,
+        *,
+        ratios: Sequence[float] = (0.5, 1.0, 2.0),
+        defiers: Sequence[float] = (0.0, 0.1),
+        level: float = 0.95,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """The delay effect if principal ignorability or monotonicity fails.
+
+        People who respond under one arm only take `ratio` times as long as the others. A share
+        `defiers` of those counted as responding either way are in truth moved one way or the other.
+        """
+        own = self.about(measure)
+        level = checked_level(level)
+        _, delays = own._delays(0, None, None)
+        rates = own.follow_up["estimate"].to_numpy()
+        rows = []
+        for arm, _, means in delays:
+            always = means.base / np.maximum(rates[[0, arm]], 1e-12)
+            found = sensitivity.principal_strata(means, always, ratios, defiers, level)
+            rows += [{"arm": self.cohort.arms.labels[arm], **row} for row in found]
+        return tidy(rows)
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """A row per check, with its finding and, if it failed, the remedy. `measure` is empty for
+        those of the cohort. Each metric of the scorecard is checked, and so fitted."""
+        return pd.DataFrame(self._all_checks)
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """Every warning among the `diagnostics`."""
+        return _doubts(self._all_checks)
+
+    @cached_property
+    def own_checks(self) -> list[Check]:
+        """The checks of the cohort, and of this metric alone."""
+        with threads(self.n_jobs):
+            of_model = [
+                *map(Check.of_doubt, self.model.doubts_),
+                *self.metric.model_checks(self.source),
+            ]
+            return [*self.workings.cohort_checks, *self._named(of_model), *self._metric_checks]
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        """Each feature's standardised difference from the control, before and after weighting."""
+        return diagnostics.balance(self.study)
+
+    @cached_property
+    def fitted_curves(self) -> pd.DataFrame:
+        """Each arm's held-out fitted response curve beside Kaplan-Meier's."""
+        return response_checks.curves(self.responses("fitted_curves"))
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """Held-out predictions beside what was seen, by fifths; over time, by the supported
+        horizon."""
+        return checks.calibration(self.source)
 
     def __repr__(self) -> str:
         return f"Analysis of {self.cohort!r}\n{self.ate().to_string(index=False)}"
 
     def _repr_html_(self) -> str:
-        tables = (
-            {"Effect": self.ate()}
-            if self.cohort.plain
-            else {
+        tables = {"Effect": self.ate()}
+        if self.source.tails:
+            tables = {
                 "Eventual effect": self.ate(),
                 "Effect by the supported horizon": self.ate(self.supported_horizon),
                 "Follow-up": self.follow_up,
             }
-        )
-        tables["Warnings"] = pd.DataFrame(self.doubts)
+        tables["Warnings"] = pd.DataFrame(_doubts(self.own_checks))
         shown = {title: table for title, table in tables.items() if len(table)}
         return "".join(f"<h4>{title}</h4>{t.to_html(index=False)}" for title, t in shown.items())
 
+    @cached_property
+    def _metric_checks(self) -> list[Check]:
+        with threads(self.n_jobs):
+            return self._named(self.metric.checks(self.source))
+
+    @cached_property
+    def _all_checks(self) -> list[Check]:
+        found = list(self.own_checks)
+        for name in dict.fromkeys([*judged_by(self.cohort), *self.cohort.roles.role_measures]):
+            if name != self.measure and name in self.study.metrics:
+                with suppress(InputError):  # the scorecard says why it cannot be fitted
+                    found += self.workings.analysis(name)._metric_checks
+        return found
+
+    def _named(self, found: Iterable[Check]) -> list[Check]:
+        return [replace(check, measure=self.measure) for check in found]
+
     def _table(
         self,
-        measure: str | None,
         horizon: Horizons,
-        by: Any,
+        by: By,
         reference: int | None,
         contrast: Callable[..., Row],
-        sequential: object,
+        sequential: Sequential,
         population: str = "all",
     ) -> pd.DataFrame:
-        averages = by_measure(self._averages, measure)
-        with threads(self.model.n_jobs):
-            estimands = averages.source.estimands(horizon)
-            looked = information(len(self.cohort), planned_rows(sequential))
-            by = list(by) if isinstance(by, tuple) and by not in self.cohort.features else by
-            asked = (estimands, by, reference, contrast, population, looked)
-            table = self._among(averages, population).table(*asked)
-            if averages.source.measure != "response" or "competing" not in self.sources:
+        looked = information(len(self.cohort), planned_rows(sequential))
+        if isinstance(by, tuple) and by not in self.cohort.features:
+            by = list(by)
+        with threads(self.n_jobs):
+            asked = (self.source.estimands(horizon), by, reference, contrast, population, looked)
+            table = self._among(population).table(*asked)
+            companion = self.metric.companion(self.cohort)
+            if companion is None:
                 return table
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
-                rival = self._among(self._averages["competing"], population).table(*asked)
-            return beside(table, rival, "competing")
+                other = self.workings.analysis(companion)._among(population).table(*asked)
+            return beside(table, other, companion)
 
-    def _among(self, averages: Averages, population: str) -> Averages:
+    def _among(self, population: str) -> Averages:
         if population != "compliers":
-            return averages
-        if "received" not in self.sources:
+            return self._averages
+        if self.cohort.roles.received is None:
             raise InputError(
                 "The effect on compliers needs to know who took the treatment. Give the cohort "
                 "that column as received (--received)."
             )
-        return Averages(WithReceipt(averages.source, self.sources["received"]))
+        self.source.require_outcomes("The effect on compliers")
+        return Averages(WithReceipt(self.source, self.study.source("received")))
 
-    def _followed(self, purpose: str, measure: str | None) -> FollowedSource:
-        source = by_measure(self.sources, measure)
-        return source if isinstance(source, FollowedSource) else self.responses(purpose)
-
-    def _delays(
-        self, reference: int, horizon: float | None, by: Hashable
-    ) -> tuple[float, list[tuple[int, Row, Means]]]:
+    def _delays(self, reference: int, horizon: float | None, by: By) -> Delays:
         source = self.responses("A delay effect")
+        model = self.model.timed("A delay effect")
         (limit,) = source.reach.checked(horizon)
         with np.errstate(over="ignore"):
-            means = [self.model.family_.mean(p[1:]) for p in source.sample.parameters.astype(float)]
-        if np.isinf(limit) and (
-            self.model.timed("A delay effect").restricted or not np.isfinite(means).all()
-        ):
+            means = [model.family.mean(own[1:]) for own in source.sample.parameters.astype(float)]
+        if np.isinf(limit) and (model.restricted or not np.isfinite(means).all()):
             limit = self.supported_horizon
-        if (key := (reference, limit, repr(by))) not in self._delay_means:
-            with threads(self.model.n_jobs):
+        key = (reference, limit, repr(by))
+        if key not in self._delay_means:
+            with threads(self.n_jobs):
                 self._delay_means[key] = delay_means(source, reference, float(limit), by)
         return self._delay_means[key]
 
-    def _number(self, arm: Any) -> int:
+    def _number(self, arm: Label) -> int:
         return 0 if arm is None else self.cohort.arms.number(arm)
+
+
+def _doubts(found: Iterable[Check]) -> list[Doubt]:
+    return [check.doubt for check in found if check.doubt]

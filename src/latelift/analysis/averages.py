@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,41 +15,51 @@ from latelift.errors import LateliftWarning, listing, warn
 from latelift.inference.estimator import Strata, group_means
 from latelift.inference.intervals import COLUMNS, Means, Row, band_multiplier
 from latelift.inference.populations import among_treated, overlap_weights, treated_weights
-from latelift.inference.source import Estimand, ScoreSource, ScoreTable
+from latelift.inference.scores import Estimand, ScoreTable
+from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.types import Array
+
+S = TypeVar("S", bound=ScoreSource)
 
 MOST_APART = 200  # groups; more are too small for weights of their own
 TAKEN = ("arm", "horizon", "verdict", "rows", "note", "borrowed", *COLUMNS)
 OWN = ("estimate", "lower", "upper")
 
+By = Hashable | list[Hashable]
+"""A column to group by, several to cross, or None."""
+
 Grouped = list[tuple[Row, Means]]
 """Each group's columns in a table of results, none for the whole cohort, with its means."""
+
+Tilt = Callable[[ScoreSource], Parts[Array]]
+"""What a population multiplies a source's weights by."""
 
 
 class Averages:
     """The means of one source's scores. Each is worked out once."""
 
-    def __init__(self, source: Any) -> None:
-        self.source, self.labels = source, source.cohort.arms.labels
+    def __init__(self, source: ScoreSource) -> None:
+        self.source = source
+        self.labels = source.cohort.arms.labels
         self._known: dict[Hashable, Grouped] = {}
-        self._own = source.own and Averages(source.own)
+        self._own = Averages(source.own) if source.own else None
 
     def means(
-        self, estimands: Sequence[Estimand], by: Any, population: str = "all", arm: int = 0
+        self, estimands: Sequence[Estimand], by: By, population: str = "all", arm: int = 0
     ) -> Grouped:
         """Only the "treated" depend on the `arm`."""
         treated = population == "treated"
-        key = (*estimands, repr(by), population, arm * treated)
-        tilts: dict[str, Any] = {
+        tilts: dict[str, Tilt] = {
             "overlap": overlap_weights,
             "treated": partial(treated_weights, arm),
         }
 
         def tables(source: ScoreSource) -> list[ScoreTable]:
-            table = source.table(estimands)
+            table = source.for_groups(estimands)
             return [among_treated(table, arm) if treated else table]
 
+        key = (*estimands, repr(by), population, arm if treated else None)
         if key not in self._known:
             (self._known[key],) = by_group(self.source, tables, by, tilts.get(population))
         return self._known[key]
@@ -57,7 +67,7 @@ class Averages:
     def table(
         self,
         estimands: Sequence[Estimand],
-        by: Any,
+        by: By,
         reference: int | None,
         contrast: Callable[[Means, int], Row],
         population: str = "all",
@@ -65,13 +75,15 @@ class Averages:
     ) -> pd.DataFrame:
         """`contrast` of each arm but the reference. With `information`, it is sequential."""
         rows = []
-        for arm in (arm for arm in range(len(self.labels)) if arm != reference):
+        for arm, label in enumerate(self.labels):
+            if arm == reference:
+                continue
             found = self.means(estimands, by, population, arm)
             for (k, estimand), (group, means) in product(enumerate(estimands), found):
                 width = len(means.value) // len(estimands)
                 means = means.columns(slice(k * width, (k + 1) * width))
                 said = contrast(replace(means, information=information), arm)
-                rows.append({"arm": self.labels[arm], "horizon": estimand.horizon} | said | group)
+                rows.append({"arm": label, "horizon": estimand.horizon} | said | group)
         table = tidy(rows, by)
         if self._own and "borrowed" in table:
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
@@ -81,14 +93,15 @@ class Averages:
 
     def curve(self, estimands: Sequence[Estimand], reference: int, level: float) -> pd.DataFrame:
         """Differences over time, with a band that holds at every time at once."""
-        table = self.table(
-            estimands, None, reference, lambda m, a: m.difference(a, reference, level)
-        )
-        ((_, joint),), unit = self.means(estimands, None), np.eye(len(self.labels))
-        contrasts = [np.kron(np.eye(len(estimands)), row - unit[reference]) for row in unit]
-        del contrasts[reference]
+        difference = partial(Means.difference, reference=reference, level=level)
+        table = self.table(estimands, None, reference, difference)
+        ((_, joint),) = self.means(estimands, None)
         covariance = np.nan_to_num(joint.covariance)
-        wider = [band_multiplier(c @ covariance @ c.T, level) for c in contrasts]
+        unit = np.eye(len(self.labels))
+        wider = []
+        for arm in np.delete(unit, reference, axis=0):
+            contrasts = np.kron(np.eye(len(estimands)), arm - unit[reference])
+            wider.append(band_multiplier(contrasts @ covariance @ contrasts.T, level))
         reach = np.ptp(estimands[0].bounds)
         for end in ("lower", "upper"):
             gap = np.repeat(wider, len(estimands)) * (table[end] - table["estimate"])
@@ -97,10 +110,7 @@ class Averages:
 
 
 def by_group(
-    source: Any,
-    tables: Callable[[Any], Iterable[ScoreTable]],
-    by: Any,
-    tilt: Callable[[ScoreSource], Parts[Array]] | None = None,
+    source: S, tables: Callable[[S], Iterable[ScoreTable]], by: By, tilt: Tilt | None = None
 ) -> list[Grouped]:
     """The groups' means in each of the `tables` of a source.
 
@@ -108,30 +118,31 @@ def by_group(
     the arms. Then each is weighted as a cohort of its own.
     """
 
-    def read(some: ScoreSource, strata: Strata | None = None) -> list[list[Means | None]]:
+    def read(some: S, strata: Strata | None = None) -> list[list[Means | None]]:
+        """By table, and then by stratum."""
         tilted = tilt(some) if tilt else None
         return [group_means(table, strata, tilted) for table in tables(some)]
 
     if by is None:
         return [[({}, means) for means in found if means] for found in read(source)]
     groups = groups_of(source.cohort, by)
-    numbers, count = source.cohort.tables.map(groups.numbers).kept(), len(groups.labels)
-    if count <= MOST_APART and source.tells_apart(numbers, count):
-        filled = np.flatnonzero(numbers.sum(partial(np.bincount, minlength=count))).tolist()
-        each = [read(source.within(numbers.map(partial(np.equal, k)))) for k in filled]
-        labels, found = (
-            [groups.labels[k] for k in filled],
-            [[m for (m,) in own] for own in zip(*each, strict=True)],
-        )
-    else:
-        labels, found = list(groups.labels), read(source, Strata(numbers, count))
-    return [
-        [({"group": label, "rows": m.rows}, m) for label, m in zip(labels, means, strict=True) if m]
-        for means in found
-    ]
+    numbers = source.cohort.tables.map(groups.numbers).kept()
+    count = len(groups.labels)
+    if count > MOST_APART or not source.tells_apart(numbers, count):
+        return [_labelled(groups.labels, found) for found in read(source, Strata(numbers, count))]
+    filled = np.flatnonzero(numbers.sum(partial(np.bincount, minlength=count))).tolist()
+    labels = [groups.labels[number] for number in filled]
+    apart = [read(source.within(numbers.map(partial(np.equal, number)))) for number in filled]
+    by_table = zip(*apart, strict=True)
+    return [_labelled(labels, [means for (means,) in found]) for found in by_table]
 
 
-def tidy(rows: Iterable[Row], by: Any = None) -> pd.DataFrame:
+def _labelled(labels: Sequence[Hashable], found: Sequence[Means | None]) -> Grouped:
+    pairs = zip(labels, found, strict=True)
+    return [({"group": label, "rows": means.rows}, means) for label, means in pairs if means]
+
+
+def tidy(rows: Iterable[Row], by: By = None) -> pd.DataFrame:
     """Results as a table. It has a `horizon` where time plays a part, and a `note` if needed."""
     table = pd.DataFrame(rows)
     if "horizon" in table and table["horizon"].isna().all():
@@ -139,15 +150,15 @@ def tidy(rows: Iterable[Row], by: Any = None) -> pd.DataFrame:
     if "borrowed" in table:
         table["borrowed"] = table["borrowed"].notna()
     if "note" in table:
-        table["note"] = notes = table.pop("note").fillna("")
+        table["note"] = table.pop("note").fillna("")
         if by is not None:
-            groups = table.loc[notes != "", "group"].unique().tolist()
-            warn(f"In {by!r}, see the note on {listing(groups)}. {notes[notes != ''].iloc[0]}")
+            noted = table[table["note"] != ""]
+            groups = listing(noted["group"].unique().tolist())
+            warn(f"In {by!r}, see the note on {groups}. {noted['note'].iloc[0]}")
     if isinstance(by, list):
-        for place, values in enumerate(zip(*table.pop("group"), strict=True)):
-            table.insert(
-                1 + place, f"group_{by[place]}" if by[place] in TAKEN else by[place], values
-            )
+        columns = zip(*table.pop("group"), strict=True)
+        for place, (name, values) in enumerate(zip(by, columns, strict=True), 1):
+            table.insert(place, f"group_{name}" if name in TAKEN else name, values)
     elif by is not None:
         table.insert(1, "group" if by in TAKEN else by, table.pop("group"))
     return table

@@ -1,12 +1,11 @@
 """The change in mean delay, with room for a tail that is smaller or larger, shorter or longer."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from latelift.analysis.averages import by_group
+from latelift.analysis.averages import By, by_group
 from latelift.inference.intervals import Means, Row
 from latelift.metrics.response.delay import LEAST_RATE, delay_tables
 from latelift.metrics.response.scores import ResponseSource
@@ -16,7 +15,7 @@ STRETCH = 2.0  # how many times longer or shorter than the model's the tail's de
 
 
 def delay_means(
-    source: ResponseSource, reference: int, limit: float, by: Hashable
+    source: ResponseSource, reference: int, limit: float, by: By
 ) -> tuple[float, list[tuple[int, Row, Means]]]:
     """For each other arm and group: the reference's and the arm's mean delay.
 
@@ -30,8 +29,8 @@ def delay_means(
     for arm, grouped in zip(arms, by_group(source, tables, by), strict=True):
         for group, means in grouped:
             found.append((arm, group, _with_tail(means, end)))
-    if np.isinf(limit) and not all(_shown(means, source.firm_horizon) for _, _, means in found):
-        return delay_means(source, reference, source.firm_horizon, by)
+    if np.isinf(limit) and not all(_shown(means, source.reach.supported) for _, _, means in found):
+        return delay_means(source, reference, source.reach.supported, by)
     return limit, found
 
 

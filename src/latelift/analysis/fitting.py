@@ -1,36 +1,38 @@
 """From a cohort to its `Analysis`."""
 
 from numbers import Integral
-from typing import Any
 
-from latelift.analysis.analysis import Analysis
+from latelift.analysis.analysis import Analysis, Workings
 from latelift.cohort import Cohort
+from latelift.cohort.cohort import require_cohort
 from latelift.errors import InputError
-from latelift.learners.training import require_cohort, seed_from, train_measures
-from latelift.metrics.sources import sources_of
+from latelift.learners.registry import DelayOption, LearnerOption
+from latelift.learners.training import seed_from
+from latelift.metrics.study import Fitting, Study
 from latelift.model import DelayedUplift
-from latelift.model.lenders import DRIFT, lenders_of
+from latelift.model.lenders import DRIFT, History, lenders_of
 from latelift.parallel.parts import threads
 
 MOST_REPEATS = 100
-SEED_STEP = 1_000_003  # so that the repeats of neighbouring seeds share no split
 
 
 def analyze(
     cohort: Cohort,
     *,
-    learner: Any = "auto",
-    delay: Any = "auto",
+    learner: LearnerOption = "auto",
+    delay: DelayOption = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
-    history: Any = None,
+    history: History = None,
     drift: float = DRIFT,
     repeats: int = 1,
 ) -> Analysis:
     """Cross-fit the outcome, propensity and censoring models, from which every answer follows.
 
+    The cohort's default metric is fitted now, and each of its others when it is first asked for.
+
     Args:
-        cohort: A `Cohort` with discrete arms, of late responses or of an outcome known at once.
+        cohort: A `Cohort` with discrete arms.
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
         delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", "mixture", or
             a family.
@@ -55,15 +57,18 @@ def analyze(
         raise InputError(
             f"repeats must be a whole number from 1 to {MOST_REPEATS}, not {repeats!r}."
         )
-    first = seed_from(random_state)
-    seeds = [(first + k * SEED_STEP) % 2**32 for k in range(repeats)]
-    model = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
+    fitting = Fitting(learner, delay, seed_from(random_state), repeats)
+    options = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
         past = lenders_of(cohort, history, drift)
-        splits = [train_measures(cohort, learner, delay, seed) for seed in seeds]
-        sources = sources_of(splits, past.shapes(cohort.arms.labels) if past else ())
-        model.adopt(splits[0], sources)
-        analysis = Analysis(model, sources, past)
-    for doubt in analysis.doubts[len(cohort.doubts) :]:
-        doubt.warn()
+        study = Study(cohort, fitting, past.shapes(cohort.arms.labels) if past else ())
+        workings = Workings(study, options, past, announced={study.default})
+        analysis = workings.analysis(study.default)
+        checks = analysis.own_checks
+        for check in checks[len(cohort.doubts) :]:
+            if check.doubt:
+                check.doubt.warn()
+        for name in cohort.roles.role_measures:  # these bear on how to read the default's effects
+            if name in study.metrics:
+                workings.analysis(name).announce()
     return analysis

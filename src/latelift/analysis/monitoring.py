@@ -1,46 +1,35 @@
-"""A test day by day, with intervals that hold however often one looks.
-
-Each look uses only what was known on its day. Models are fitted again when rows or responses have
-tripled, or the arms or their split have changed. In between, the last models score the new rows,
-and the weights and life tables are worked out afresh.
-"""
+"""A test day by day, with intervals that hold however often one looks."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from latelift.analysis.analysis import Analysis
 from latelift.analysis.averages import OWN, tidy
-from latelift.analysis.hindcast import GROWTH, fitted_source
-from latelift.analysis.replays import checked_cutoffs
+from latelift.analysis.hindcast import Hindcast, checked_metric
 from latelift.cohort import Cohort, looks
-from latelift.cohort.arms import find_label
-from latelift.cohort.looks import Timeline
-from latelift.cohort.roles import SECONDS
-from latelift.cohort.rows import Rows
-from latelift.errors import InputError, LateliftWarning, by_measure, checked_level
+from latelift.cohort.cohort import require_cohort
+from latelift.errors import InputError, LateliftWarning, checked_level
 from latelift.inference.estimator import whole_means
-from latelift.inference.followed import Followed, FollowedSource
-from latelift.inference.intervals import COLUMNS, Row
+from latelift.inference.intervals import COLUMNS, Means, Row
 from latelift.inference.sequential import information, planned_rows
-from latelift.learners.registry import families_from, learner_from
-from latelift.learners.training import require_cohort, seed_from
-from latelift.metrics.response.scores import ResponseSource
-from latelift.model.lenders import DRIFT, Lenders, lenders_of
-from latelift.parallel.parts import Parts, threads
-from latelift.response.calendar_time import change_points
+from latelift.inference.source import ScoreSource
+from latelift.learners.registry import DelayOption, LearnerOption
+from latelift.learners.training import seed_from
+from latelift.metrics.catalogue import metrics_of
+from latelift.metrics.study import Fitting
+from latelift.model.lenders import DRIFT, History, lenders_of
+from latelift.parallel.parts import threads
 from latelift.response.horizons import checked_horizon
-from latelift.response.life_table import Knots
-from latelift.types import Array
+from latelift.types import Label
 
-BENEFIT, HARM, GO_ON = "stop for benefit", "stop for harm", "go on"
-
-N_KNOTS, SAMPLE_ROWS = 512, 8_000
+BENEFIT = "stop for benefit"
+HARM = "stop for harm"
+GO_ON = "go on"
+NOTHING_YET = "There are not yet responses in a control and another arm."
 
 
 def monitor(
@@ -51,11 +40,11 @@ def monitor(
     measure: str | None = None,
     level: float = 0.95,
     every: float | None = None,
-    cutoffs: Sequence[Any] | None = None,
-    history: Any = None,
+    cutoffs: Sequence[object] | None = None,
+    history: History = None,
     drift: float = DRIFT,
-    learner: Any = "additive",
-    delay: Any = "auto",
+    learner: LearnerOption = "additive",
+    delay: DelayOption = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -66,7 +55,8 @@ def monitor(
         horizon: Count responses up to this time; None for eventually. Fix it before the test.
         planned: The rows planned in all, or True for 20,000. Intervals hold at any size, and are
             narrowest near this one. Fix it before the test too.
-        measure: For a log of events, "count" or "amount". These need a horizon.
+        measure: The name of a metric. One that has no end needs a horizon. A number known at once
+            counts from its person's start.
         every: The time between looks, by default a day; or give the looks as `cutoffs`.
         history, drift, learner, delay, random_state, n_jobs: As in `analyze`.
 
@@ -80,31 +70,48 @@ def monitor(
     """
     if isinstance(cohort, Analysis):
         history = cohort.lenders if history is None else history
+        measure = measure or cohort.measure
         cohort = cohort.cohort
-    by, level = checked_horizon(horizon), checked_level(level)
-    measure, size = _checked(cohort, measure, by), planned_rows(planned, "planned")
+    _require_dates(cohort)
+    by = checked_horizon(horizon)
+    level = checked_level(level)
+    measure = checked_metric(cohort, measure, by, "monitor")
+    size = planned_rows(planned, "planned")
     if size is None:
         raise InputError("planned must be the number of rows planned in all, or True.")
-    learner_from(learner, cohort.arms), families_from(delay)
-    fitting = {"learner": learner, "delay": delay, "random_state": seed_from(random_state)}
-    times = looks.look_times(cohort, every) if cutoffs is None else checked_cutoffs(cohort, cutoffs)
+    if cutoffs is None:
+        times = looks.look_times(cohort, every)
+    else:
+        times = looks.checked_cutoffs(cohort, cutoffs)
+    metrics = metrics_of(cohort)
+    metric = metrics[measure]
+    shown = by if metric.is_timed(metrics) else np.nan
+
     rows = []
     with threads(n_jobs), warnings.catch_warnings(action="ignore", category=LateliftWarning):
-        past = lenders_of(cohort, history, drift) if measure == "response" else None
-        watch = _Watch(looks.keyed(cohort), times, measure, past, fitting)
+        fitting = Fitting(learner, delay, seed_from(random_state))
+        past = lenders_of(cohort, history, drift)
+        hindcast = Hindcast(looks.keyed(cohort), measure, times, fitting, past, reuse=True)
         for k, cutoff in enumerate(times):
-            count = int(watch.entered[k].sum())
-            said, why = watch.look(k, by, level, information(count, size))
+            count = hindcast.rows(k)
+            effects, why_not = _look(hindcast, k, horizon, level, information(count, size))
             for arm in cohort.arms.labels[1:]:
-                row = dict.fromkeys(COLUMNS, np.nan) | said.get(arm, {"note": why})
-                about = {"cutoff": cutoff, "arm": arm, "horizon": by, "rows": count}
-                rows.append(about | row | {"decision": _decision(row, cohort.desirable)})
+                row = dict.fromkeys(COLUMNS, np.nan) | effects.get(arm, {"note": why_not})
+                about = {"cutoff": cutoff, "arm": arm, "horizon": shown, "rows": count}
+                rows.append(about | row | {"decision": _decision(row, bool(metric.desirable))})
     table = tidy(rows)
-    table.attrs |= {"level": level, "unit": cohort.unit, "measure": measure, "planned": size}
+    table.attrs = {
+        "level": level,
+        "unit": cohort.unit,
+        "measure": measure,
+        "planned": size,
+        "is_rate": metric.has_delays,
+        "quantity": metric.wording(measure, metric.has_delays).quantity,
+    }
     return table
 
 
-def _checked(cohort: Cohort, measure: str | None, horizon: float) -> str:
+def _require_dates(cohort: Cohort) -> None:
     require_cohort(cohort)
     cohort.arms.require_discrete("monitor")
     cohort.require_comparison("monitor")
@@ -113,12 +120,6 @@ def _checked(cohort: Cohort, measure: str | None, horizon: float) -> str:
             "monitor needs dates, to know what was known on each day. Give start, response and "
             "cutoff. Without dates, ask for ate(sequential=...) at each look."
         )
-    measure = by_measure({name: name for name in cohort.measures}, measure)
-    if measure == "received":
-        raise InputError("Taking the treatment has no time here, so it cannot be monitored.")
-    if np.isinf(horizon) and measure in ("count", "amount"):
-        raise InputError(f"A {measure} has no end, so monitoring it needs a horizon.")
-    return measure
 
 
 def _decision(row: Row, desirable: bool) -> str:
@@ -127,121 +128,38 @@ def _decision(row: Row, desirable: bool) -> str:
     return BENEFIT if (row["lower"] > 0) == desirable else HARM
 
 
-@dataclass(frozen=True, eq=False)
-class _Fitted:
-    """The models of one look, with what they predict for every row of the arms that they know."""
+def _look(
+    hindcast: Hindcast, k: int, horizon: float | None, level: float, looked: float
+) -> tuple[dict[Label, Row], str]:
+    """The arms' effects at cut-off k, and why any other has none."""
+    by = checked_horizon(horizon)
+    too_early = f"Too few people have been followed for {by:g} {hindcast.cohort.unit}."
+    if hindcast.past is None and 1.01 * hindcast.longest(k) < by < np.inf:
+        return {}, too_early
+    source = hindcast.source(k)
+    if source is None:
+        return {}, NOTHING_YET
+    short = {
+        number
+        for number, arm in enumerate(source.arms)
+        if arm.horizon < by < np.inf and not arm.borrows(by)
+    }
+    labels = source.cohort.arms.labels
+    told = [arm for arm in range(1, len(labels)) if arm not in short]
+    if 0 in short or not told:
+        return {}, too_early
+    estimands = source.estimands(None if np.isinf(by) else by)
 
-    source: FollowedSource
-    pieces: Parts[tuple[Followed, Timeline]]
-    state: tuple[Any, ...]
-    rows: int
+    def means_of(some: ScoreSource) -> Means:
+        return replace(whole_means(some.for_groups(estimands)), information=looked)
 
-
-class _Watch:
-    """`entered[k]` counts each arm's rows by look k."""
-
-    def __init__(
-        self,
-        cohort: Cohort,
-        times: Sequence[pd.Timestamp],
-        measure: str,
-        past: Lenders | None,
-        fitting: dict[str, Any],
-    ) -> None:
-        self.cohort, self.times, self.measure = cohort, times, measure
-        self.past, self.fitting = past, fitting
-        self.timings = cohort.tables.map(partial(Timeline.of, cohort.kind, cohort.roles)).kept()
-        counted = partial(_entrants, [time.timestamp() for time in times], len(cohort.arms))
-        self.entered = np.cumsum(cohort.parts.zip(self.timings).sum(counted), axis=0)
-        self.fitted: _Fitted | None = None
-
-    def look(self, k: int, horizon: float, level: float, looked: float) -> tuple[dict, str]:
-        """The arms' effects, and why any other has none."""
-        cohort, calendar = self.cohort, self.cohort.calendar
-        assert calendar is not None
-        longest = (self.times[k] - calendar[0]).total_seconds() / SECONDS[cohort.unit]
-        early = f"Too few people have been followed for {horizon:g} {cohort.unit}."
-        if self.past is None and longest * (1 + 1e-2) < horizon < np.inf:
-            return {}, early
-        try:
-            source = self._source(k, longest)
-        except InputError:
-            return {}, "There are not yet responses in a control and another arm."
-        told = [a.borrows(horizon) or not a.horizon < horizon < np.inf for a in source.arms]
-        if not (told[0] and any(told[1:])):
-            return {}, early
-        estimands = source.estimands(horizon)
-        means, own = (
-            replace(whole_means(each.table(estimands)), information=looked) if each else None
-            for each in (source, source.own)
-        )
-        assert means is not None
-        said = {}
-        for arm, label in enumerate(source.cohort.arms.labels):
-            if arm and told[arm]:
-                said[label] = row = means.difference(arm, 0, level)
-                if own and "borrowed" in row:
-                    alone = own.difference(arm, 0, level)
-                    row |= {f"own_{name}": alone[name] for name in OWN}
-        return said, early
-
-    def _source(self, k: int, longest: float) -> FollowedSource:
-        entrants = np.diff(self.entered[: k + 1], axis=0, prepend=0) * self.cohort.assigned_share
-        state = (*(self.entered[k] > 0), *change_points(entrants))
-        fitted, source = self.fitted, None
-        if fitted and fitted.state == state and self.entered[k].sum() < GROWTH * fitted.rows:
-            source = self._read(fitted, k, longest)
-            seen = sum(table.responses.sum() for table in source.plain)
-            source = source if seen < GROWTH * fitted.source.cohort.nonzero.sum() else None
-        if source is None:
-            self.fitted = self._fit(k, state)
-            source = self.fitted.source
-        if self.past and isinstance(source, ResponseSource):
-            return source.borrowing(self.past.shapes(source.cohort.arms.labels))
-        return source
-
-    def _fit(self, k: int, state: tuple[Any, ...]) -> _Fitted:
-        then = self.cohort.as_of(self.times[k])
-        if then.arms.control != self.cohort.arms.control:
-            raise InputError("The control has not begun.")
-        source = fitted_source(then, self.measure, *self.fitting.values())
-        assert isinstance(source, FollowedSource)
-        found = [find_label(label, then.arms.labels) for label in self.cohort.arms.labels]
-        numbers = np.array([-1 if number is None else number for number in found], np.int8)
-        predict = partial(_predicted, source.predict, then.encoding, numbers)
-        pieces = self.cohort.parts.zip(self.cohort.tables).zip(self.timings).map(predict)
-        return _Fitted(source, pieces.kept(), state, len(then))
-
-    def _read(self, fitted: _Fitted, k: int, longest: float) -> FollowedSource:
-        kind = self.cohort.kind
-        chunks = fitted.pieces.map(partial(_as_of, self.times[k], self.cohort.roles)).kept()
-        step = np.uint64(self.entered[k].sum() // SAMPLE_ROWS + 1)
-        sample = Rows.join(chunks.gather(lambda c: c.rows.take(c.rows.key % step == 0)))
-        measure = None if self.measure == self.cohort.measure else self.measure
-        chunks = chunks.map(partial(_completed, kind.completion(sample), measure)).kept()
-        knots = Knots.regular(longest, fitted.source.cohort.clock, N_KNOTS)
-        return fitted.source.on_knots(knots).reading(chunks)
-
-
-def _entrants(times: Sequence[float], n_arms: int, piece: tuple[Rows, Timeline]) -> Array:
-    rows, look = piece[0], np.searchsorted(times, piece[1].start)
-    counts = np.bincount(look * n_arms + rows.arm, minlength=(len(times) + 1) * n_arms)
-    return counts.reshape(-1, n_arms)[:-1]
-
-
-def _predicted(predict: Any, encoding: Any, numbers: Array, piece: Any) -> tuple[Any, Timeline]:
-    (rows, table), times = piece
-    rows = replace(rows, codes=encoding.encode(table, quiet=True), arm=numbers[rows.arm])
-    return predict(rows.take(rows.arm >= 0)), times.take(rows.arm >= 0)
-
-
-def _as_of(time: pd.Timestamp, roles: Any, piece: tuple[Followed, Timeline]) -> Followed:
-    begun, outcome = piece[1].as_of(time, roles)
-    chunk = piece[0].take(begun)
-    return replace(chunk, rows=replace(chunk.rows, outcome=outcome))
-
-
-def _completed(complete: Any, measure: str | None, chunk: Followed) -> Followed:
-    outcome = complete(chunk.rows)
-    outcome = outcome if measure is None else outcome.measured(measure)
-    return replace(chunk, rows=replace(chunk.rows, outcome=outcome))
+    means = means_of(source)
+    unaided = means_of(source.own) if source.own else None
+    effects = {}
+    for arm in told:
+        row = means.difference(arm, 0, level)
+        if unaided and "borrowed" in row:
+            alone = unaided.difference(arm, 0, level)
+            row |= {f"own_{name}": alone[name] for name in OWN}
+        effects[labels[arm]] = row
+    return effects, too_early

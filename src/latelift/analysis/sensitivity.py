@@ -1,14 +1,15 @@
 """How far the assumptions that no data can check would have to fail to change the answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latelift.errors import InputError
-from latelift.inference.intervals import Means
+from latelift.inference.intervals import Means, Row
 from latelift.types import Array
+
+RISK_PER_SD = 0.91  # the log risk ratio for one standard deviation (VanderWeele and Ding, 2017)
 
 
 def confounding(lift: pd.DataFrame) -> pd.DataFrame:
@@ -26,9 +27,15 @@ def confounding(lift: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def as_lift(effects: pd.DataFrame, deviation: float) -> pd.DataFrame:
+    """Differences in means as the lifts in risk that they come to, wherever zero lies."""
+    ends = ["estimate", "lower", "upper"]
+    return effects.assign(**{end: np.expm1(RISK_PER_SD * effects[end] / deviation) for end in ends})
+
+
 def principal_strata(
     delays: Means, always: Array, ratios: Sequence[float], defiers: Sequence[float], level: float
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Row]:
     """The delay effect if those who respond under one arm only are unlike the rest.
 
     `delays` are the reference's and the arm's means, and `always` the share of each one's

@@ -1,4 +1,4 @@
-"""Checks on time: a split that changes, drift, sales and outages, late reports, and waves."""
+"""Checks on time: a split that changes, drift, sales and outages, and late reports."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,13 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort import Cohort
-from latelift.errors import listing
 from latelift.inference.checks import Check
-from latelift.metrics.response.scores import ResponseSource
 from latelift.response.calendar_time import Calendar, Span
-from latelift.response.life_table import LifeTable
-from latelift.response.plateau import waves
+
+MOST_DATES = 6  # in one message
 
 
-def run(source: ResponseSource) -> Iterator[Check]:
-    cohort, calendar = source.cohort, source.training.calendar
+def run(cohort: Cohort, calendar: Calendar) -> Iterator[Check]:
     if calendar.apart or len(calendar.split.cuts):
         yield _split(cohort, calendar)
     width = 0.0 if calendar.edges is None else np.diff(calendar.edges)[0]
@@ -37,7 +34,6 @@ def run(source: ResponseSource) -> Iterator[Check]:
     if calendar.edges is not None and not (calendar.periods or calendar.shocks):
         message = "The split between arms and the pace of responses show no change with the date."
         yield Check.of("calendar", False, np.nan, message, "")
-    yield from _waves(source)
 
 
 def _split(cohort: Cohort, calendar: Calendar) -> Check:
@@ -45,12 +41,15 @@ def _split(cohort: Cohort, calendar: Calendar) -> Check:
         message = "The arms began on different dates, so an arm cannot be told from its season."
         remedy = "If the dates are right, the effects assume that the date does not matter."
         return Check.of("split", True, np.nan, message, remedy)
-    cuts, shares = calendar.split.cuts, calendar.split.shares
+    cuts = calendar.split.cuts
+    shares = calendar.split.shares
     moves = np.abs(np.diff(shares, axis=0))
     cut, arm = np.unravel_index(np.argmax(moves[:, 1:]), moves[:, 1:].shape)
+    dates = ", ".join(_date(cohort, each) for each in cuts[:MOST_DATES])
+    if len(cuts) > MOST_DATES:
+        dates += " and later"
     message = (
-        f"The split between arms changes on {', '.join(_date(cohort, c) for c in cuts[:6])}"
-        f"{' and later' * (len(cuts) > 6)}: arm {cohort.arms.labels[arm + 1]!r} goes from "
+        f"The split between arms changes on {dates}: arm {cohort.arms.labels[arm + 1]!r} goes from "
         f"{shares[cut, arm + 1]:.0%} to {shares[cut + 1, arm + 1]:.0%} of entrants on "
         f"{_date(cohort, cuts[cut])}."
     )
@@ -76,17 +75,6 @@ def _shock(cohort: Cohort, calendar: Calendar, span: Span) -> Check:
         "Arms can still be compared, but rates, the verdict and the forecast include those days."
     )
     return Check.of("calendar", True, span.ratio, f"{message}, as in {cause}.", remedy)
-
-
-def _waves(source: ResponseSource) -> Iterator[Check]:
-    counts = np.sum([[table.lost, table.responses] for table in source.plain], axis=0)
-    pooled = LifeTable(source.censoring.knots, *counts)
-    if times := waves(pooled, pooled.supported()):
-        shown = listing(float(f"{time:.3g}") if time % 1 else int(time) for time in times)
-        message = f"Responses come in waves, after about {shown} {source.cohort.unit}."
-        remedy = "Another may come after follow-up ends. Ask by horizon."
-        open_ended = any(tail.verdict != "mature" for tail in source.tails)
-        yield Check.of("waves", open_ended, len(times), message, remedy)
 
 
 def _dates(cohort: Cohort, span: Span) -> str:

@@ -13,7 +13,7 @@ from latelift.cli.borrowing import Borrowing
 from latelift.cli.deciding import Deciding
 from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, command, names
 from latelift.cli.tables import Columns, Source
-from latelift.errors import LateliftWarning, by_measure, checked_level
+from latelift.errors import LateliftWarning, checked_level
 
 if TYPE_CHECKING:
     from latelift.analysis import Analysis
@@ -75,8 +75,7 @@ def analyze(
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
         with columns.cohort(source, names(by) + names(cross)) as cohort:
-            policy = deciding.options(cohort)
-            by_measure(dict.fromkeys(cohort.measures), measure)
+            policy = deciding.options(cohort, measure)
             step(f"Fitting {len(cohort):,} rows")
             analysis = ll.analyze(
                 cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)

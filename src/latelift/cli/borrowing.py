@@ -32,8 +32,8 @@ class Borrowing:
 
     def _study(self, name: str, columns: Columns, source: Source | None) -> Any:
         from latelift.cohort import Cohort
-        from latelift.cohort.first_response import latest
         from latelift.cohort.roles import Roles
+        from latelift.cohort.timestamps import latest
         from latelift.loading import load
         from latelift.storage.archive import is_archive
 

@@ -31,7 +31,7 @@ class Deciding:
         list[str] | None, Option(help="Paid for each of a treated person's events, like --cost.")
     ] = None
 
-    def options(self, cohort: "Cohort") -> dict[str, Any]:
+    def options(self, cohort: "Cohort", measure: str | None) -> dict[str, Any]:
         """The arguments of `learn_policy`, checked, so that a slip is refused before the fit."""
         from latelift.policy.follow_through import COSTS
         from latelift.policy.learning import checked_depth
@@ -39,7 +39,7 @@ class Deciding:
 
         stakes = vars(self) | {name: _cost(getattr(self, name), name) for name in COSTS}
         depth = stakes.pop("depth")
-        Stakes.of(cohort, **stakes)
+        Stakes.of(cohort, measure, **stakes)
         levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
         return stakes | {"depth": levels}
 

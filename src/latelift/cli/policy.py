@@ -57,7 +57,7 @@ def policy(
     with console.progress() as step:
         step("Reading the table")
         with columns.cohort(source) as cohort:
-            options = deciding.options(cohort)
+            options = deciding.options(cohort, measure)
             step(f"Fitting {len(cohort):,} rows")
             analysis = analyze(
                 cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)

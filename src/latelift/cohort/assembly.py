@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import receipt, suspects
+from latelift.cohort import suspects
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.binding import Bound, bind, propensities
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.outcome import Outcome
-from latelift.cohort.roles import Roles
+from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import Rows, scramble, uniform
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts, in_threads
@@ -31,6 +31,7 @@ class Assembled(NamedTuple):
     parts: Parts[Rows]
     tables: Parts[pd.DataFrame]
     sample: Rows
+    sample_table: pd.DataFrame
     encoding: Encoding
     arms: Arms
     faults: list[Fault]
@@ -48,7 +49,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         problems = " ".join(f"{fault} {fault.fix}" for fault in faults)
         # Leaving out many rows, or all who are silent, would give a wrong answer.
         few = 10 * sum(fault.count for fault in faults) <= max(strata.total(), 100)
-        harmless = few and (roles.outcome is not None or not all(seen for _, seen in strata))
+        harmless = few and (roles.own_measure != "response" or not all(seen for _, seen in strata))
         drop = " Or leave such rows out with invalid='drop' (--invalid drop)."
         raise InputError(problems + drop * harmless)
     total_weight = sum(tally.weight for tally in tallies)
@@ -84,7 +85,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     parts, tables = bound.map(to_rows).kept(), bound.map(lambda piece: piece.table)
     if parts.distributed and roles.id is not None:
         _refuse_repeated_keys(parts, bound, roles, strata.total())
-    return Assembled(parts, tables, rows, encoding, arms, faults, doubts)
+    return Assembled(parts, tables, rows, sample.table, encoding, arms, faults, doubts)
 
 
 class _Tally(NamedTuple):
@@ -182,7 +183,8 @@ def _encoding(
         for name, (feature, _) in described.items()
     ]
     doubts = [suspects.identifier(name) for name, (_, suspect) in described.items() if suspect]
-    return Encoding(features), doubts
+    past = (roles.log.past or 0.0) * SECONDS[roles.unit] if roles.log else 0.0
+    return Encoding(features, past), doubts
 
 
 def _level_weights(bound: Bound, names: list[Any]) -> tuple[pd.Series, ...]:
@@ -201,8 +203,6 @@ def _rows(
     arm = arms.numbers(bound.treatment)
     weight = bound.weight if scale == 1 else bound.weight * scale
     codes = encoding.encode(bound.table, quiet=True)
-    known, took = propensities(bound, roles, arms, arm), np.broadcast_to(False, len(arm))
-    if roles.received is not None:
-        took = receipt.took(bound.table[roles.received], arms)
-    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known, took)
+    known = propensities(bound, roles, arms, arm)
+    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)
     return replace(rows, outcome=complete(rows)) if complete else rows

@@ -26,6 +26,7 @@ def per_row(X: Any, encoding: Encoding, answer: Callable[[Array], Mapping[Any, A
         return pd.DataFrame(columns, index=frame.index, copy=False)
 
     if isinstance(X, Cohort):
+        encoding.require_past(X.encoding.past)
         return X.tables.frame(answered)
     if not is_dask(X):
         return answered(as_pandas(X))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latelift.cohort.arms import Arms
 from latelift.cohort.outcome import Outcome
+from latelift.cohort.records import Records
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import hash_labels, joined, scramble
 from latelift.errors import InputError, listing
@@ -52,7 +53,10 @@ class Bound:
 def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome]) -> Bound:
     """`first_row` is the piece's position in the whole table."""
     check, n = Inspection(frame.index), len(frame)
-    treatment, outcome = _treatment(frame, roles, check), kind.read(frame, roles, check)
+    treatment = _treatment(frame, roles, check)
+    outcome = kind.read(frame, roles, check)
+    for measure, metric in roles.metrics.items():
+        metric.flag_faults(Records(measure, frame, roles, outcome, check))
     weight = np.broadcast_to(1.0, n)
     if roles.weight is not None:
         weight = roles.formats.numbers(frame[roles.weight])

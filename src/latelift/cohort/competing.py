@@ -15,14 +15,15 @@ import pandas as pd
 
 from latelift.cohort import status
 from latelift.cohort.first_response import (
+    ROUNDING,
     DatedResponse,
     FirstResponse,
     from_durations,
     from_timestamps,
-    instants,
 )
-from latelift.cohort.roles import SECONDS, Roles
+from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.cohort.timestamps import elapsed, instants
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
 from latelift.types import Array
@@ -53,17 +54,19 @@ class Competing(FirstResponse):
     def watched(self) -> Array:
         return np.where(self.rival, self.potential, self.time)
 
-    @classmethod
-    def measures(cls, roles: Roles) -> list[str]:
-        return ["response", "competing"]
-
-    def measured(self, measure: str) -> Self:
+    def swapped(self) -> Self:
+        """With the competing event as the response."""
         return replace(self, event=self.rival, rival=self.event)
+
+    def until(self, window: Array) -> Self:
+        rival = self.rival & (self.time <= window + ROUNDING)
+        return replace(super().until(window), rival=rival)
 
     @classmethod
     def completion(cls, sample: Rows) -> Callable[[Rows], "Competing"]:
         arms = range(sample.arm.max(initial=0) + 1)
-        return partial(_with_potential, [_follow_up(sample.take(sample.arm == a)) for a in arms])
+        curves = [_follow_up(sample.take(sample.arm == arm)) for arm in arms]
+        return partial(_with_potential, curves)
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         return [] if self.rival.any() else super().miscodings(roles)
@@ -76,35 +79,37 @@ class DatedCompeting(Competing, DatedResponse):
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "DatedCompeting":
         time, event, entry, _ = from_timestamps(frame, roles, check)
-        start, *_, ended = (times := instants(frame, roles))
-        if roles.end is not None:
-            ended = times[1].where(status.read(frame, roles, Inspection(frame.index))[1])
-        age = (ended - start).dt.total_seconds().to_numpy() / SECONDS[roles.unit]
+        times = instants(frame, roles)
         if roles.end is None:
+            age = elapsed(times.start, times.other, roles.unit)
             problem = f"Column {roles.competing!r} is before {roles.start!r}"
             check.flag(age < 0, problem, "Leave out those who had left before they began.")
+        else:
+            _, left = status.read(frame, roles, Inspection(frame.index))
+            age = elapsed(times.start, times.response.where(left), roles.unit)
         rival = np.where(event, age < time, age <= time)
         time = np.where(rival, age, time)
         return cls(time=time, event=event & ~rival, entry=entry, rival=rival, potential=time)
-
-    def until(self, window: Array) -> Self:
-        return replace(super().until(window), rival=self.rival & (self.time <= window + 1e-9))
 
 
 def _follow_up(rows: Rows) -> tuple[Array, Array]:
     """Times, and Kaplan-Meier's cumulative hazard of loss to follow-up through each."""
     times, place = np.unique(rows.time, return_inverse=True)
-    lost, leaving = (np.bincount(place, rows.weight * x, len(times)) for x in (~rows.ended, 1))
+    lost = np.bincount(place, rows.weight * ~rows.ended, len(times))
+    leaving = np.bincount(place, rows.weight, len(times))
     staying = np.cumsum(leaving[::-1])[::-1] - leaving
-    return times, np.cumsum(np.log1p(lost / np.maximum(staying, 1e-12 * lost + 1e-300)))
+    odds = lost / np.maximum(staying, 1e-12 * lost + 1e-300)
+    return times, np.cumsum(np.log1p(odds))
 
 
 def _with_potential(curves: list[tuple[Array, Array]], rows: Rows) -> Competing:
+    """Each row that an event ended goes on until an exponential wait of hazard is used up."""
     potential = rows.time.copy()
     wait = -np.log(uniform(scramble(rows.key, FOLLOW_UP_SEED)).clip(1e-12))
     for arm, (times, hazard) in enumerate(curves):
-        if len(at := np.flatnonzero((rows.arm == arm) & rows.ended)) and len(times):
-            before = np.append(0.0, hazard)[np.searchsorted(times, rows.time[at])]
-            drawn = times[np.searchsorted(hazard[:-1], before + wait[at])]
-            potential[at] = np.maximum(drawn, rows.time[at])
+        ended = np.flatnonzero((rows.arm == arm) & rows.ended)
+        if len(ended) and len(times):
+            before = np.append(0.0, hazard)[np.searchsorted(times, rows.time[ended])]
+            drawn = times[np.searchsorted(hazard[:-1], before + wait[ended])]
+            potential[ended] = np.maximum(drawn, rows.time[ended])
     return replace(rows.outcome, potential=potential)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort.arms import label_text
-from latelift.cohort.roles import PAST
+from latelift.cohort.roles import PAST, SECONDS
 from latelift.cohort.splines import spread_points, tamed
 from latelift.errors import InputError, listing, warn
 from latelift.tables import values as read
@@ -17,6 +17,8 @@ from latelift.types import Array
 MOST_CODES = 255
 MOST_LEVELS = 20_000
 POOLED = "(other)"
+PAST_SECONDS = "past_seconds"  # the attribute of a frame that says how its past features were made
+PAST_GAP = 0.1  # of the window of the past features: a larger change moves them noticeably
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,26 +120,50 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How a cohort's features become codes. It is fixed by the cohort, never by a later batch."""
+    """How a cohort's features become codes. It is fixed by the cohort, never by a later batch.
+
+    `past` is the window of any features that were made from a log, in seconds; otherwise 0.
+    """
 
     features: Sequence[Feature]
+    past: float = 0.0
 
     @property
     def names(self) -> list[Hashable]:
         return [feature.name for feature in self.features]
 
     def require_columns(self, columns: pd.Index) -> None:
-        if absent := [name for name in self.names if name not in columns]:
+        absent = [name for name in self.names if name not in columns]
+        if not absent:
+            return
+        message = (
+            f"The table lacks the features {listing(absent, 20)}. "
+            f"Its columns are {listing(columns, 30)}."
+        )
+        if any(name in PAST for name in absent):
+            message += " The past features come from a log: see with_past (--events)."
+        raise InputError(message)
+
+    def require_past(self, past: float) -> None:
+        """Refuse features of another window, which mean something else under the same names."""
+        if self.past and past and abs(past / self.past - 1) > PAST_GAP:
+            days = self.past / SECONDS["days"]
             raise InputError(
-                f"The table lacks the features {listing(absent, 20)}. "
-                f"Its columns are {listing(columns, 30)}."
-                + " The past features come from a log: see with_past (--events)."
-                * any(name in PAST for name in absent)
+                f"The model's past features span {days:g} days, and these "
+                f"{past / SECONDS['days']:g}. Make them with the same window: past={days:g} in "
+                "from_events or with_past (--past), if the unit is days."
             )
+
+    def typical_codes(self, count: int) -> Array:
+        """(count, n_features): made-up people, each of whose features is drawn by its shares."""
+        rng = np.random.default_rng(0)
+        drawn = [rng.choice(f.size, count, p=f.shares / f.shares.sum()) for f in self.features]
+        return np.array(drawn, np.uint8).reshape(-1, count).T
 
     def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:
         """(n_rows, n_features) uint8. Unless `quiet`, what the cohort never held is warned of."""
         self.require_columns(frame.columns)
+        self.require_past(frame.attrs.get(PAST_SECONDS, 0.0))
         codes = np.empty((len(frame), len(self.features)), np.uint8)
         for j, feature in enumerate(self.features):
             column = frame[feature.name]

@@ -1,4 +1,4 @@
-"""A log of events with amounts: a first response, and the count and the total over time."""
+"""A log of events: its first as a response, and the totals that grow with it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from latelift.cohort.first_response import DatedResponse, FirstResponse, from_timestamps
+from latelift.cohort.first_response import ROUNDING, DatedResponse, Window, from_timestamps
 from latelift.cohort.roles import PACKED, SECONDS, Roles
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt
@@ -33,7 +33,9 @@ class Ragged:
     @staticmethod
     def unpacked(column: pd.Series, width: int) -> "Ragged":
         cells = pa.array(column, pa.large_binary())
-        cells = (cells.combine_chunks() if hasattr(cells, "chunks") else cells).fill_null(b"")
+        if isinstance(cells, pa.ChunkedArray):
+            cells = cells.combine_chunks()
+        cells = cells.fill_null(b"")
         _, offsets, data = cells.buffers()
         bounds = np.frombuffer(offsets, np.int64)[cells.offset : cells.offset + len(cells) + 1]
         records = np.frombuffer((data or b"")[: bounds[-1]], float).reshape(-1, width)
@@ -47,11 +49,27 @@ class Ragged:
         cells = pa.Array.from_buffers(pa.large_binary(), len(self.length), buffers)
         return pd.arrays.ArrowExtensionArray(cells)
 
+    def owners(self) -> Array:
+        """The row of each record."""
+        return np.repeat(np.arange(len(self.length)), self.length)
+
     def flat(self) -> tuple[Array, Array]:
-        """The row of each record, and the records."""
-        owner = np.repeat(np.arange(len(self.length)), self.length)
+        """The `owners`, and the records."""
+        return self.owners(), self.records.take(self._places(), axis=0)
+
+    def column(self, number: int) -> Array:
+        """One column of the `flat` records."""
+        return self.records[self._places(), number]
+
+    def _places(self) -> Array:
         skipped = self.first - (np.cumsum(self.length) - self.length)
-        return owner, self.records.take(np.arange(len(owner)) + skipped[owner], axis=0)
+        return np.arange(self.length.sum()) + np.repeat(skipped, self.length)
+
+    def until(self, window: Array) -> "Ragged":
+        """The records whose age, in their first column, is within their row's window."""
+        owner, records = self.flat()
+        known = records[:, 0] <= window[owner] + ROUNDING
+        return Ragged.of(owner[known], records[known], len(window))
 
     def __getitem__(self, rows: Array | slice) -> "Ragged":
         return Ragged(self.first[rows], self.length[rows], self.records)
@@ -65,35 +83,25 @@ class Ragged:
 
 @dataclass(frozen=True)
 class EventLog(DatedResponse):
-    """Everyone is followed for their whole `window`. The `log` has each event's age and amount."""
+    """Everyone is followed for their whole `window`.
+
+    The `log` has each event's age, its amount, and then the marks that metrics gave it.
+    """
 
     window: Array
     log: Ragged
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "EventLog":
+        assert roles.log is not None
         time, event, entry, window = from_timestamps(frame, roles, check)
-        owner, records = Ragged.unpacked(frame[PACKED], 2).flat()
+        owner, records = Ragged.unpacked(frame[PACKED], roles.log.width).flat()
         records[:, 0] /= SECONDS[roles.unit]
         return cls(time, event, entry, window, Ragged.of(owner, records, len(frame))).until(window)
 
     def until(self, window: Array) -> Self:
-        window, (owner, records) = np.minimum(window, self.window), self.log.flat()
-        known = records[:, 0] <= window[owner] + 1e-9
-        log = Ragged.of(owner[known], records[known], len(window))
-        return replace(super().until(window), window=window, log=log)
-
-    @classmethod
-    def measures(cls, roles: Roles) -> list[str]:
-        return ["response", "count", *["amount"] * (roles.log.amount is not None)]
-
-    def measured(self, measure: str) -> "Total":
-        """Refunds lower the amount, and are no events to count."""
-        log = self.log
-        if measure == "count":
-            ages, amounts = log.records.T
-            log = replace(log, records=np.column_stack([ages, amounts >= 0]))
-        return Total(self.window, np.zeros(len(self.window), bool), self.entry, log)
+        window = np.minimum(window, self.window)
+        return replace(super().until(window), window=window, log=self.log.until(window))
 
     @classmethod
     def completion(cls, sample: Rows) -> Callable[[Rows], "EventLog"]:
@@ -105,13 +113,14 @@ class EventLog(DatedResponse):
 
 
 @dataclass(frozen=True)
-class Total(FirstResponse):
-    """A sum that grows with each event. No event ends follow-up, so `time` is the whole window."""
+class Total(Window):
+    """A sum that grows throughout the window. The `log` has the age and the size of each step."""
 
-    entry: Array
     log: Ragged
 
     @property
     def so_far(self) -> Array:
-        owner, records = self.log.flat()
-        return np.bincount(owner, records[:, 1], len(self.time))
+        return np.bincount(self.log.owners(), self.log.column(1), len(self.time))
+
+    def until(self, window: Array) -> Self:
+        return replace(super().until(window), log=self.log.until(window))

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,42 +13,51 @@ from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts
 from latelift.tables import values
 from latelift.tables.frames import is_dask, pieces
-from latelift.types import Array
+from latelift.types import Array, Table
 
-KEY, SPELLING = "(key)", "(spelling)"
+KEY = "(key)"  # the column of the hashes to match by
+SPELLING = "(spelling)"  # and that of the hashes of each id's exact spelling
 HARDLY_ANY = 0.02  # of the ids in whichever table has fewer
+EXACT_FLOATS = 2.0**53  # from here on, a float cannot hold every whole number
+_SCIENTIFIC = r"\d\.\d+[eE]\+\d\d"  # as a spreadsheet saves a long number
 
 
 def matched(
-    people: Parts[pd.DataFrame], events: Parts[pd.DataFrame], records: Parts[Array], id: Hashable
+    people: Parts[pd.DataFrame],
+    events: Parts[pd.DataFrame],
+    records: Parts[Array],
+    id: Hashable,
+    width: int,
 ) -> tuple[Parts[pd.DataFrame], pd.Series, list[Doubt]]:
     """The people, with the `records` of their events and a hash of each one's spelling packed in.
 
     Case, leading zeros and a final ".0" are ignored, unless they alone tell two people apart.
     """
+    n_events = records.sum(len)
+    if not n_events:
+        raise InputError("The log of events has no rows, so there is nothing to learn yet.")
+    _refuse_rounded(people, id, "people")
+    _refuse_rounded(events, id, "events")
     table = people.frame(partial(_keyed, id, True))
-    if not (loose := _now(table[KEY].nunique()) == _now(table[SPELLING].nunique())):
+    loose = _now(table[KEY].nunique()) == _now(table[SPELLING].nunique())
+    if not loose:
         table = people.frame(partial(_keyed, id, False))
     log = events.zip(records).frame(partial(_keyed_records, id, loose))
-    if is_dask(log):
-        empty = _packed(log._meta)
-        packed = log.shuffle(KEY).map_partitions(_packed, meta=empty).persist()
-        table = table.merge(packed, on=KEY, how="left")
-    else:
-        packed = _packed(log)
-        place = pd.Index(packed[KEY]).get_indexer(table[KEY])
-        table[PACKED] = packed[PACKED].array.take(place, allow_fill=True)
+    table, n_ids = _with_events(table, log)
     joined = pieces(table, list(table.columns)).kept()
-    n_people, n_found, n_matched = joined.sum(_counted)
-    n_events, mine, theirs = records.sum(len), _examples(people, id), _examples(events, id)
+    n_people, n_found, n_matched = joined.sum(partial(_counted, width + 1))
+
+    mine = _examples(people, id)
+    theirs = _examples(events, id)
     examples = f"The people have ids like {listing(mine)}, and the events {listing(theirs)}."
-    if n_found <= HARDLY_ANY * min(n_people, len(packed)):
+    if n_found <= HARDLY_ANY * min(n_people, n_ids):
         raise InputError(
-            f"Only {n_found:,} of the {len(packed):,} ids in the events' {id!r} match a person. "
+            f"Only {n_found:,} of the {n_ids:,} ids in the events' {id!r} match a person. "
             f"{examples} Write them in one way. If the log is right and mostly about other "
             "people, keep only these people's events first."
         )
-    doubts, unmatched = [], max(n_events - n_matched, 0)
+    doubts = []
+    unmatched = max(n_events - n_matched, 0)
     if unmatched:
         strangers = listing(_strangers(events, joined, id, loose))
         message = (
@@ -60,30 +68,71 @@ def matched(
         doubts.append(Doubt("events", message, remedy))
     if isinstance(mine[0], str) != isinstance(theirs[0], str):
         message = f"Column {id!r} is text in one table and numbers in the other. {examples}"
-        doubts.append(
-            Doubt("events", message, "They are matched by value. Check that they should.")
-        )
+        remedy = "They are matched by value. Check that they should."
+        doubts.append(Doubt("events", message, remedy))
     return joined, pd.Series({"in the log": n_events, "unmatched": unmatched}), doubts
 
 
 def respelled(count: int, id: Hashable) -> list[Doubt]:
+    if not count:
+        return []
     message = (
         f"In {count:,} events, {id!r} matches a person's only if case, leading zeros and a final "
         "'.0' are ignored. They are matched so."
     )
-    return [Doubt("events", message, "Check that these are the same people.")] * bool(count)
+    return [Doubt("events", message, "Check that these are the same people.")]
+
+
+def _refuse_rounded(frames: Parts[pd.DataFrame], id: Hashable, table: str) -> None:
+    rounded = frames.sum(lambda frame: rounded_ids(frame[id]))
+    if rounded:
+        raise InputError(
+            f"Column {id!r} of the {table} has ids like {rounded[0]}, which lost their last digits "
+            "when they were held as floats. Read or export that column as text, as with "
+            f"pd.read_csv(..., dtype={{{id!r}: str}})."
+        )
+
+
+def rounded_ids(column: pd.Series) -> list[object]:
+    """One of any keys that are too long for the floats that they are, or once were."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "floating":
+        column = column.astype(float)
+    if pd.api.types.is_float_dtype(column):
+        exact = 2.0**24 if column.dtype.itemsize == 4 else EXACT_FLOATS
+        return column[column.abs() >= exact].head(1).tolist()
+    if pd.api.types.is_integer_dtype(column):
+        return []
+    text = column.dropna().astype("string[pyarrow]")
+    return text[text.str.fullmatch(_SCIENTIFIC)].head(1).tolist()
+
+
+def _with_events(people: Table, log: Table) -> tuple[Table, int]:
+    """The people with their packed events, and the number of ids in the log."""
+    if is_dask(log):
+        packed = log.shuffle(KEY).map_partitions(_packed, meta=_packed(log._meta)).persist()
+        return people.merge(packed, on=KEY, how="left"), len(packed)
+    packed = _packed(log)
+    place = pd.Index(packed[KEY]).get_indexer(people[KEY])
+    people[PACKED] = packed[PACKED].array.take(place, allow_fill=True)
+    return people, len(packed)
 
 
 def _keys(column: pd.Series, loose: bool) -> tuple[Array, Array]:
     """Hashes of each id: the one to match by, and one of its exact spelling. Empty ids get 0."""
     if pd.api.types.is_integer_dtype(column) and not column.hasnans:
-        key = exact = scramble(column.to_numpy())
-    else:
-        found = values.labels(column).cat
-        text = pd.Series(found.categories.astype(str), dtype="string[pyarrow]")
-        bare = text.str.lower().str.replace(r"^0*(\d+)(\.0*)?$", r"\1", regex=True)
-        key, exact = (np.append(_hashed(t), np.uint64(0))[found.codes] for t in (bare, text))
-    return (key if loose else exact).view(np.int64), (exact >> np.uint64(11)).astype(float)
+        exact = scramble(column.to_numpy())
+        return exact.view(np.int64), as_floats(exact)
+    found = values.labels(column).cat
+    text = pd.Series(found.categories.astype(str), dtype="string[pyarrow]")
+    bare = text.str.lower().str.replace(r"^0*(\d+)(\.0*)?$", r"\1", regex=True)
+    exact = np.append(_hashed(text), np.uint64(0))[found.codes]
+    key = np.append(_hashed(bare), np.uint64(0))[found.codes] if loose else exact
+    return key.view(np.int64), as_floats(exact)
+
+
+def as_floats(hashes: Array) -> Array:
+    """As many of each hash's bits as a float holds exactly."""
+    return (hashes >> np.uint64(11)).astype(float)
 
 
 def _hashed(text: pd.Series) -> Array:
@@ -95,41 +144,48 @@ def _hashed(text: pd.Series) -> Array:
 
 
 def _keyed(id: Hashable, loose: bool, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**dict(zip((KEY, SPELLING), _keys(frame[id], loose), strict=True)))
+    key, spelling = _keys(frame[id], loose)
+    return frame.assign(**{KEY: key, SPELLING: spelling})
 
 
 def _keyed_records(id: Hashable, loose: bool, piece: tuple[pd.DataFrame, Array]) -> pd.DataFrame:
-    key, spelling = _keys(piece[0][id], loose)
-    columns = {KEY: key, "time": piece[1][:, 0], "amount": piece[1][:, 1], SPELLING: spelling}
-    return pd.DataFrame(columns, copy=False)
+    frame, records = piece
+    key, spelling = _keys(frame[id], loose)
+    numbers = {str(k): column for k, column in enumerate(records.T)}
+    return pd.DataFrame({KEY: key, **numbers, SPELLING: spelling}, copy=False)
 
 
 def _packed(log: pd.DataFrame) -> pd.DataFrame:
-    """A row per key, with its records in order of time and then of amount."""
+    """A row per key, with its records in order of time, then of amount, then of their marks."""
+    columns = [log[name].to_numpy(float) for name in log.columns[1:]]
     owner, keys = pd.factorize(log[KEY])
-    moment, moments = pd.factorize(log["time"], sort=True)
+    moment, moments = pd.factorize(columns[0], sort=True)
     place = owner * len(moments) + moment
     order = np.argsort(place)
-    tied = np.diff(place[order], prepend=-1, append=-1) == 0
-    among = order[tied[1:] | tied[:-1]]
-    order[tied[1:] | tied[:-1]] = among[np.lexsort([log["amount"].to_numpy()[among], place[among]])]
-    records = np.column_stack([log[name].to_numpy(float)[order] for name in log.columns[1:]])
+    # Only the few records that share a person and a time need the slower sort.
+    same = np.diff(place[order], prepend=-1, append=-1) == 0
+    tied = same[1:] | same[:-1]
+    among = order[tied]
+    tie_breakers = [column[among] for column in columns[:0:-1]]
+    order[tied] = among[np.lexsort([*tie_breakers, place[among]])]
+    records = np.column_stack(columns).take(order, axis=0)
     return pd.DataFrame({KEY: keys, PACKED: Ragged.of(owner, records, len(keys)).packed()})
 
 
-def _counted(people: pd.DataFrame) -> Array:
-    lengths = Ragged.unpacked(people[PACKED], 3).length
+def _counted(width: int, people: pd.DataFrame) -> Array:
+    """The people, those with any events, and their events."""
+    lengths = Ragged.unpacked(people[PACKED], width).length
     return np.array([len(lengths), np.count_nonzero(lengths), lengths.sum()])
 
 
-def _examples(frames: Parts[pd.DataFrame], id: Hashable) -> list[Any]:
+def _examples(frames: Parts[pd.DataFrame], id: Hashable) -> list[object]:
     found = frames.sum(lambda frame: frame[id].head(1_000).dropna().unique()[:3].tolist())
     return found[:3] or [None]
 
 
 def _strangers(
     events: Parts[pd.DataFrame], people: Parts[pd.DataFrame], id: Hashable, loose: bool
-) -> list[Any]:
+) -> list[object]:
     """A few ids of the log that no person has. On Dask, from a sample of each partition's."""
     most = 1_000 if events.distributed else None
     ids = pd.concat(events.gather(lambda frame: frame[id].drop_duplicates()[:most]))
@@ -138,5 +194,6 @@ def _strangers(
     return sorted(ids[known == 0].head(1_000).drop_duplicates().tolist(), key=str)[:3]
 
 
-def _now(number: Any) -> int:
+def _now(number: Table) -> int:
+    """A count that pandas has made, or that Dask is yet to."""
     return int(number.compute() if hasattr(number, "compute") else number)

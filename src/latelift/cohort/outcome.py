@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import pandas as pd
 
 from latelift.cohort.roles import Roles
-from latelift.cohort.rows import joined
+from latelift.cohort.rows import Rows, joined
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
 from latelift.types import Array
@@ -32,18 +32,13 @@ class Outcome(ABC):
         """What a plain count sees of each row. Samples keep the rows where it is not zero."""
 
     @classmethod
-    def measures(cls, roles: Roles) -> list[str]:
-        """What can be asked about. The first is the default, and is this outcome itself."""
-        return ["outcome"]
-
-    def measured(self, measure: str) -> "Outcome":
-        """The outcome of one of the other `measures`."""
-        return self
-
-    @classmethod
-    def completion(cls, sample: Any) -> Callable[[Any], "Outcome"]:
+    def completion(cls, sample: Rows) -> Callable[[Rows], "Outcome"]:
         """From a chunk of `Rows` to its final outcome, given what the cohort's sample shows."""
         return attrgetter("outcome")
+
+    def until(self, window: Array) -> Self:
+        """What was known of each row when it had been followed for no longer than its `window`."""
+        return self
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         """Signs, in a sample, that the columns do not mean what their roles say."""

@@ -1,29 +1,11 @@
 """Who took the treatment, which may differ from who was assigned to it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from latelift.cohort.arms import Arms, find_label
-from latelift.cohort.known import Known
-from latelift.cohort.rows import Rows
 from latelift.tables import values
 from latelift.types import Array
-
-MEASURE = "received"
-
-
-@dataclass(frozen=True)
-class Receipt(Known):
-    """Taking the treatment, as an outcome. `entry` is that of a dated cohort's rows."""
-
-    entry: Array
-
-    @staticmethod
-    def of(rows: Rows) -> "Receipt":
-        entry = getattr(rows.outcome, "entry", np.zeros(len(rows)))
-        return Receipt(rows.received.astype(float), entry)
 
 
 def took(column: pd.Series, arms: Arms) -> Array:

@@ -14,10 +14,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from latelift.cohort.first_response import DatedResponse, instants
+from latelift.cohort.first_response import ROUNDING, DatedResponse
 from latelift.cohort.outcome import Outcome
-from latelift.cohort.roles import SECONDS, Roles
+from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.cohort.timestamps import elapsed, instants
 from latelift.tables.faults import Inspection
 from latelift.types import Array
 
@@ -41,26 +42,24 @@ class ReportedResponse(DatedResponse):
             f"Column {roles.reported!r} is empty or before {roles.response!r}",
             "Give each response the time at which it reached the table.",
         )
-        window, lag = (
-            span.dt.total_seconds().to_numpy() / SECONDS[roles.unit]
-            for span in (cutoff - start, reported - response)
-        )
+        window = elapsed(start, cutoff, roles.unit)
+        lag = elapsed(response, reported, roles.unit)
         event = dated.event & (reported <= cutoff).to_numpy()
         return cls(np.where(event, dated.time, window), event, dated.entry, window, lag.clip(0))
 
     def until(self, window: Array) -> Self:
         window = np.minimum(window, self.window)
-        event = self.event & (self.time + self.lag <= window + 1e-9)
+        event = self.event & (self.time + self.lag <= window + ROUNDING)
         return replace(self, time=np.where(event, self.time, window), event=event, window=window)
 
     @classmethod
     def completion(cls, sample: Rows) -> Callable[[Rows], Outcome]:
-        seen, weight = sample.outcome[sample.event], sample.weight[sample.event]
-        lags = _lag_quantiles(seen.lag, seen.window - seen.time, weight)
+        responders = sample.take(sample.event)
+        seen = responders.outcome
+        lags = _lag_quantiles(seen.lag, seen.window - seen.time, responders.weight)
         arms = range(sample.arm.max(initial=0) + 1)
-        return partial(
-            _censored, lags, [_responded(sample.take(sample.arm == a), lags) for a in arms]
-        )
+        curves = [_responded(sample.take(sample.arm == arm), lags) for arm in arms]
+        return partial(_censored, lags, curves)
 
 
 def _lag_quantiles(lag: Array, longest: Array, weight: Array) -> Array:
@@ -78,23 +77,24 @@ def _lag_quantiles(lag: Array, longest: Array, weight: Array) -> Array:
 
 def _responded(rows: Rows, lags: Array) -> tuple[Array, Array]:
     """Ages, and the share of an arm that responds by each, unreported responses included."""
-    order, by_window = np.argsort(rows.time[rows.event]), np.argsort(rows.outcome.window)
-    ages, windows = rows.time[rows.event][order], rows.outcome.window[by_window]
+    order = np.argsort(rows.time[rows.event])
+    ages = rows.time[rows.event][order]
+    by_window = np.argsort(rows.outcome.window)
+    windows = rows.outcome.window[by_window]
     followed = np.append(np.cumsum(rows.weight[by_window][::-1])[::-1], 0.0)
     able = np.mean([followed[np.searchsorted(windows, ages + lag - 1e-9)] for lag in lags], axis=0)
-    steps = rows.weight[rows.event][order] / np.maximum(
-        able, rows.weight.mean() if len(rows) else 1
-    )
+    one_row = rows.weight.mean() if len(rows) else 1
+    steps = rows.weight[rows.event][order] / np.maximum(able, one_row)
     return ages, np.minimum(np.cumsum(np.append(0.0, steps)), 0.999)
 
 
 def _censored(lags: Array, curves: list[tuple[Array, Array]], rows: Rows) -> DatedResponse:
-    time, draw = rows.time.copy(), uniform(scramble(rows.key, LAG_SEED))
+    time = rows.time.copy()
+    draw = uniform(scramble(rows.key, LAG_SEED))
     for arm, (ages, responded) in enumerate(curves):
-        at = np.flatnonzero((rows.arm == arm) & ~rows.event)
-        ends = rows.outcome.window[at, None] - lags
+        silent = np.flatnonzero((rows.arm == arm) & ~rows.event)
+        ends = rows.outcome.window[silent, None] - lags  # (n_silent, N_LAGS)
         odds = np.cumsum(1 - responded[np.searchsorted(ages, ends + 1e-9)], axis=1)
-        time[at] = ends[
-            np.arange(len(at)), np.sum(odds[:, :-1] < draw[at, None] * odds[:, -1:], axis=1)
-        ]
+        drawn = np.sum(odds[:, :-1] < draw[silent, None] * odds[:, -1:], axis=1)
+        time[silent] = ends[np.arange(len(silent)), drawn]
     return DatedResponse(time, rows.event, rows.outcome.entry)

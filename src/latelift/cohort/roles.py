@@ -5,21 +5,34 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from numbers import Real
-from typing import Any
 
+import pandas as pd
+
+from latelift.cohort.definition import Definition
+from latelift.declared_roles import COLUMN_ROLES, DeclaredRoles
 from latelift.errors import Doubt, InputError, listing
 from latelift.tables.formats import Formats
 
 MOST_FEATURES = 1_000
-SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
-SECONDS |= {"months": 2_629_800, "years": 31_557_600}
+SECONDS = {
+    "seconds": 1,
+    "minutes": 60,
+    "hours": 3_600,
+    "days": 86_400,
+    "weeks": 604_800,
+    "months": 2_629_800,
+    "years": 31_557_600,
+}
+FIRST = "(first event)"  # the column of each person's first event, which joining a log adds
+PACKED = "(events)"  # and that of all of their events
+PAST = ("past_amount", "past_count", "past_recency")
+
 _TIMING = ("start", "response", "end", "duration", "event", "outcome")
 _WAYS = ({"start", "response"}, {"duration", "event"}, {"start", "end", "event"}, {"outcome"})
-_NAMED = ("treatment", "dose", *_TIMING, "competing", "received")
+_WAYS_WITH_METRICS: tuple[set[str], ...] = (*_WAYS, {"start"}, set())
+_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received")  # each has its own column
+_HARMLESS_FEATURES = ("duration", "response", "end", "id")  # such a slip is mended, not refused
 _CODES = ("event_value", "competing_value", "censored_value")
-_DESIGN = ("weight", "cluster", "id", "reported", "count")
-FIRST, PACKED = "(first event)", "(events)"  # the columns that joining a log adds
-PAST = ("past_amount", "past_count", "past_recency")
 
 
 def pace(theirs: str, ours: str, owner: str) -> float:
@@ -36,186 +49,213 @@ def pace(theirs: str, ours: str, owner: str) -> float:
 
 @dataclass(frozen=True)
 class Log:
-    """The options of `Cohort.from_events` that are about its log."""
+    """The options of `Cohort.from_events` that are about its log.
+
+    Each event is packed as its time, its amount, and then the `marks`: (metric, mark) pairs.
+    """
 
     time: Hashable
     amount: Hashable = None
     past: float | None = None
     cap: float | None = None
+    marks: Sequence[tuple[str, str]] = ()
 
     def __post_init__(self) -> None:
         if self.time is None:
             raise InputError("Name the column of the events' times as time (--time).")
         for option, value in (("past", self.past), ("cap", self.cap)):
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < 1e300):
+            if value is not None and not _is_below(value, 1e300):
                 raise InputError(f"{option} must be a number, 0 or more, not {value!r}.")
         if self.cap is not None and self.amount is None:
             raise InputError("cap limits amounts, so name their column as amount.")
 
-    def columns(self, id: Hashable, header: Sequence[Hashable] | None = None) -> list[Hashable]:
-        """The log's own columns, checked against its `header` if there is one."""
-        named = {"id": id, "time": self.time, "amount": self.amount}
-        used = {role: name for role, name in named.items() if name is not None}
-        for role, name in used.items() if header is not None else ():
-            _require(name, f"the events' {role}", header or ())
-        return list(used.values())
+    @property
+    def width(self) -> int:
+        return 2 + len(self.marks)
+
+    def columns(self, id: Hashable, metrics: Mapping[str, Definition]) -> dict[Hashable, str]:
+        """The columns to read in the log, each with what it was given as."""
+        own = {"id": id, "time": self.time, "amount": self.amount}
+        found = {column: f"the events' {role}" for role, column in own.items()}
+        for name, metric in metrics.items():
+            for column in metric.event_columns():
+                found.setdefault(column, f"a column of the log for metric {name!r}")
+        found.pop(None, None)
+        return found
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The options of `Cohort.from_frame`, which describes them.
+@dataclass(frozen=True, kw_only=True)
+class Roles(DeclaredRoles):
+    """The declared roles, checked, with what reading the tables adds to them.
 
     `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
     the longest follow-up. `formats` is filled in from the table's rows.
     """
 
-    treatment: Hashable = None
-    control: Hashable = None
-    features: Sequence[Hashable] = ()
-    start: Hashable = None
-    response: Hashable = None
-    cutoff: Any = None
-    unit: str = "days"
-    duration: Hashable = None
-    event: Hashable = None
-    outcome: Hashable = None
-    dose: Hashable = None
-    weight: Hashable = None
-    cluster: Hashable = None
-    propensity: Mapping[Hashable, Any] | None = None
-    id: Hashable = None
-    keep: Sequence[Hashable] = ()
-    desirable: bool = True
-    resolution: float | None = None
-    invalid: str = "raise"
-    categorical: Sequence[Hashable] = ()
-    dayfirst: bool | None = None
-    reported: Hashable = None
-    lag: float | None = None
-    end: Hashable = None
-    event_value: Any = None
-    competing_value: Any = None
-    censored_value: Any = None
-    competing: Hashable = None
-    received: Hashable = None
-    count: Hashable = None
-    log: Any = None
-    until: Any = None
+    metrics: Mapping[str, Definition] = field(default_factory=dict)
+    event_value: tuple[Hashable, ...] = ()
+    competing_value: tuple[Hashable, ...] = ()
+    censored_value: tuple[Hashable, ...] = ()
+    log: Log | None = None
+    until: pd.Timestamp | str | float | None = None
     formats: Formats = field(default_factory=Formats)
 
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical"):
-            names = getattr(self, option)
-            if isinstance(names, str) or not isinstance(names, Iterable):
-                names = [] if names is None else [names]
-            names = list(names)
-            if not all(isinstance(name, Hashable) for name in names):
-                raise InputError(f"{option} must be names of columns, not their values.")
-            object.__setattr__(self, option, tuple(dict.fromkeys(names)))
+            object.__setattr__(self, option, _names(option, getattr(self, option)))
+        for option in _CODES:
+            object.__setattr__(self, option, _listed(getattr(self, option)))
+        object.__setattr__(self, "metrics", _named_metrics(self.metrics))
+        self._check_arms()
+        self._check_timing()
+        self._check_trial()
+        self._check_options()
+        self._check_metrics()
+
+    def _check_arms(self) -> None:
         if (self.treatment is None) == (self.dose is None):
             raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
+        if self.propensity is not None and not isinstance(self.propensity, Mapping):
+            raise InputError("propensity must map each arm to a number or to a column's name.")
+        for option in ("propensity", "received"):
+            if getattr(self, option) is not None and self.dose is not None:
+                raise InputError(f"{option} needs discrete arms. Leave it out with dose.")
+
+    def _check_timing(self) -> None:
         given = {role for role in _TIMING if getattr(self, role) is not None}
-        if given not in _WAYS:
+        if given not in (_WAYS_WITH_METRICS if self.metrics else _WAYS):
             raise InputError(
                 "Say what happened in one of four ways: start, response and cutoff; duration and "
-                "event; start, end and event; or outcome. You gave "
+                "event; start, end and event; or outcome. Or name metrics. You gave "
                 f"{', '.join(sorted(given)) or 'none of these'}."
             )
-        self._check_trial()
         if not isinstance(self.cutoff, Hashable):
             raise InputError("cutoff must be one time, or the name of a column of times.")
-        for option, value in (("desirable", self.desirable), ("dayfirst", self.dayfirst or False)):
-            if value not in (True, False):
-                raise InputError(f"{option} must be True or False, not {value!r}.")
         if self.cutoff is not None and self.start is None:
             raise InputError("cutoff goes with start and response. Durations already end at it.")
         if self.start is not None and str(self.unit) not in SECONDS:
             raise InputError(f"unit must be one of {listing(SECONDS)}, not {self.unit!r}.")
-        if self.lag is not None and not (isinstance(self.lag, Real) and 0 <= float(self.lag) < 1e9):
+        if self.lag is not None and not _is_below(self.lag, 1e9):
             raise InputError(f"lag must be a time of 0 or more, in {self.unit}, not {self.lag!r}.")
-        if (late := (self.reported is not None) + (self.lag is not None)) > (
-            self.response is not None
-        ):
-            both = "Give reported or lag, not both." if late > 1 else ""
-            raise InputError(both or "reported and lag go with start, response and cutoff.")
-        if self.invalid not in ("raise", "drop"):
-            raise InputError(f"invalid must be 'raise' or 'drop', not {self.invalid!r}.")
-        step = self.resolution
-        if step is not None and not (isinstance(step, Real) and 0 <= float(step) < float("inf")):
-            raise InputError(f"resolution must be a positive step, or 0 for exact, not {step!r}.")
-        if self.propensity is not None and not isinstance(self.propensity, Mapping):
-            raise InputError("propensity must map each arm to a number or to a column's name.")
-        if self.propensity is not None and self.dose is not None:
-            raise InputError("propensity needs discrete arms. Leave it out with dose.")
+        if self.lag is not None and self.reported is not None:
+            raise InputError("Give reported or lag, not both.")
+        needless_lag = self.lag is not None and (self.start is None or self.end is not None)
+        if needless_lag or (self.reported is not None and self.response is None):
+            raise InputError("reported and lag go with start, response and cutoff.")
 
     def _check_trial(self) -> None:
         for option in _CODES:
-            codes = getattr(self, option)
-            listed = isinstance(codes, Iterable) and not isinstance(codes, str)
-            codes = tuple(codes) if listed else () if codes is None else (codes,)
-            object.__setattr__(self, option, codes)
-            if codes and self.event is None:
+            if getattr(self, option) and self.event is None:
                 raise InputError(f"{option} names codes of the column given as event. Give event.")
         if self.competing is not None and self.competing_value:
             raise InputError("Give competing or competing_value, not both.")
-        if self.competes and (self.outcome, self.reported, self.log) != (None,) * 3:
+        simple = self.reported is None and self.log is None
+        if self.competes and not (self.own_measure == "response" and simple):
             raise InputError(
                 "A competing event needs a first response with its time. It does not go with "
                 "outcome, reported or a log of events; lag may stand in for reported."
             )
         if self.count is not None and self.log is not None:
             raise InputError("With a log of events, each row is one person. Leave count out.")
-        if self.received is not None and self.dose is not None:
-            raise InputError("received needs discrete arms. Leave it out with dose.")
+
+    def _check_options(self) -> None:
+        for option, value in (("desirable", self.desirable), ("dayfirst", self.dayfirst or False)):
+            if value not in (True, False):
+                raise InputError(f"{option} must be True or False, not {value!r}.")
+        if self.invalid not in ("raise", "drop"):
+            raise InputError(f"invalid must be 'raise' or 'drop', not {self.invalid!r}.")
+        step = self.resolution
+        if step is not None and not _is_below(step, float("inf")):
+            raise InputError(f"resolution must be a positive step, or 0 for exact, not {step!r}.")
+
+    def _check_metrics(self) -> None:
+        if self.own_measure is None and not self.desirable:
+            raise InputError("desirable is about a response or an outcome. Give it to each metric.")
+        for name, metric in self.metrics.items():
+            if name in self.role_measures:
+                raise InputError(f"The cohort has its own metric {name!r}. Give another name.")
+            if metric.needs_log() and self.log is None:
+                raise InputError(
+                    f"Metric {name!r} needs a log of events. Use Cohort.from_events (--events)."
+                )
+            if metric.date_columns() and (self.start is None or self.end is not None):
+                raise InputError(
+                    f"Metric {name!r} reads dates, so the cohort needs start and cutoff. It does "
+                    "not go with duration, end or outcome; give an outcome as a Mean instead."
+                )
 
     @property
     def competes(self) -> bool:
         return self.competing is not None or bool(self.competing_value)
 
     @property
+    def own_measure(self) -> str | None:
+        """The name of what the roles themselves say happened; None where only metrics do."""
+        if self.outcome is not None:
+            return "outcome"
+        return None if self.response is None and self.event is None else "response"
+
+    @property
+    def role_measures(self) -> list[str]:
+        """The measures that have roles of their own, and so names that no metric may take."""
+        given = {
+            self.own_measure: self.own_measure is not None,
+            "competing": self.competes,
+            "received": self.received is not None,
+        }
+        return [str(name) for name, present in given.items() if present]
+
+    @property
+    def measures(self) -> list[str]:
+        """Every name that `measure` may take. The first is the default."""
+        names = [self.own_measure] if self.own_measure else []
+        if self.log is not None:
+            names += ["count"] if self.log.amount is None else ["count", "amount"]
+        return list(dict.fromkeys([*names, *self.metrics, *self.role_measures]))
+
+    @property
     def dated(self) -> list[Hashable]:
         """The columns of times. The cut-off may be a time itself."""
-        dates = self.competing if self.response is not None else None
-        names = (self.start, self.response, self.end, self.cutoff, self.reported, dates)
-        return [name for name in names if name is not None]
+        names = [self.start, self.response, self.end, self.cutoff, self.reported]
+        if self.response is not None:
+            names.append(self.competing)
+        for metric in self.metrics.values():
+            names += metric.date_columns()
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def bare(self) -> "Roles":
+        """The roles of the start and the cut-off alone. The start stands in for a response."""
+        return replace(self, response=self.start, reported=None, competing=None, metrics={})
 
     def columns(self) -> dict[str, Hashable]:
-        """The columns that have a role other than feature or kept, by that role."""
-        named = {role: getattr(self, role) for role in _NAMED + _DESIGN}
-        chances = (self.propensity or {}).items()
-        named |= {f"propensity of {arm}": c for arm, c in chances if isinstance(c, str)}
+        """The columns that have a role other than feature, kept or a metric's, by that role."""
+        named = {role: getattr(self, role) for role in COLUMN_ROLES}
+        for arm, chance in (self.propensity or {}).items():
+            if isinstance(chance, str):
+                named[f"propensity of {arm}"] = chance
         return {role: column for role, column in named.items() if column is not None}
+
+    def metric_columns(self) -> dict[Hashable, str]:
+        """The people's columns that metrics read, each with the name of one that does."""
+        return {c: name for name, metric in self.metrics.items() for c in metric.people_columns()}
 
     def wanted(self) -> list[str]:
         """Every name or pattern that may stand in the table's header."""
-        names = (*self.columns().values(), self.cutoff, *self.features, *self.keep)
-        return [str(name) for name in names if name is not None]
+        names = [*self.columns().values(), *self.metric_columns(), self.cutoff]
+        return [str(name) for name in (*names, *self.features, *self.keep) if name is not None]
+
+    def used(self, header: Sequence[Hashable]) -> list[Hashable]:
+        """The columns that resolved roles read."""
+        names = [*self.columns().values(), *self.metric_columns()]
+        if isinstance(self.cutoff, str) and self.cutoff in header:
+            names.append(self.cutoff)
+        return list(dict.fromkeys([*names, *self.features, *self.keep]))
 
     def resolved(self, header: Sequence[Hashable]) -> tuple["Roles", list[Doubt]]:
         """These roles checked against a header, with patterns replaced by the names they match."""
-        named = self.columns()
-        for role, column in (*named.items(), *(("keep", name) for name in self.keep)):
-            _require(column, role, header)
-        seen: dict[Hashable, str] = {}
-        for role in _NAMED:
-            if role in named and seen.setdefault(named[role], role) != role:
-                raise InputError(
-                    f"Column {named[role]!r} is both the {seen[named[role]]} and the {role}. "
-                    "Give each role its own column."
-                )
-        taken = [*named.values(), *self.keep, self.cutoff]
-        features = _matched(self.features, "features", header, taken)
-        doubts = []
-        for role in (*_NAMED, "id", "reported"):
-            if named.get(role) not in features:
-                continue
-            clash = f"Column {named[role]!r} is the {role}, so it cannot be a feature."
-            if role not in ("duration", "response", "end", "id"):
-                raise InputError(f"{clash} Take it out of features.")
-            features.remove(named[role])
-            doubts.append(
-                Doubt("features", f"{clash} It was left out.", "Take it out of features.")
-            )
+        self._require_columns(header)
+        taken = [*self.columns().values(), *self.metric_columns(), *self.keep, self.cutoff]
+        features, doubts = self._without_clashes(_matched(self.features, "features", header, taken))
         if len(features) > MOST_FEATURES:
             raise InputError(
                 f"There are {len(features):,} features, and the limit is {MOST_FEATURES:,}. "
@@ -223,19 +263,81 @@ class Roles:
             )
         categorical = _matched(self.categorical, "categorical", header, ())
         roles = replace(self, features=features, categorical=categorical)
-        if doubled := [name for name in roles.used(header) if list(header).count(name) > 1]:
+        doubled = [name for name in roles.used(header) if list(header).count(name) > 1]
+        if doubled:
             raise InputError(f"More than one column is named {listing(doubled)}. Rename them.")
         return roles, doubts
 
-    def used(self, header: Sequence[Hashable]) -> list[Hashable]:
-        """The columns that resolved roles read."""
-        cutoff = [self.cutoff] if isinstance(self.cutoff, str) and self.cutoff in header else []
-        named = [*self.columns().values(), *cutoff, *self.features, *self.keep]
-        return list(dict.fromkeys(named))
+    def _require_columns(self, header: Sequence[Hashable]) -> None:
+        named = self.columns()
+        for role, column in named.items():
+            require_column(column, role, header)
+        for column in self.keep:
+            require_column(column, "keep", header)
+        for column, name in self.metric_columns().items():
+            require_column(column, f"a column of the people for metric {name!r}", header)
+        first_role: dict[Hashable, str] = {}
+        for role in filter(named.__contains__, _EXCLUSIVE):
+            earlier = first_role.setdefault(named[role], role)
+            if earlier != role:
+                raise InputError(
+                    f"Column {named[role]!r} is both the {earlier} and the {role}. "
+                    "Give each role its own column."
+                )
+
+    def _without_clashes(self, features: list[Hashable]) -> tuple[list[Hashable], list[Doubt]]:
+        """The features, less any that plainly has another role."""
+        named = self.columns()
+        others = [(role, named.get(role)) for role in (*_EXCLUSIVE, "id", "reported")]
+        others += [(f"metric {name!r}", c) for c, name in self.metric_columns().items()]
+        remedy = "Take it out of features."
+        doubts = []
+        for role, column in others:
+            if column not in features:
+                continue
+            clash = f"Column {column!r} is the {role}, so it cannot be a feature."
+            if role not in _HARMLESS_FEATURES:
+                raise InputError(f"{clash} {remedy}")
+            features = [name for name in features if name != column]
+            doubts.append(Doubt("features", f"{clash} It was left out.", remedy))
+        return features, doubts
+
+
+def _is_below(value: object, limit: float) -> bool:
+    """Whether it is a number from 0 up to, but not, the limit."""
+    return isinstance(value, Real) and 0 <= float(value) < limit
+
+
+def _listed(given: object) -> tuple[Hashable, ...]:
+    """One value, several or none, as a tuple."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(given)
+    return () if given is None else (given,)
+
+
+def _names(option: str, given: object) -> tuple[Hashable, ...]:
+    names = _listed(given)
+    if not all(isinstance(name, Hashable) for name in names):
+        raise InputError(f"{option} must be names of columns, not their values.")
+    return tuple(dict.fromkeys(names))
+
+
+def _named_metrics(given: object) -> dict[str, Definition]:
+    if given is None:
+        return {}
+    example = "{'revenue': Total('total')}"
+    if not isinstance(given, Mapping):
+        raise InputError(f"metrics must map names to metrics, as in {example}.")
+    for name, metric in given.items():
+        if not (isinstance(name, str) and name and isinstance(metric, Definition)):
+            raise InputError(
+                f"metrics must map names to metrics, as in {example}, not {name!r} to {metric!r}."
+            )
+    return dict(given)
 
 
 def _matched(
-    names: Sequence[Hashable], role: str, header: Sequence[Hashable], taken: Sequence[Any]
+    names: Sequence[Hashable], role: str, header: Sequence[Hashable], taken: Sequence[Hashable]
 ) -> list[Hashable]:
     """Names, and the columns without another role that patterns match. Sorted, so order is moot."""
     found = set()
@@ -244,12 +346,12 @@ def _matched(
         if not matches and isinstance(name, str):
             matches = [c for c in header if fnmatchcase(str(c), name) and c not in taken]
         if not matches:
-            _require(name, role, header)
+            require_column(name, role, header)
         found.update(matches)
     return sorted(found, key=str)
 
 
-def _require(column: Hashable, role: str, header: Sequence[Hashable]) -> None:
+def require_column(column: Hashable, role: str, header: Sequence[Hashable]) -> None:
     if not isinstance(column, Hashable):
         raise InputError(f"{role} must be the name of a column, not a {type(column).__name__}.")
     if column not in header:

@@ -21,7 +21,6 @@ class Rows:
     key: Array  # uint64 hash of the row's id, or of its position
     cluster: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
     propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
-    received: Array  # whether the treatment was taken; False where that is not recorded
 
     def __len__(self) -> int:
         return len(self.arm)

@@ -30,7 +30,7 @@ def settled(roles: Roles, frames: Parts[pd.DataFrame]) -> Roles:
         return roles
     found = sorted(set().union(*frames.gather(lambda frame: _codes(frame[roles.event]))))
     given = (roles.event_value or (1,), roles.competing_value, roles.censored_value)
-    events, competing, censored = (tuple(map(_text, codes)) for codes in given)
+    events, competing, censored = (tuple(map(code_text, codes)) for codes in given)
     has = f"Column {roles.event!r} has the codes {listing(found, MOST_CODES)}."
     if twice := [c for c in found if (c in events) + (c in competing) + (c in censored) > 1]:
         raise InputError(f"{has} {listing(twice)} is given in two roles. Give each code one.")
@@ -55,7 +55,7 @@ def read(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, A
     column, left = frame[roles.event], np.zeros(len(frame), bool)
     if roles.event_value:
         labels = values.labels(column).cat
-        texts = [*map(_text, labels.categories), None]
+        texts = [*map(code_text, labels.categories), None]
         event, left = (
             np.array([text in codes for text in texts])[labels.codes.to_numpy()]
             for codes in (roles.event_value, roles.competing_value)
@@ -73,10 +73,10 @@ def read(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, A
 
 
 def _codes(column: pd.Series) -> list[str]:
-    return list(map(_text, values.labels(column).cat.categories[: MOST_CODES + 1]))
+    return list(map(code_text, values.labels(column).cat.categories[: MOST_CODES + 1]))
 
 
-def _text(code: object) -> str:
+def code_text(code: object) -> str:
     """1, 1.0, "1.0" and True are one code."""
     text = label_text(code).removesuffix(".0")
     return {"true": "1", "false": "0"}.get(text, text)

@@ -6,7 +6,6 @@ Events tied with a loss come first, and so are not at risk of it.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from latelift.inference.nuisance import on_every_row, tuned_if_predictive
 from latelift.learners.additive import AdditiveFit, solver
 from latelift.learners.additive.design import Design
 from latelift.learners.additive.problem import Problem
+from latelift.learners.cross_fitting import cross_fitted
 from latelift.learners.folds import CrossFit
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Fit
@@ -145,7 +145,7 @@ def _fit_risks(task: Task, kaplan_meier: Censoring) -> CrossFit[Fit] | None:
         problem = problem.under(Loss(baseline))
         tuned = solver.tune(problem.cheaper(), tuned.coefficients, tuned.prior)
     whole = on_every_row(problem, tuned)
-    return CrossFit.of(task.folds, lambda fold: cast(Fit, whole.refit(problem.task.without(fold))))
+    return cross_fitted(whole, problem.task.without, task.folds)
 
 
 def _risk(outputs: Array) -> Array:

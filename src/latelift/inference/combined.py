@@ -1,77 +1,140 @@
-"""Scores of several measures of the same rows, as one table."""
+"""Scores of several metrics of the same rows, as one table."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Self
 
 import numpy as np
 
-from latelift.inference.source import Estimand, Scores, ScoreSource, ScoreTable
+from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, then
+from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
+from latelift.response.follow_up import Support
+from latelift.response.horizons import Horizons
 from latelift.types import Array
+
+
+def paired(
+    first: ScoreTable, second: ScoreTable, combine: Callable[[Scores, Scores], Scores]
+) -> ScoreTable:
+    """The `first` table, with scores that `combine` makes of both tables' in each chunk."""
+    compute = partial(_combined, first.compute, second.compute, combine)
+    return replace(first, pieces=first.pieces.zip(second.pieces), compute=compute)
 
 
 def plus(table: ScoreTable, other: ScoreTable, factors: Array) -> ScoreTable:
     """Each arm's scores plus so many times its `other` ones, by a finite horizon."""
-    (first,), (second,) = table.estimands, other.estimands
+    (first,) = table.estimands
+    (second,) = other.estimands
     step = first.step + float(np.abs(factors).max()) * second.step
+    estimand = replace(first, bounds=(-np.inf, np.inf), step=step)
+    return replace(paired(table, other, partial(_added, factors)), estimands=[estimand])
+
+
+def side_by_side(tables: Sequence[ScoreTable]) -> ScoreTable:
+    """One table with the columns of each in turn, so that they have one covariance."""
     return replace(
-        table,
-        estimands=[replace(first, bounds=(-np.inf, np.inf), step=step)],
-        pieces=table.pieces.zip(other.pieces),
-        compute=partial(_added, table.compute, other.compute, factors),
+        reduce(partial(paired, combine=_stacked), tables),
+        estimands=[estimand for table in tables for estimand in table.estimands],
+        slope=np.concatenate([np.resize(table.slope, table.width) for table in tables]),
+        offset=np.concatenate([np.resize(table.offset, table.width) for table in tables]),
     )
 
 
-def _added(
-    first: Callable[[Any], Scores], second: Callable[[Any], Scores], factors: Array, piece: Any
-) -> Scores:
-    one, other = first(piece[0]), second(piece[1])
-    value, predicted = one.value + factors * other.value, one.predicted + factors * other.predicted
-    return replace(one, value=value, predicted=predicted)
+class PairedSource(ScoreSource):
+    """The scores of two metrics of the same rows. Follow-up is that of `leading`, one of them."""
 
+    def __init__(self, first: ScoreSource, second: ScoreSource, leading: ScoreSource) -> None:
+        self.first = first
+        self.second = second
+        self.leading = leading
+        self.cohort = leading.cohort
+        self.folds = leading.folds
+        self.nuisances = leading.nuisances
+        self.sample = leading.sample
+        self.weighting = leading.weighting
+        self.arms = leading.arms
+        self.reach = leading.reach
 
-@dataclass(frozen=True, eq=False)
-class WithReceipt:
-    """Stands in for a source. Each estimand's columns are followed by those of taking the
-    treatment, so that the two have one covariance."""
+    @abstractmethod
+    def of(self, first: ScoreSource, second: ScoreSource) -> Self:
+        """The same pairing of other sources."""
 
-    outcome: ScoreSource
-    receipt: ScoreSource
+    def within(self, chosen: Parts[Array]) -> Self:
+        return self.of(self.first.within(chosen), self.second.within(chosen))
 
-    @property
-    def cohort(self) -> Any:
-        return self.outcome.cohort
-
-    @property
-    def own(self) -> "WithReceipt | None":
-        return replace(self, outcome=self.outcome.own) if self.outcome.own else None
+    def retuned(self) -> Self:
+        return self.of(self.first.retuned(), self.second.retuned())
 
     def tells_apart(self, groups: Parts[Array], count: int) -> bool:
-        return self.outcome.tells_apart(groups, count)
+        return self.leading.tells_apart(groups, count)
 
-    def within(self, chosen: Parts[Array]) -> "WithReceipt":
-        return WithReceipt(self.outcome.within(chosen), self.receipt.within(chosen))
+    def support(self, strata: Parts[Array] | None, count: int) -> list[list[Support]] | None:
+        return self.leading.support(strata, count)
+
+
+class WithReceipt(PairedSource):
+    """For groups, each estimand's columns are followed by those of taking the treatment."""
+
+    def __init__(self, outcome: ScoreSource, receipt: ScoreSource) -> None:
+        super().__init__(outcome, receipt, leading=outcome)
+        self.measure = outcome.measure
+        self.desirable = outcome.desirable
+        self.own = outcome.own and WithReceipt(outcome.own, receipt)
+
+    def of(self, first: ScoreSource, second: ScoreSource) -> Self:
+        return type(self)(first, second)
+
+    def estimands(self, horizons: Horizons = None, payoff: Payoff | None = None) -> list[Estimand]:
+        return self.first.estimands(horizons, payoff)
 
     def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
-        first, second = self.outcome.table(estimands), self.receipt.at(None)
+        return self.first.table(estimands)
+
+    def on_sample(self, estimands: Sequence[Estimand]) -> Scores:
+        return self.first.on_sample(estimands)
+
+    def so_far(self) -> Array:
+        return self.first.so_far()
+
+    def for_groups(self, estimands: Sequence[Estimand]) -> ScoreTable:
+        receipt = self.second.at(None)
+        both = side_by_side([self.table(estimands), receipt])
+        *outcomes, taken = np.arange(both.width).reshape(-1, len(both.arms))
+        order = np.concatenate([np.append(own, taken) for own in outcomes])
         return replace(
-            first,
-            estimands=[each for own in estimands for each in (own, *second.estimands)],
-            pieces=first.pieces.zip(second.pieces),
-            compute=partial(_interleaved, first.compute, second.compute, len(estimands)),
+            both,
+            estimands=[each for own in estimands for each in (own, *receipt.estimands)],
+            compute=partial(then, both.compute, partial(Scores.columns, at=order)),
+            slope=1.0,
+            offset=0.0,
         )
 
 
-def _interleaved(
-    first: Callable[[Any], Scores], second: Callable[[Any], Scores], count: int, piece: Any
+def _combined(
+    first: Callable[[object], Scores],
+    second: Callable[[object], Scores],
+    combine: Callable[[Scores, Scores], Scores],
+    piece: tuple[object, object],
 ) -> Scores:
-    one, other = first(piece[0]), second(piece[1])
+    return combine(first(piece[0]), second(piece[1]))
 
-    def joined(own: Array, taken: Array) -> Array:
-        return np.hstack([block for each in np.hsplit(own, count) for block in (each, taken)])
 
-    late = None if one.remainder is None else joined(one.remainder, 0 * other.value)
-    value, predicted = joined(one.value, other.value), joined(one.predicted, other.predicted)
-    return replace(one, value=value, predicted=predicted, remainder=late)
+def _added(factors: Array, one: Scores, other: Scores) -> Scores:
+    value = one.value + factors * other.value
+    predicted = one.predicted + factors * other.predicted
+    return replace(one, value=value, predicted=predicted)
+
+
+def _stacked(one: Scores, other: Scores) -> Scores:
+    remainder = None
+    if one.remainder is not None:
+        remainder = np.hstack([one.remainder, np.zeros_like(other.value)])
+    return replace(
+        one,
+        value=np.hstack([one.value, other.value]),
+        predicted=np.hstack([one.predicted, other.predicted]),
+        remainder=remainder,
+    )

@@ -4,19 +4,23 @@ A group, a population, a policy and a ranking differ only in their weights.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from latelift.inference.intervals import MOST_INFLUENCE, Means
-from latelift.inference.source import ScoreSource, ScoreTable
+from latelift.inference.scores import Scores, ScoreTable, then
+from latelift.inference.source import ScoreSource
 from latelift.inference.sums import Coefficients, Pass, Sums, cluster_covariance, row_covariance
 from latelift.inference.support import with_support
 from latelift.parallel.parts import Parts
+from latelift.response.follow_up import Support
 from latelift.types import Array
+
+N_SHARED_SUMS = 5  # the first fields of `Sums`, which are the same for every statistic
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +29,9 @@ class Strata:
 
     numbers: Parts[Array] | None = None
     count: int = 1
-    _supports: dict[ScoreSource, Any] = field(default_factory=dict)
+    _supports: dict[ScoreSource, list[list[Support]] | None] = field(default_factory=dict)
 
-    def support(self, source: ScoreSource) -> Any:
+    def support(self, source: ScoreSource) -> list[list[Support]] | None:
         """How far each is followed. Several tables of one source share the work."""
         if source not in self._supports:
             self._supports[source] = source.support(self.numbers, self.count)
@@ -38,9 +42,11 @@ def group_means(
     table: ScoreTable, groups: Strata | None = None, tilt: Parts[Array] | None = None
 ) -> list[Means | None]:
     """Each group's means, with rows' weights multiplied by `tilt`; None where it has no weight."""
-    groups = groups or Strata()
-    read = _Read(table, None, _ones, groups, tilt)
-    return [read.means([s], 0) if read.sums.weight[s] > 0 else None for s in range(groups.count)]
+    read = _Read(table, None, _ones, groups or Strata(), tilt)
+    return [
+        table.finish(read.means([group], 0)) if weight > 0 else None
+        for group, weight in enumerate(read.sums.weight)
+    ]
 
 
 def weighted_means(
@@ -50,10 +56,10 @@ def weighted_means(
     strata: Strata | None = None,
 ) -> list[Means]:
     """For each of the `coefficients` c of the rows' `inputs`, the cohort's means of c * score."""
-    strata = strata or Strata()
-    read = _Read(table, inputs, coefficients, strata, None)
+    read = _Read(table, inputs, coefficients, strata or Strata(), None)
     filled = np.flatnonzero(read.sums.weight > 0).tolist()
-    return [read.means(filled, k) for k in range(read.sums.mass.shape[1])]
+    n_statistics = read.sums.mass.shape[1]
+    return [read.means(filled, statistic) for statistic in range(n_statistics)]
 
 
 def whole_means(table: ScoreTable) -> Means:
@@ -62,45 +68,64 @@ def whole_means(table: ScoreTable) -> Means:
     return means
 
 
+class _Spread(NamedTuple):
+    """The sampling error of the columns' means, and each one's independent `units`."""
+
+    covariance: Array
+    dof: Array
+    units: Array
+
+
 class _Read:
-    """A table's sums, from which any statistic's means follow for any set of strata."""
+    """A table's sums, from which any statistic's means follow for any set of strata.
+
+    `arms`, `estimands`, `slope` and `offset` are by column.
+    """
 
     def __init__(
-        self, table: ScoreTable, inputs: Any, coefficients: Coefficients, strata: Strata, tilt: Any
+        self,
+        table: ScoreTable,
+        inputs: Parts[Array] | None,
+        coefficients: Coefficients,
+        strata: Strata,
+        tilt: Parts[Array] | None,
     ) -> None:
-        self.table, self.cohort = table, table.source.cohort
+        self.cohort = table.source.cohort
         self.arms = np.tile(table.arms, len(table.estimands))
         self.estimands = [each for each in table.estimands for _ in table.arms]
-        self.slope, self.offset = (
-            np.resize(x, len(self.arms)) for x in (table.slope, table.offset)
+        self.slope = np.resize(table.slope, table.width)
+        self.offset = np.resize(table.offset, table.width)
+        self.support = strata.support(table.source)
+
+        # All of an estimand's arms lose the same amount, so that no contrast between them moves.
+        centres = np.array([estimand.centre for estimand in self.estimands])
+        levels = np.where(centres == 0, 0.0, self.slope * centres + self.offset)
+        self.centre = np.repeat(levels.reshape(-1, len(table.arms)).mean(axis=1), len(table.arms))
+        compute = table.compute
+        if self.centre.any():
+            compute = partial(then, compute, partial(_less, self.centre / self.slope))
+
+        clustered = self.cohort.clustered
+        one = Pass(
+            compute, self.arms, self.slope, self.offset, coefficients, strata.count, clustered
         )
-        columns = (self.arms, self.slope, self.offset)
-        one = Pass(table.compute, *columns, coefficients, strata.count, self.cohort.clustered)
-        pieces, beside = table.pieces, (inputs, strata.numbers, tilt)
+        pieces = table.pieces
+        beside = (inputs, strata.numbers, tilt)
         for parts in beside:
             pieces = pieces if parts is None else pieces.zip(parts)
         sums, frames = pieces.sum(partial(_summed, one, [parts is not None for parts in beside]))
         self.sums = Sums(*sums)
         self.clusters = pd.concat(frames).groupby(level=[0, 1]).sum() if frames else None
-        self.support = strata.support(table.source)
-        self._totals: dict[tuple[int, ...], Array] = {}
+        self._by_cluster: dict[tuple[int, ...], Array] = {}
 
     def means(self, strata: Sequence[int], statistic: int) -> Means:
-        each = Sums(
-            *(x[strata] if k < 5 else x[strata, statistic] for k, x in enumerate(self.sums))
-        )
-        total, m = Sums(*(x.sum(axis=0) for x in each)), len(self.arms)
+        shared = [sums[strata] for sums in self.sums[:N_SHARED_SUMS]]
+        own = [sums[strata, statistic] for sums in self.sums[N_SHARED_SUMS:]]
+        each = Sums(*shared, *own)
+        total = Sums(*(sums.sum(axis=0) for sums in each))
         base = total.moments[0] if total.moments[0] > 0 else np.nan
-        effective = total.size**2 / np.where(total.seen > 0, total.seen, np.inf)
-        if self.clusters is None:
-            covariance, independent = row_covariance(total.moments, total.products)
-            units, dof = total.units, np.minimum(independent - 1, effective / 2)
-        else:
-            found, first = self._by_cluster(tuple(strata)), m + statistic * (2 * m + 1)
-            covariance, independent = cluster_covariance(found[:, first : first + m + 1])
-            units = np.count_nonzero(found[:, :m], axis=0)
-            own = np.count_nonzero(found[:, first + m + 1 : first + 2 * m + 1], axis=0)
-            dof = np.minimum(np.minimum(independent - 1, effective / 2), 2 * (own - 1))
+        value = total.moments[1:] / base + self.centre * (total.mass / total.weight)
+        covariance, dof, units = self._spread(total, tuple(strata), statistic)
 
         # A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
         steps = np.array([estimand.step for estimand in self.estimands])
@@ -111,50 +136,69 @@ class _Read:
 
         low, high = self._bounds(total)
         labels = [self.cohort.arms.labels[arm] for arm in self.arms]
-        unit = "cluster" if self.cohort.clustered else "row"
-        notes = [
-            "" if n > 1 else f"Arm {label!r} has {f'a single {unit}' if n else 'no rows'} here."
-            for label, n in zip(labels, units, strict=True)
-        ]
         varies = np.where(units > 1, 1.0, np.nan)
         means = Means.seen(
-            value=np.where(units > 0, np.clip(total.moments[1:] / base, low, high), np.nan),
+            value=np.where(units > 0, np.clip(value, low, high), np.nan),
             covariance=(covariance + np.diag(lacking)) * np.outer(varies, varies),
             dof=np.maximum(dof, 1.0),
             influence=influence * steps * np.abs(self.slope),
             low=low,
             high=high,
             size=total.size / total.weight,
-            notes=np.array(notes, object),
+            notes=np.array(list(map(self._note, labels, units)), object),
             rows=int(total.rows),
             base=float(base / total.weight),
         )
         if self.support is None:
             return means
-        cells = [[self.support[s][arm] for arm in self.arms] for s in strata]
-        return with_support(
-            means, each, cells, list(zip(self.estimands, labels, self.slope, strict=True))
-        )
+        cells = [[self.support[stratum][arm] for arm in self.arms] for stratum in strata]
+        columns = list(zip(self.estimands, labels, self.slope, strict=True))
+        return with_support(means, each, cells, columns)
+
+    def _spread(self, total: Sums, strata: tuple[int, ...], statistic: int) -> _Spread:
+        effective = total.size**2 / np.where(total.seen > 0, total.seen, np.inf)
+        if self.clusters is None:
+            covariance, independent = row_covariance(total.moments, total.products)
+            return _Spread(covariance, np.minimum(independent - 1, effective / 2), total.units)
+        if strata not in self._by_cluster:
+            summed = self.clusters.loc[list(strata)].groupby(level=1).sum()
+            self._by_cluster[strata] = summed.to_numpy()
+        # A cluster has its own rows by column; then for each statistic, its moments and such rows.
+        found = self._by_cluster[strata]
+        width = len(self.arms)
+        first = width + statistic * (2 * width + 1)
+        moments = found[:, first : first + width + 1]
+        weighted = np.count_nonzero(found[:, first + width + 1 : first + 2 * width + 1], axis=0)
+        covariance, independent = cluster_covariance(moments)
+        dof = np.minimum(np.minimum(independent - 1, effective / 2), 2 * (weighted - 1))
+        return _Spread(covariance, dof, np.count_nonzero(found[:, :width], axis=0))
+
+    def _note(self, label: object, units: int) -> str:
+        if units > 1:
+            return ""
+        if not units:
+            return f"Arm {label!r} has no rows here."
+        return f"Arm {label!r} has a single {'cluster' if self.cohort.clustered else 'row'} here."
 
     def _bounds(self, total: Sums) -> tuple[Array, Array]:
         """The least and the most that a weighted mean of scores within their bounds can be."""
-        ends = np.sort(np.array([e.bounds for e in self.estimands]).T * self.slope + self.offset, 0)
-        shares = np.array([total.size + total.mass, total.size - total.mass]) / (2 * total.weight)
-        plus, minus = (
-            s * np.where(s > 1e-12, x, 0.0) for s, x in zip(shares, (ends, ends[::-1]), strict=True)
-        )
-        low, high = plus - minus
+        bounds = np.array([estimand.bounds for estimand in self.estimands]).T
+        ends = np.sort(bounds * self.slope + self.offset, axis=0)
+        positive = (total.size + total.mass) / (2 * total.weight)
+        negative = (total.size - total.mass) / (2 * total.weight)
+        added = positive * np.where(positive > 1e-12, ends, 0.0)
+        taken = negative * np.where(negative > 1e-12, ends[::-1], 0.0)
+        low, high = added - taken
         return low, high
-
-    def _by_cluster(self, strata: tuple[int, ...]) -> Array:
-        if strata not in self._totals:
-            assert self.clusters is not None
-            self._totals[strata] = self.clusters.loc[list(strata)].groupby(level=1).sum().to_numpy()
-        return self._totals[strata]
 
 
 def _ones(inputs: Array) -> Iterator[Array]:
     yield np.ones(len(inputs))
+
+
+def _less(centre: Array, scores: Scores) -> Scores:
+    shift = centre if scores.base is None else scores.base[:, None] * centre
+    return replace(scores, value=scores.value - shift, predicted=scores.predicted - shift)
 
 
 def _summed(one: Pass, given: Sequence[bool], piece: Any) -> Any:

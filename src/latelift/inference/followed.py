@@ -3,16 +3,19 @@
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from latelift.cohort.rows import Rows
-from latelift.inference.censoring import Censoring, fit_censoring
+from latelift.inference.censoring import Censoring
+from latelift.inference.fitted import UNLIKELY, Fitted, FittedSource
 from latelift.inference.propensity import Weighting
-from latelift.inference.source import UNLIKELY, Nuisances, ScoreSource, then
-from latelift.learners.training import Training
+from latelift.inference.source import Nuisances
+from latelift.learners.folds import CrossFit
+from latelift.learners.protocol import Fit
 from latelift.parallel.parts import Parts
+from latelift.response.calendar_time import Periods
 from latelift.response.cohort_tables import differ_in_follow_up, knots_of, life_tables
 from latelift.response.follow_up import Support, assess
 from latelift.response.horizons import Reach
@@ -20,7 +23,10 @@ from latelift.response.life_table import Knots, LifeTable
 from latelift.types import Array
 
 MOST_CELLS = 500_000  # in all the strata's life tables together
-LEAST_FOLLOWED, SOONEST = 0.03, 0.1  # at a supported horizon, for all but the share lost soonest
+LATER_KNOTS = 512  # for rows whose own times have not been looked at
+SOONEST = 0.1  # the share of an arm that is lost soonest, which need not be followed
+LEAST_FOLLOWED = 0.03  # the chance, for all the others, of being followed to a supported horizon
+RISK_ROWS = 100_000  # enough to find that share
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,47 +35,32 @@ class Followed(Nuisances):
     rival: Array  # (n, k): the parameters there of any competing event
 
 
-class FollowedSource(ScoreSource):
-    """`plain` are the arms' life tables. Those in `arms` are weighted to stand for everyone."""
+class FollowedSource(FittedSource):
+    """The life tables in `arms` are weighted to stand for everyone."""
 
-    def __init__(self, training: Training, sibling: ScoreSource | None = None) -> None:
-        super().__init__(training, sibling)
-        self.censoring: Censoring = (
-            sibling.censoring
-            if isinstance(sibling, type(self))  # whose rows are lost at the same times
-            else fit_censoring(self.task, knots_of(self.cohort), training.calendar.split)
-        )
-        rival = training.rival.cross_fit if training.rival else None
-        followed = partial(_followed, self.censoring, rival, self.coded)
-        self.nuisances, self.sample = self.nuisances.map(followed).kept(), followed(self.sample)
-        self.predict = partial(then, self.predict, followed)
-        self._assess()
+    reach: Reach
 
-    def reading(self, nuisances: Parts[Followed]) -> Self:
-        other = super().reading(nuisances)
-        other.censoring = self.censoring.refitted(nuisances.map(lambda c: (c.rows, c.risk)))
-        other._assess()
-        return other
+    def __init__(self, fitted: Fitted, censoring: Censoring, rival: CrossFit[Fit] | None = None):
+        """Only the risks of `censoring` are kept, as the baseline is these rows' own."""
+        self.censoring = replace(censoring, knots=knots_of(fitted.training.cohort))
+        periods = fitted.training.calendar.periods
+        super().__init__(fitted, partial(_followed, censoring, rival, periods))
 
-    def on_knots(self, knots: Knots) -> Self:
-        """For `reading` rows that are followed further than this source's."""
+    def reading_later(self, nuisances: Parts[Followed], longest: float) -> Self:
         other = copy(self)
+        knots = Knots.regular(longest, self.cohort.clock, LATER_KNOTS)
         other.censoring = replace(self.censoring, knots=knots)
-        return other
+        return other.reading(nuisances)
 
-    def _assess(self) -> None:
-        """Everything that follows from the weights and the follow-up of this source's rows."""
-        knots, n_arms = self.censoring.knots, len(self.cohort.arms)
-        self.plain = life_tables(
-            knots, n_arms, self.nuisances, lambda c: (c.rows, c.rows.weight, c.rows.arm)
-        )
+    def _weigh(self) -> None:
+        super()._weigh()
+        self.censoring = self.censoring.refitted(self.nuisances.map(lambda c: (c.rows, c.risk)))
+        knots = self.censoring.knots
+        n_arms = len(self.cohort.arms)
+        self.plain = life_tables(knots, n_arms, self.nuisances, _unweighted)
         tables = life_tables(knots, n_arms, self.nuisances, partial(_weighted, self.weighting))
         self.arms = assess(tables, self._supported())
         self.reach = Reach(self.cohort.clock, self.arms)
-
-    @property
-    def firm_horizon(self) -> float:
-        return self.reach.supported
 
     def support(self, strata: Parts[Array] | None, count: int) -> list[list[Support]]:
         """A stratum keeps its arm's horizon unless it is followed much less well by then."""
@@ -90,49 +81,70 @@ class FollowedSource(ScoreSource):
         return [list(map(own, tables[s * n_arms :], self.arms)) for s in range(count)]
 
     def tells_apart(self, groups: Parts[Array], count: int) -> bool:
-        pieces, knots = self.nuisances.zip(groups), self.censoring.knots.thinned(64)
-        tables = life_tables(knots, count, pieces, lambda p: (p[0].rows, p[0].rows.weight, p[1]))
+        knots = self.censoring.knots.thinned(64)
+        tables = life_tables(knots, count, self.nuisances.zip(groups), _by_group)
         return differ_in_follow_up(tables) < UNLIKELY or super().tells_apart(groups, count)
 
     def _supported(self) -> list[int]:
         """Each arm's knot. It comes earlier where features mark out rows that are soon lost, or
         where a later campaign is stacked on an earlier one, whose course it need not follow."""
-        step = np.uint64(len(self.cohort) // 100_000 + 1)
-        picked = self.nuisances.gather(
-            lambda c: np.array([c.risk, c.rows.arm])[:, c.rows.key % step == 0]
-        )
-        (risk, arm), knots = np.hstack(picked), []
-        for a, (table, hazard) in enumerate(zip(self.plain, self.censoring.hazard, strict=True)):
-            high = np.quantile(risk[arm == a], 1 - SOONEST) if (arm == a).any() else 1.0
-            followed = np.exp(-high * hazard[:-1]) >= LEAST_FOLLOWED
+        step = np.uint64(len(self.cohort) // RISK_ROWS + 1)
+        risks, arms = np.hstack(self.nuisances.gather(partial(_some_risks, step)))
+        knots = []
+        for arm, table in enumerate(self.plain):
+            own = risks[arms == arm]
+            high_risk = np.quantile(own, 1 - SOONEST) if len(own) else 1.0
+            followed = np.exp(-high_risk * self.censoring.hazard[arm, :-1]) >= LEAST_FOLLOWED
             knots.append(min(table.supported(), int(np.flatnonzero(followed)[-1])))
-        if resumed := self.training.calendar.resumed:
+        resumed = self.training.calendar.resumed
+        if resumed:
             latest = partial(_entered_since, resumed[-1])
             tables = life_tables(self.censoring.knots, len(knots), self.nuisances, latest)
-            for a, (table, whole) in enumerate(zip(tables, self.plain, strict=True)):
-                if table.at_risk[0] > SOONEST * whole.at_risk[0]:
-                    knots[a] = min(knots[a], table.supported())
+            for arm, table in enumerate(tables):
+                if table.at_risk[0] > SOONEST * self.plain[arm].at_risk[0]:
+                    knots[arm] = min(knots[arm], table.supported())
         return knots
 
 
-def _followed(censoring: Censoring, rival: Any, coded: Any, chunk: Nuisances) -> Followed:
-    rows, other = chunk.rows, np.zeros((0, len(chunk.rows)), np.float32)
+def _followed(
+    censoring: Censoring, rival: CrossFit[Fit] | None, periods: Periods | None, chunk: Nuisances
+) -> Followed:
+    rows = chunk.rows
+    other = np.zeros((0, len(rows)), np.float32)
     if rival is not None:
-        codes = coded(rows).codes
+        codes = periods.coded(rows).codes if periods else rows.codes
         other = rival.predict(rows, lambda fit, at: fit.parameters(codes[at], rows.arm[at]))
     return Followed(rows, chunk.parameters, chunk.propensity, censoring.risk(rows), other.T)
 
 
+def _some_risks(step: np.uint64, chunk: Followed) -> Array:
+    return np.array([chunk.risk, chunk.rows.arm])[:, chunk.rows.key % step == 0]
+
+
+# Each of these gives a chunk's rows, their weights, and the life table that each belongs to.
+
+
+def _unweighted(chunk: Followed) -> tuple[Rows, Array, Array]:
+    return chunk.rows, chunk.rows.weight, chunk.rows.arm
+
+
 def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:
-    return chunk.rows, chunk.rows.weight * (chunk.rows.outcome.entry >= moment - 1), chunk.rows.arm
+    rows = chunk.rows
+    return rows, rows.weight * (rows.outcome.entry >= moment - 1), rows.arm
 
 
 def _weighted(weighting: Weighting, chunk: Followed) -> tuple[Rows, Array, Array]:
     return chunk.rows, chunk.rows.weight * weighting.inverse(chunk), chunk.rows.arm
 
 
+def _by_group(piece: tuple[Followed, Array]) -> tuple[Rows, Array, Array]:
+    chunk, group = piece
+    return chunk.rows, chunk.rows.weight, group
+
+
 def _by_stratum(
     weighting: Weighting, n_arms: int, piece: tuple[Followed, Array]
 ) -> tuple[Rows, Array, Array]:
-    rows, weight, arm = _weighted(weighting, piece[0])
-    return rows, weight, piece[1].astype(int) * n_arms + arm
+    chunk, stratum = piece
+    rows, weight, arm = _weighted(weighting, chunk)
+    return rows, weight, stratum.astype(int) * n_arms + arm

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from latelift.inference.propensity import Weighting
-from latelift.inference.source import Nuisances, Scores, ScoreSource, ScoreTable, then
+from latelift.inference.scores import Scores, ScoreTable, then
+from latelift.inference.source import Nuisances, ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.types import Array
 

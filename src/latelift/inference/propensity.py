@@ -14,6 +14,7 @@ from latelift.learners.additive import AdditiveFit
 from latelift.learners.additive.design import Design
 from latelift.learners.additive.problem import Problem
 from latelift.learners.boosted import grown
+from latelift.learners.cross_fitting import TRIAL_FOLD, cross_fitted
 from latelift.learners.folds import CrossFit
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Fit
@@ -137,17 +138,17 @@ def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> 
     trees = trees and len(task.sample) * share >= FEWEST_ROWS_FOR_TREES
     # Smooth pairs suit the outcome model. Trees alone here catch the sharp edges that it blurs.
     tuned = tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE, pairs=not trees)
-    starts: list[Any] = [AdditiveFit(design, np.zeros(design.size))] * task.folds.count
-    if tuned:
-        additive = on_every_row(*tuned)
-        starts = list(CrossFit.of(task.folds, lambda k: additive.refit(task.without(k))).models)
+    folds = task.folds
+    additive = cross_fitted(on_every_row(*tuned), task.without, folds) if tuned else None
+    if not trees:
+        return Propensity(model, additive)
+    sampled = task.sampled()
+    flat = AdditiveFit(design, np.zeros(design.size))
 
     def rest(fold: int) -> Task:
-        return replace(task.sampled().without(fold), paired=starts[fold])
+        return replace(sampled.without(fold), paired=additive.models[fold] if additive else flat)
 
-    trial = grown(rest(0), GROWTH, task.sampled().only(0)) if trees else None
-    if trial and trial.forests:
-        return Propensity(
-            model, CrossFit.of(task.folds, lambda k: trial.refit(rest(k)) if k else trial)
-        )
-    return Propensity(model, CrossFit(starts, task.folds) if tuned else None)
+    trial = grown(rest(TRIAL_FOLD), GROWTH, sampled.only(TRIAL_FOLD))
+    if not trial.forests:
+        return Propensity(model, additive)
+    return Propensity(model, cross_fitted(trial, rest, folds, trial=True))

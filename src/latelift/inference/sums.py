@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from latelift.inference.source import Scores
+from latelift.inference.scores import Scores
 from latelift.types import Array
 
 BLOCK_CELLS = 150_000  # rows times columns that are summed at once

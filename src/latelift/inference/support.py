@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latelift.inference.intervals import MOST_INFLUENCE, NEGLIGIBLE, NO_VERDICT, Means
-from latelift.inference.source import Estimand
+from latelift.inference.scores import Estimand
 from latelift.inference.sums import Sums
 from latelift.response.follow_up import VERDICTS, Support
 from latelift.response.loan import Loan

@@ -84,7 +84,7 @@ class Cure(Likelihood):
 
     @property
     def reserve(self) -> bool:
-        return isinstance(self.family, Mixture)
+        return isinstance(self.family.unshifted, Mixture)
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         return self.on(rows)(parameters)

@@ -1,5 +1,6 @@
 """The built-in learners and delay families by name, and fits to and from their saved form."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -24,7 +25,11 @@ FAMILIES: dict[str, Any] = {
 }
 
 
-def learner_from(option: Any, arms: Arms) -> Learner:
+LearnerOption = str | Learner | Sequence[str | Learner]
+DelayOption = str | Family
+
+
+def learner_from(option: LearnerOption, arms: Arms) -> Learner:
     """The learner that an option asks for. "auto" is additive plus boosted; for doses, additive."""
     if isinstance(option, list | tuple):
         return Stack([learner_from(member, arms) for member in option])
@@ -46,7 +51,7 @@ def learner_from(option: Any, arms: Arms) -> Learner:
     )
 
 
-def families_from(option: Any) -> list[Family]:
+def families_from(option: DelayOption) -> list[Family]:
     """The families to choose among."""
     if isinstance(option, Family):
         return [option]

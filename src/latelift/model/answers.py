@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,100 +12,92 @@ from latelift.cohort.arms import nearest
 from latelift.cohort.roles import pace
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
-from latelift.metrics.predictor import Predictor
+from latelift.metrics.predictor import Predictions, Predictor
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.strata import preferred, shares
-from latelift.types import Array
+from latelift.types import Array, Label, Table
 
-Columns = dict[Any, Any]
 LIMITS = ("effect", "lower", "upper")
-N_CELLS = 64
+N_CELLS = 64  # of time, for the time gained
 
 
-def rate(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
+def rate(model: Predictor, arm: Label, horizon: float, codes: Array) -> Predictions:
     arms = (model.arms.control, arm) if model.shrinkage(arm) else (arm,)
-    return {"rate": model.means(arms, [model.parameters(codes, a) for a in arms], horizon)[-1]}
+    fitted = [model.parameters(codes, each) for each in arms]
+    return {"rate": model.means(arms, fitted, horizon)[-1]}
 
 
-def effect(model: Predictor, arm: Any, horizon: float, codes: Array) -> Columns:
+def effect(model: Predictor, arm: Label, horizon: float, codes: Array) -> Predictions:
     control, treated = model.means((model.arms.control, arm), _pair(model, arm, codes), horizon)
     return {"effect": treated - control}
 
 
-def interval(model: Predictor, arm: Any, horizon: float, level: float, codes: Array) -> Columns:
+def interval(
+    model: Predictor, arm: Label, horizon: float, level: float, codes: Array
+) -> Predictions:
     limits = model.effect_interval(codes, arm, _pair(model, arm, codes), horizon, level)
     return dict(zip(LIMITS, limits, strict=True))
 
 
-def delay_effect(model: CurePredictor, arm: Any, codes: Array) -> Columns:
+def delay_effect(model: CurePredictor, arm: Label, codes: Array) -> Predictions:
     control, treated = _pair(model, arm, codes)
     return {"delay_effect": model.mean_delay(treated) - model.mean_delay(control)}
 
 
-def time_gained(model: CurePredictor, arm: Any, horizon: float, codes: Array) -> Columns:
+def time_gained(model: CurePredictor, arm: Label, horizon: float, codes: Array) -> Predictions:
     """A response counts for the time from the middle of its cell to the horizon."""
-    clock, end = model.clock, float(model.clock.end(horizon))
+    clock = model.clock
+    end = float(clock.end(horizon))
     ends = np.unique(np.minimum(clock.end(np.linspace(0, 1, N_CELLS + 1) ** 2 * horizon), end))
     counts = end - ends + np.diff(ends, prepend=0.0) / 2
-    control, treated = (model.counted(a, codes, ends, counts) for a in (model.arms.control, arm))
-    if not (drawn := model.shrinkage(arm)):
-        return {"time_gained": treated - control}
-    average = -np.diff(counts, append=0.0) @ drawn.average(ends - clock.resolution)
-    return {"time_gained": drawn.share * (treated - control) + (1 - drawn.share) * average}
+    control = model.counted(model.arms.control, codes, ends, counts)
+    gained = model.counted(arm, codes, ends, counts) - control
+    drawn = model.shrinkage(arm)
+    if drawn:
+        average = -np.diff(counts, append=0.0) @ drawn.average(ends - clock.resolution)
+        gained = drawn.share * gained + (1 - drawn.share) * average
+    return {"time_gained": gained}
 
 
-def waiting_effect(model: CurePredictor, arm: Any, times: Array, codes: Array) -> Columns:
+def waiting_effect(model: CurePredictor, arm: Label, times: Array, codes: Array) -> Predictions:
     control, treated = _pair(model, arm, codes)
-    return dict(enumerate((model.waiting(treated, times) - model.waiting(control, times)).T))
+    changes = model.waiting(treated, times) - model.waiting(control, times)
+    return {str(k): change for k, change in enumerate(changes.T)}
 
 
-def strata(model: CurePredictor, arm: Any, codes: Array) -> Columns:
+def strata(model: CurePredictor, arm: Label, codes: Array) -> Predictions:
+    arms = (model.arms.control, arm)
     pair = _pair(model, arm, codes)
-    control, treated = rates = model.means((model.arms.control, arm), pair, np.inf)
+    rates = model.means(arms, pair, np.inf)
     best = preferred(rates, [model.mean_delay(parameters) for parameters in pair], model.desirable)
-    labels = pd.Index([model.arms.control, arm]).to_numpy()
-    return shares(control, treated, model.desirable) | {"preferred": labels[best]}
+    labels = pd.Index(arms).to_numpy()
+    return {**shares(rates[0], rates[1], model.desirable), "preferred": labels[best]}
 
 
 def everything(
-    model: Predictor, arms: Sequence[Any], horizon: float, level: float, codes: Array
-) -> Columns:
+    model: Predictor, arms: Sequence[Label], horizon: float, level: float, codes: Array
+) -> Predictions:
     labels = [model.arms.control, *arms]
-    each = [model.parameters(codes, arm) for arm in labels]
-    cure = model if isinstance(model, CurePredictor) else None
-    means, noun = model.means(labels, each, horizon), "rate" if cure else "mean"
-    best = np.argmax(np.array(means) * (1 if model.desirable else -1), axis=0)
-    further: list[Columns] = [{}] * len(labels)
-    if cure:
-        rates, delays = (
-            cure.means(labels, each, np.inf),
-            [cure.mean_delay(p) for p in each],
-        )
-        best = preferred(rates, delays, cure.desirable)
-        further = [
-            {"delay_effect": delay - delays[0], **shares(rates[0], rate, cure.desirable)}
-            for rate, delay in zip(rates, delays, strict=True)
-        ]
-    columns: Columns = {f"control_{noun}": means[0]}
+    fitted = [model.parameters(codes, arm) for arm in labels]
+    means = model.means(labels, fitted, horizon)
+    details = model.details(labels, fitted, horizon)
+    columns: Predictions = {f"control_{model.noun}": means[0]}
     for k, arm in enumerate(arms, 1):
-        limits = model.effect_interval(codes, arm, [each[0], each[k]], horizon, level)
-        own = {f"treated_{noun}": means[k], **dict(zip(LIMITS, limits, strict=True)), **further[k]}
-        columns |= {f"{name}_{arm}" if len(arms) > 1 else name: c for name, c in own.items()}
-    columns["preferred"] = pd.Index(labels).to_numpy()[best]
-    if cure:
-        verdict = np.zeros(len(codes), np.int8)
-        columns["verdict"] = pd.Categorical.from_codes(verdict, [cure.verdict(*labels)])
-        if cure.loans:
-            columns["borrowed"] = np.full(len(codes), any(cure.loan(a, horizon) for a in labels))
-    return columns
+        limits = model.effect_interval(codes, arm, [fitted[0], fitted[k]], horizon, level)
+        own: Predictions = {f"treated_{model.noun}": means[k]}
+        own.update(zip(LIMITS, limits, strict=True))
+        own.update(details.by_arm[k])
+        ending = f"_{arm}" if len(arms) > 1 else ""
+        columns |= {f"{name}{ending}": column for name, column in own.items()}
+    columns["preferred"] = pd.Index(labels).to_numpy()[details.best]
+    return columns | details.overall
 
 
-def pending(model: CurePredictor, cohort: Cohort) -> Any:
+def pending(model: CurePredictor, cohort: Cohort) -> Table:
     """A table of each row's chance of responding in the end. The cohort need not be the model's."""
-    if not isinstance(cohort, Cohort) or cohort.plain:
-        raise InputError("pending needs a Cohort with times, to know how long each row has waited.")
     if cohort.arms.continuous != model.arms.continuous:
         raise InputError("The model and the cohort must both have doses, or both have arms.")
+    model.encoding.require_past(cohort.encoding.past)
     factor = 1 / pace(model.clock.unit, cohort.unit, "The model")
     if model.arms.continuous:
         numbers = nearest(np.array(model.arms.labels), np.array(cohort.arms.labels))
@@ -114,37 +106,33 @@ def pending(model: CurePredictor, cohort: Cohort) -> Any:
 
     def chances(piece: tuple[Rows, pd.DataFrame]) -> pd.DataFrame:
         rows, table = piece
-        codes, outcome = (
-            model.encoding.encode(table),
-            replace(rows.outcome, time=rows.time * factor),
-        )
-        chance = (
-            rows.event + model.chances(codes, numbers[rows.arm], outcome, np.array([np.inf]))[0]
-        )
-        return pd.DataFrame({"pending": chance}, index=table.index)
+        codes = model.encoding.encode(table)
+        outcome = replace(rows.outcome, time=rows.time * factor)
+        (to_come,) = model.chances(codes, numbers[rows.arm], outcome, np.array([np.inf]))
+        return pd.DataFrame({"pending": rows.event + to_come}, index=table.index)
 
     return cohort.parts.zip(cohort.tables).frame(chances)
 
 
-def dose_curve(model: Predictor, cohort: Cohort, doses: Any, horizon: float) -> pd.DataFrame:
-    def totals(piece: tuple[Rows, pd.DataFrame]) -> Array:
-        weight, codes, found = piece[0].weight, model.encoding.encode(piece[1]), []
-        for dose in (model.arms.control, *doses):
-            parameters = model.parameters(codes, dose)
-            found.append([weight @ model.mean(dose, parameters, horizon)])
-            if isinstance(model, CurePredictor):
-                responders = weight * model.mean(dose, parameters, np.inf)
-                found[-1] += [responders @ model.mean_delay(parameters), responders.sum()]
-        return np.array(found)
-
-    total, *timing = cohort.parts.zip(cohort.tables).sum(totals).T
-    means, effects = total[1:] / len(cohort), (total[1:] - total[0]) / len(cohort)
-    if not isinstance(model, CurePredictor):
-        return pd.DataFrame({"dose": doses, "mean": means, "effect": effects})
-    columns = {"dose": doses, "horizon": horizon, "rate": means, "effect": effects}
-    delays, verdict = (timing[0] / timing[1])[1:], model.verdict(model.arms.control)
-    return pd.DataFrame(columns | {"delay": delays, "verdict": verdict})
+def dose_curve(
+    model: Predictor, cohort: Cohort, doses: Sequence[float], horizon: float
+) -> pd.DataFrame:
+    model.encoding.require_past(cohort.encoding.past)
+    summed = partial(_dose_sums, model, [model.arms.control, *doses], horizon)
+    sums = cohort.parts.zip(cohort.tables).sum(summed)
+    control, *means = sums[:, 0] / cohort.summary["weight"].sum()
+    curve = pd.DataFrame({"dose": doses, model.noun: means, "effect": np.array(means) - control})
+    return model.dose_table(curve, sums[1:], horizon)
 
 
-def _pair(model: Predictor, arm: Any, codes: Array) -> list[Array]:
-    return [model.parameters(codes, a) for a in (model.arms.control, arm)]
+def _dose_sums(
+    model: Predictor, doses: Sequence[float], horizon: float, piece: tuple[Rows, pd.DataFrame]
+) -> Array:
+    rows, table = piece
+    codes = model.encoding.encode(table)
+    each = [model.dose_sums(d, model.parameters(codes, d), rows.weight, horizon) for d in doses]
+    return np.array(each)
+
+
+def _pair(model: Predictor, arm: Label, codes: Array) -> list[Array]:
+    return [model.parameters(codes, model.arms.control), model.parameters(codes, arm)]

@@ -5,23 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 
-from latelift.analysis import Analysis, analyze
+from latelift.analysis import Analysis
 from latelift.cohort import Cohort
-from latelift.errors import InputError, by_measure
+from latelift.errors import InputError
 from latelift.inference.source import ScoreSource
-from latelift.learners.training import train
-from latelift.metrics.mean.scores import KnownSource
+from latelift.metrics.catalogue import metrics_of
+from latelift.metrics.study import Fitting, Study
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.delayed_aspects import delayed_aspects
 from latelift.modifiers.plain_aspects import mean_aspects, plain_aspects
 from latelift.modifiers.pseudo_outcomes import Aspect
+from latelift.response.follow_up import worst
 
 _FEWEST_PER_ARM = 10
+_ASPECTS = {
+    "whether and when": delayed_aspects,
+    "distribution": plain_aspects,
+    "mean": mean_aspects,
+}
 
 
 @dataclass(frozen=True)
 class Effects:
-    """A cohort's aspects. For delayed responses, also their horizon and each arm's verdict."""
+    """A metric's aspects. Over time, also their horizon; and with an end, each arm's verdict."""
 
     basis: Basis
     aspects: list[Aspect]
@@ -29,16 +35,16 @@ class Effects:
     verdicts: Mapping[int, str] = field(default_factory=dict)
 
 
-def cohort_of(source: Analysis | Cohort) -> Cohort:
-    """The cohort behind `source`, refused if no modifier could be found in it."""
-    cohort = source.cohort if isinstance(source, Analysis) else source
+def cohort_of(subject: Analysis | Cohort) -> Cohort:
+    """The cohort behind `subject`, refused if no modifier could be found in it."""
+    cohort = subject.cohort if isinstance(subject, Analysis) else subject
     if not isinstance(cohort, Cohort):
         raise InputError(
-            f"Effect modifiers need a Cohort or an Analysis, not a {type(source).__name__}. "
+            f"Effect modifiers need a Cohort or an Analysis, not a {type(subject).__name__}. "
             "Build one with Cohort.from_frame."
         )
     cohort.arms.require_discrete("Finding modifiers")
-    cohort.require_fit("Finding modifiers")
+    cohort.require_comparison("Finding modifiers")
     if not cohort.features:
         raise InputError("Finding modifiers needs features, and this cohort has none. Name some.")
     if cohort.plain:
@@ -46,38 +52,31 @@ def cohort_of(source: Analysis | Cohort) -> Cohort:
     return cohort
 
 
+def source_of(subject: Analysis | Cohort, measure: str | None, seed: int) -> ScoreSource:
+    """An analysis's scores. A cohort is fitted; if its outcome is known at once, on its sample."""
+    if isinstance(subject, Analysis):
+        return subject.about(measure).source
+    study = Study(subject, Fitting(seed=seed, sampled=subject.plain))
+    return study.source(study.name(measure))
+
+
 def effects_of(
-    source: Analysis | Cohort, scale: str, horizon: float | None, seed: int, measure: str | None
+    subject: Analysis | Cohort, scale: str, horizon: float | None, seed: int, measure: str | None
 ) -> Effects:
     if scale not in ("difference", "odds"):
         raise InputError(f"scale must be 'difference' or 'odds', not {scale!r}.")
-    cohort = cohort_of(source)
-    basis = Basis.of(cohort.encoding, len(cohort))
-    by_measure(dict.fromkeys(cohort.measures), measure)
-    if cohort.plain:
-        if horizon is not None:
-            raise InputError("A plain outcome is known at once and has no horizon. Leave it out.")
-        return Effects(basis, plain_aspects(known_source(source, seed), basis, scale))
-
     if not (horizon is None or (isinstance(horizon, Real) and math.isfinite(horizon))):
         raise InputError(
             f"horizon must be one finite time, not {horizon!r}. Leave it out for the latest one."
         )
-    analysis = analyze(source, random_state=seed) if isinstance(source, Cohort) else source
-    scored = by_measure(analysis.sources, measure)
-    horizon = scored.firm_horizon if horizon is None else horizon
-    assert horizon is not None
-    if not scored.tails:
-        return Effects(basis, mean_aspects(scored, horizon, scale), horizon)
-    verdicts = dict(enumerate(map(analysis.verdict, cohort.arms.labels[1:]), start=1))
-    return Effects(basis, delayed_aspects(scored, horizon, scale), horizon, verdicts)
-
-
-def known_source(source: Analysis | Cohort, seed: int) -> ScoreSource:
-    """An analysis's scores of an outcome known at once; for a cohort, from fits to its sample."""
-    if isinstance(source, Analysis):
-        return source.source
-    return KnownSource(train(source, "auto", "auto", seed, sampled=True))
+    cohort = cohort_of(subject)
+    basis = Basis.of(cohort.encoding, len(cohort))
+    source = source_of(subject, measure, seed)
+    horizon = source.firm_horizon if horizon is None else horizon
+    aspects_of = _ASPECTS[metrics_of(cohort)[source.measure].aspects]
+    tails = source.tails
+    verdicts = {arm: worst([tails[0], tails[arm]]) for arm in range(1, len(tails))}
+    return Effects(basis, aspects_of(source, basis, horizon, scale), horizon, verdicts)
 
 
 def _require_plain_contrast(cohort: Cohort) -> None:

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from latelift.inference.source import Scores, ScoreSource
+from latelift.inference.scores import Scores, unchanged
+from latelift.inference.source import ScoreSource
+from latelift.modifiers.basis import Basis
 from latelift.modifiers.pseudo_outcomes import (
     ArmScores,
     Aspect,
@@ -27,14 +29,15 @@ _MEASURES = {
 }
 
 
-def delayed_aspects(source: ScoreSource, horizon: float, scale: str) -> list[Aspect]:
+def delayed_aspects(
+    source: ScoreSource, basis: Basis, horizon: float | None, scale: str
+) -> list[Aspect]:
     """Response by `horizon`, and the mean delay among those who respond by then."""
-    rate, time = (
-        source.scorer(source.estimands(horizon, payoff)) for payoff in (None, np.positive)
-    )
-    score = partial(_scores, horizon=horizon, relative=scale == "odds")
-    scores = source.nuisances.map(lambda chunk: score(rate(chunk), time(chunk)))
-    return aspects_of(source, horizon, _MEASURES[scale], scores)
+    rate = source.at(horizon)
+    time = source.at(horizon, payoff=np.positive)
+    score = partial(_scores, horizon=rate.horizon, relative=scale == "odds")
+    both = rate.map(unchanged).zip(time.map(unchanged))
+    return aspects_of(source, rate.horizon, _MEASURES[scale], both.map(lambda pair: score(*pair)))
 
 
 def _scores(rate: Scores, time: Scores, horizon: float, relative: bool) -> list[ArmScores]:
@@ -42,6 +45,8 @@ def _scores(rate: Scores, time: Scores, horizon: float, relative: bool) -> list[
     chance = np.maximum(rate.predicted, 1e-6)
     mean = np.maximum(time.predicted / chance, 1e-6 * horizon + 1e-300)
     when = replace(rate, value=mean + (time.value - mean * rate.value) / chance, predicted=mean)
-    when = transformed(when, np.log(mean), 1 / mean) if relative else when
-    whether = log_odds(rate) if relative else ArmScores(rate, rate.propensity)
+    whether = ArmScores(rate, rate.propensity)
+    if relative:
+        when = transformed(when, np.log(mean), 1 / mean)
+        whether = log_odds(rate)
     return [whether, ArmScores(when, rate.propensity * chance, relevance=chance)]

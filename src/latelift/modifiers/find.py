@@ -7,20 +7,19 @@ import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.cohort import Cohort
-from latelift.errors import InputError, listing, require_extra
-from latelift.inference.propensity import fit_propensity
+from latelift.errors import InputError, checked_measure, listing, require_extra
 from latelift.inference.source import ScoreSource
-from latelift.learners.task import Task
 from latelift.learners.training import seed_from
+from latelift.metrics.catalogue import metrics_of
+from latelift.metrics.study import Fitting, Study
 from latelift.modifiers import samplers
-from latelift.modifiers.aspects import cohort_of, effects_of, known_source
+from latelift.modifiers.aspects import cohort_of, effects_of, source_of
 from latelift.modifiers.basis import MISSING, TREND, Basis
 from latelift.modifiers.doubly_robust import doubly_robust_tests
 from latelift.modifiers.mmd import mmd_tests
 from latelift.modifiers.multiplicity import result_table
 from latelift.modifiers.selective import selective_tests
 from latelift.parallel.parts import threads
-from latelift.response.calendar_time import Calendar
 
 METHODS = ("dr", "mmd", "si-em", "naive")
 
@@ -53,7 +52,7 @@ def find_modifiers(
             horizon.
         sampler: How "mmd" draws a feature given the rest: "linear" (the default), "vae", or a
             function like those in `latelift.modifiers.samplers`.
-        measure: For a log of events, "count" or "amount" in place of the first "response".
+        measure: The name of a metric; by default the cohort's first.
 
     Returns:
         A row per feature, strongest evidence first: `feature`, `p_value`, `q_value`, `selected`,
@@ -74,38 +73,42 @@ def find_modifiers(
             effects = effects_of(analysis_or_cohort, scale, horizon, seed, measure)
             table = doubly_robust_tests(cohort, effects, conditional)
         else:
-            _require_simple(cohort, method, conditional, scale, horizon)
+            default = (
+                analysis_or_cohort.measure if isinstance(analysis_or_cohort, Analysis) else None
+            )
+            name = checked_measure(cohort.measures, measure or default)
+            _require_simple(cohort, name, method, conditional, scale, horizon)
             if method == "si-em":
-                table = _selective(known_source(analysis_or_cohort, seed), seed)
+                table = _selective(source_of(analysis_or_cohort, name, seed), seed)
             else:
                 draw = _sampler(sampler) if method == "mmd" and conditional else samplers.marginal
-                table = _randomisation(cohort, draw, fdr, seed)
+                table = _randomisation(Study(cohort, Fitting(seed=seed)), name, draw, fdr)
     table.insert(0, "feature", pd.Series(cohort.features))
     table.insert(3, "selected", table["q_value"] <= fdr)
     return table.sort_values(["p_value", "importance"], ascending=[True, False], ignore_index=True)
 
 
-def _randomisation(
-    cohort: Cohort, sampler: samplers.Sampler, fdr: float, seed: int
-) -> pd.DataFrame:
+def _randomisation(study: Study, name: str, sampler: samplers.Sampler, fdr: float) -> pd.DataFrame:
+    cohort = study.measured(name)
     rows = cohort.gathered()
     rows = rows.take(np.argsort(rows.key))
-    propensity = fit_propensity(
-        cohort, Task.of(cohort, seed), Calendar.of(cohort).split, trees=True
-    ).predict(rows)
+    study.fitted_metric(name).require_something(name, cohort)
+    propensity = study.splits[0].propensity.predict(rows)
+    seed = study.fitting.seed
     p_values, importance = mmd_tests(rows, cohort.encoding, propensity, sampler, fdr, seed)
     return result_table(p_values, "distribution", importance)
 
 
 def _selective(source: ScoreSource, seed: int) -> pd.DataFrame:
     cohort = source.cohort
-    rows, basis = cohort.gathered(), Basis.of(cohort.encoding, len(cohort))
-    chunks = source.nuisances.gather(source.scorer(source.estimands()))
-    means, treated = (
-        np.vstack([c.predicted for c in chunks]),
-        np.vstack([c.propensity for c in chunks])[:, 1],
-    )
-    columns, linear = basis.columns(rows.codes), np.isin(basis.order, (TREND, MISSING))
+    rows = cohort.gathered()
+    basis = Basis.of(cohort.encoding, len(cohort))
+    table = source.at(None)
+    chunks = table.pieces.gather(table.compute)
+    means = np.vstack([chunk.predicted for chunk in chunks])
+    treated = np.vstack([chunk.propensity for chunk in chunks])[:, 1]
+    columns = basis.columns(rows.codes)
+    linear = np.isin(basis.order, (TREND, MISSING))
     expected = (1 - treated) * means[:, 0] + treated * means[:, 1]
     kept, kept_p, coefficients = selective_tests(
         columns[:, linear],
@@ -114,8 +117,10 @@ def _selective(source: ScoreSource, seed: int) -> pd.DataFrame:
         rows.arm - treated,
         np.random.default_rng(seed),
     )
-    p_values, importance = np.full(len(cohort.features), np.nan), np.zeros(len(cohort.features))
-    p_values[kept], importance[kept] = kept_p, coefficients
+    p_values = np.full(len(cohort.features), np.nan)
+    p_values[kept] = kept_p
+    importance = np.zeros(len(cohort.features))
+    importance[kept] = coefficients
     return result_table(p_values, "mean", importance)
 
 
@@ -134,11 +139,14 @@ def _sampler(sampler: str | samplers.Sampler | None) -> samplers.Sampler:
 
 
 def _require_simple(
-    cohort: Cohort, method: str, conditional: bool, scale: str, horizon: float | None
+    cohort: Cohort, name: str, method: str, conditional: bool, scale: str, horizon: float | None
 ) -> None:
     """The paper's methods take two arms of independent, unweighted rows with a plain outcome."""
+    metrics = metrics_of(cohort)
+    timed = metrics[name].is_timed(metrics)
     obstacles = {
-        "responses that come late": not cohort.plain,
+        "responses that come late": timed,
+        f"metric {name!r}": metrics[name].aspects != "distribution",
         "more than two arms": len(cohort.arms) > 2,
         "clusters": cohort.clustered,
         "sampling weights": cohort.roles.weight is not None,

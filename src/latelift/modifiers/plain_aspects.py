@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from latelift.cohort.rows import Rows
-from latelift.errors import InputError
-from latelift.inference.source import Scores, ScoreSource, aipw
+from latelift.errors import Lack, cannot
+from latelift.inference.scores import Scores, aipw
+from latelift.inference.source import ScoreSource
 from latelift.modifiers.basis import Basis
 from latelift.modifiers.pseudo_outcomes import ArmScores, Aspect, Measure, aspects_of, log_odds
 from latelift.modifiers.residuals import Residuals, by_arm
@@ -25,33 +26,40 @@ _SHAPES = (
 _PILED = 0.3  # the share of rows at one end of the range past which the spread follows the mean
 
 
-def plain_aspects(source: ScoreSource, basis: Basis, scale: str) -> list[Aspect]:
+def plain_aspects(
+    source: ScoreSource, basis: Basis, horizon: float | None, scale: str
+) -> list[Aspect]:
     """The mean's scores are the source's own. The rest are of what its outcome model leaves over.
 
     An outcome that piles up at an end of its range, such as a flag or spending, has only a mean.
     One with many ties elsewhere has a mean and a spread.
     """
-    rows, (estimand,) = source.cohort.sample, source.estimands()
-    binary, mean = estimand.bounds == (0, 1), source.scorer([estimand])
-    if scale == "odds" and not binary:
-        raise InputError("scale='odds' needs an outcome of 0 and 1. Use scale='difference'.")
-    if binary or any(_piled(rows, end(rows.outcome.value)) for end in (np.min, np.max)):
-        measures = [_ODDS if scale == "odds" else _RATE if binary else _MEAN]
-        score = partial(_mean_scores, odds=scale == "odds")
-    else:
-        residuals = Residuals.fit(source, mean(source.sample).predicted, basis)
-        measures = [_MEAN, _SPREAD, *_SHAPES[: len(residuals.shapes)]]
-        measures += [_VARIANCE] * residuals.shared
-        score = partial(_all_scores, basis=basis, residuals=residuals)
-    return aspects_of(source, np.nan, measures, source.nuisances.map(lambda c: score(mean(c))))
+    rows = source.cohort.sample
+    table = source.at(horizon)
+    (estimand,) = table.estimands
+    if scale == "odds" and not estimand.is_rate:
+        raise cannot("scale='odds'", source.measure, Lack.ODDS)
+    values = rows.outcome.value
+    if estimand.is_rate or _piled(rows, values.min()) or _piled(rows, values.max()):
+        difference = _RATE if estimand.is_rate else _MEAN
+        scores = table.map(partial(_mean_scores, odds=scale == "odds"))
+        return aspects_of(source, np.nan, [_ODDS if scale == "odds" else difference], scores)
+    residuals = Residuals.fit(source, source.on_sample([estimand]).predicted, basis)
+    measures = [_MEAN, _SPREAD, *_SHAPES[: len(residuals.shapes)]]
+    if residuals.shared:
+        measures.append(_VARIANCE)
+    scores = table.map(partial(_all_scores, basis=basis, residuals=residuals))
+    return aspects_of(source, np.nan, measures, scores)
 
 
-def mean_aspects(source: ScoreSource, horizon: float, scale: str) -> list[Aspect]:
-    """A count or an amount by a horizon piles up at zero, so it too has only a mean."""
+def mean_aspects(
+    source: ScoreSource, basis: Basis, horizon: float | None, scale: str
+) -> list[Aspect]:
+    """A total by a horizon piles up at zero, so it too has only a mean. So has a ratio."""
     if scale == "odds":
-        raise InputError("scale='odds' needs responses. Use scale='difference' for a total.")
-    scores = source.at(horizon).map(partial(_mean_scores, odds=False))
-    return aspects_of(source, horizon, [_MEAN], scores)
+        raise cannot("scale='odds'", source.measure, Lack.ODDS)
+    table = source.for_people(source.estimands(horizon))
+    return aspects_of(source, table.horizon, [_MEAN], table.map(partial(_mean_scores, odds=False)))
 
 
 def _mean_scores(mean: Scores, odds: bool) -> list[ArmScores]:
@@ -59,15 +67,14 @@ def _mean_scores(mean: Scores, odds: bool) -> list[ArmScores]:
 
 
 def _all_scores(mean: Scores, basis: Basis, residuals: Residuals) -> list[ArmScores]:
-    rows, propensity = mean.rows, mean.propensity
+    rows = mean.rows
+    propensity = mean.propensity
 
     def scored(predicted: Array, surprise: Array, chances: Array = propensity) -> Scores:
         return Scores(rows, aipw(rows, predicted, surprise, chances), predicted, chances)
 
-    columns, residual = (
-        basis.columns(rows.codes),
-        rows.outcome.value - rows.in_own_arm(mean.predicted),
-    )
+    columns = basis.columns(rows.codes)
+    residual = rows.outcome.value - rows.in_own_arm(mean.predicted)
     log_scale, slope = np.moveaxis(by_arm(residuals.scale, rows, columns), -1, 0)
     spread, *shapes = residuals.statistics(rows, residual, np.exp(rows.in_own_arm(log_scale))).T
     level = mean.predicted.mean(axis=1, keepdims=True)

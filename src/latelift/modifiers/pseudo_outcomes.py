@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latelift.cohort.rows import Rows
-from latelift.inference.source import Estimand, Scores, ScoreSource, ScoreTable
+from latelift.inference.scores import Estimand, Scores, ScoreTable
+from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.types import Array
 

@@ -49,7 +49,7 @@ class Residuals:
         rows = cohort.sample
         outcome = rows.outcome.value
         columns = basis.columns(rows.codes)
-        regressions = _ArmRegressions(rows, source.fits.folds, columns, entry_costs(basis.order))
+        regressions = _ArmRegressions(rows, source.folds, columns, entry_costs(basis.order))
         arms = _arm_masks(rows)
 
         residual = outcome - rows.in_own_arm(mean)

@@ -10,10 +10,10 @@ import pandas as pd
 
 from latelift.analysis import Analysis, require_analysis
 from latelift.analysis.averages import tidy
-from latelift.errors import InputError, by_measure, checked_level
+from latelift.errors import InputError, checked_level
 from latelift.inference.estimator import Strata, weighted_means, whole_means
 from latelift.inference.intervals import Means, Row
-from latelift.inference.source import ScoreTable
+from latelift.inference.scores import ScoreTable
 from latelift.learners.folds import SHARED_FOLDS
 from latelift.parallel.parts import threads
 from latelift.policy.heterogeneity import combined, feature_p_values
@@ -87,7 +87,7 @@ def evaluate(
         horizon: Count responses up to this time; None for eventually.
         arm: One treated arm; by default each of them.
         against: A second ranking, given like `scores`, to compare with.
-        measure: For a log of events, "count" or "amount" in place of the first "response".
+        measure: The name of a metric. For a ratio, a person's benefit is what they add to it.
 
     Returns:
         An `Evaluation`: the Qini and TOC curves and areas, calibration, and a test.
@@ -98,9 +98,9 @@ def evaluate(
     if 0 in numbers:
         raise InputError(f"{arm!r} is the control. Give a treated arm, or leave arm out.")
     tables: dict[str, Table] = {}
-    with threads(analysis.model.n_jobs):
-        source = by_measure(analysis.sources, measure)
-        source = source.first_split or source  # a ranking needs one set of folds
+    with threads(analysis.n_jobs):
+        source = analysis.about(measure).source
+        source = (source.first_split or source).around()  # a ranking needs one set of folds
         table = source.at(horizon).kept()
         given, other = (
             None if ranking is None else Ranking.of_scores(table, ranking, option)
@@ -125,7 +125,7 @@ def _judged(
     weighted, and a large average effect adds no noise.
     """
     pair = table.against_control(arm)
-    sign, inflation = 1.0 if table.source.cohort.desirable else -1.0, SHARED_FOLDS if own else 1.0
+    sign, inflation = 1.0 if table.source.desirable else -1.0, SHARED_FOLDS if own else 1.0
     whole = whole_means(pair)
     centred = replace(pair, offset=-np.nan_to_num(whole.value))
     group = np.minimum(ranking.middle * N_GROUPS, N_GROUPS - 1).astype(int)

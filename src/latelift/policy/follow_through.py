@@ -10,15 +10,14 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.cohort.arms import Arms, find_label
 from latelift.cohort.roles import pace as pace_of
-from latelift.errors import InputError, by_measure, listing, warn
+from latelift.errors import InputError, listing
 from latelift.policy.modelled import ModelRule
 from latelift.policy.stakes import Stakes
 from latelift.policy.tree import TreeRule
-from latelift.policy.values import value_tables
-from latelift.types import Array
+from latelift.policy.values import Worth, value_tables
+from latelift.types import Array, Label
 
 COSTS = ("cost", "cost_per_response", "cost_per_event")
-PAST_GAP = 0.1  # of the window of the past features: a larger change moves them noticeably
 
 
 def fixed_values(
@@ -30,35 +29,44 @@ def fixed_values(
     level: float,
 ) -> pd.DataFrame:
     """`about` describes the cohort that the rule was learned on, as far as its file does."""
+    analysis = analysis.about(options["measure"])
     cohort = analysis.cohort
+    source = analysis.source
     pace = pace_of(about.get("unit") or cohort.unit, cohort.unit, "The rule")
-    if about.get("desirable", cohort.desirable) != cohort.desirable:
+    if about.get("desirable", source.desirable) != source.desirable:
         raise InputError("The rule and the cohort disagree on whether the outcome is desirable.")
-    past, now = (about.get("past") or 0) * pace, analysis.model.past_ or 0
-    if past and now and abs(now / past - 1) > PAST_GAP:
-        warn(
-            f"The rule's past features span {past:g} {cohort.unit}, and this cohort's {now:g}. "
-            f"Give from_events past={past:g}."
-        )
-    known = {label: _number(cohort.arms, label) for label in rule.arms.labels}
-    if known[rule.arms.control] != 0:
+    rule.encoding.require_past(cohort.encoding.past)
+    numbers = {label: _number(cohort.arms, label) for label in rule.arms.labels}
+    if numbers[rule.arms.control] != 0:
         raise InputError(f"The rule's control, {rule.arms.control!r}, must be this cohort's too.")
-    choices = cohort.tables.map(partial(_choices, rule, np.array([*known.values()]))).kept()
+    choices = cohort.tables.map(partial(_choices, rule, np.array([*numbers.values()]))).kept()
     if choices.sum(lambda arms: int((arms < 0).sum())):
-        absent = listing(label for label, number in known.items() if number < 0)
+        absent = listing(label for label, number in numbers.items() if number < 0)
         raise InputError(f"The rule gives arm {absent}, which nobody in this cohort had.")
-    costs = {n: {a: c for a, c in options.get(n, {}).items() if known[a] >= 0} for n in COSTS}
-    budget = options["budget"] and options["budget"] * len(cohort) / about.get("rows", len(cohort))
-    limits = {"budget": budget, "share": options["share"], "discount": options["discount"] / pace}
-    stakes = Stakes.of(cohort, options["value"], **costs, **limits)
+
+    def known_arms(option: str) -> dict[Label, float]:
+        return {arm: cost for arm, cost in options[option].items() if numbers[arm] >= 0}
+
+    budget = options["budget"]
+    if budget:
+        budget *= len(cohort) / about.get("rows", len(cohort))
+    stakes = Stakes.of(
+        cohort,
+        source.measure,
+        value=options["value"],
+        budget=budget,
+        share=options["share"],
+        discount=options["discount"] / pace,
+        **{option: known_arms(option) for option in COSTS},
+    )
     if horizon is None and options["horizon"] is not None:
         horizon = options["horizon"] * pace
-    measure = by_measure(analysis.sources, options.get("measure")).measure
-    net = stakes.net(analysis.sources, measure, horizon)
-    return value_tables(net, stakes, {"learned": choices}, level, False)[0]
+    worth = Worth(source, analysis.study.source, stakes, horizon)
+    values, _ = value_tables(worth, {"learned": choices}, level, tuned_together=False)
+    return values
 
 
-def _number(arms: Arms, label: Any) -> int:
+def _number(arms: Arms, label: Label) -> int:
     found = find_label(label, arms.labels)
     return -1 if found is None else found
 

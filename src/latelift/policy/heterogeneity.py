@@ -7,7 +7,7 @@ import numpy as np
 
 from latelift.cohort.encoding import Feature
 from latelift.inference.estimator import weighted_means
-from latelift.inference.source import ScoreTable
+from latelift.inference.scores import ScoreTable
 from latelift.modifiers.multiplicity import cauchy_combination
 from latelift.types import Array
 

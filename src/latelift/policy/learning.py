@@ -1,19 +1,20 @@
 """Learn whom to treat: once on every row, and once without each fold to value it."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latelift.analysis import Analysis, require_analysis
-from latelift.errors import Doubt, InputError, by_measure, checked_level, listing
+from latelift.errors import Doubt, InputError, checked_level, listing
 from latelift.inference.estimator import whole_means
-from latelift.inference.source import Scores, ScoreSource, ScoreTable
+from latelift.inference.scores import Scores, ScoreTable
+from latelift.inference.source import ScoreSource
 from latelift.learners.folds import LARGE, CrossFit, Folds
 from latelift.learners.protocol import retuned
+from latelift.metrics.study import Study
 from latelift.parallel.parts import Parts, threads
 from latelift.policy import tree
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Gains, Histograms
@@ -21,10 +22,10 @@ from latelift.policy.modelled import Bids, ModelRule, clearing_prices
 from latelift.policy.policy import Policy
 from latelift.policy.reversal import reversals
 from latelift.policy.search import grow
-from latelift.policy.stakes import Stakes
+from latelift.policy.stakes import Cost, Stakes
 from latelift.policy.tree import Node, TreeRule
-from latelift.policy.values import value_tables
-from latelift.types import Array
+from latelift.policy.values import Worth, value_tables
+from latelift.types import Array, Label
 
 DEEPEST = 4
 # The model's share in the gains that a tree is fitted to. Scores alone place splits poorly, and
@@ -37,7 +38,7 @@ def learn_policy(
     analysis: Analysis,
     *,
     value: float = 1.0,
-    cost: float | Mapping[Hashable, float] = 0.0,
+    cost: Cost = 0.0,
     budget: float | None = None,
     share: float | None = None,
     depth: int | None = 2,
@@ -45,8 +46,8 @@ def learn_policy(
     discount: float = 0.0,
     level: float = 0.95,
     measure: str | None = None,
-    cost_per_response: float | Mapping[Hashable, float] = 0.0,
-    cost_per_event: float | Mapping[Hashable, float] = 0.0,
+    cost_per_response: Cost = 0.0,
+    cost_per_event: Cost = 0.0,
 ) -> Policy:
     """The arm for each person that gives the most value, net of cost.
 
@@ -60,7 +61,7 @@ def learn_policy(
             the model's predictions instead of a tree.
         horizon: Count responses up to this time; None for eventually.
         discount: A rate per unit of time: a response after t is worth value * exp(-discount * t).
-        measure: For a log of events, "count" or "amount". With "amount", `value` is the margin.
+        measure: The name of the metric to raise, or to lower. For revenue, `value` is the margin.
         cost_per_response: Paid once for each treated person who responds, as for a coupon that is
             redeemed with the first order. Given like `cost`.
         cost_per_event: The same for each of their events, as for a discount on every order.
@@ -73,32 +74,38 @@ def learn_policy(
         >>> policy.rules(), policy.values, policy.predict(customers)
     """
     require_analysis(analysis, "learn_policy")
-    cohort, per_unit = analysis.cohort, (cost_per_response, cost_per_event)
-    stakes = Stakes.of(cohort, value, cost, budget, share, discount, *per_unit)
-    depth, level = None if depth is None else checked_depth(depth), checked_level(level)
-    # Following held-out predictions needs the one set of folds that they were held out from.
-    sources = {n: (depth is None and s.first_split) or s for n, s in analysis.sources.items()}
-    source = by_measure(sources, measure)
-    net = partial(stakes.net, sources, source.measure)
-    with threads(analysis.model.n_jobs):
-        scores = net(horizon)
-        by, (stakes_used, doubts) = scores.estimands[0].horizon, _with_evidence(scores, stakes)
-        modelled = ModelRule.of(analysis.model.predictors_, source.measure, by, stakes_used)
-        by_tree = partial(_by_tree, analysis.sources, depth)
-        learn = partial(_by_model if depth is None else by_tree, stakes_used)
-        barred = replace(scores, offset=-stakes_used.costs)
-        rule, learned = learn(barred, modelled)
-        rules = {"learned": learned}
-        if len(modelled.models) == 1 and (blind := source.delay_blind(barred)):
-            rules["delay-blind"] = learn(blind, None)[1]
-        valued = partial(value_tables, stakes=stakes, level=level, tuned_together=depth is None)
-        values, comparison = valued(scores, rules=rules)
-        doubts += reversals(source, values, lambda h: valued(net(h), rules={"learned": learned}))
-    first, none = cohort.measure, np.zeros(len(cohort.arms))
+    cohort = analysis.cohort
+    measure = measure or analysis.measure
+    stakes = Stakes.of(
+        cohort, measure, value, cost, budget, share, discount, cost_per_response, cost_per_event
+    )
+    depth = None if depth is None else checked_depth(depth)
+    level = checked_level(level)
+    analysis = analysis.about(measure)
 
-    def by_arm(amounts: Array) -> list[tuple[Any, float]]:
-        return list(zip(cohort.arms.labels, amounts.tolist(), strict=True))
+    def sources(name: str) -> ScoreSource:
+        """Following held-out predictions needs the folds that they were held out from."""
+        source = analysis.study.source(name)
+        return source.first_split or source if depth is None else source
 
+    with threads(analysis.n_jobs):
+        worth = Worth(sources(measure), sources, stakes, horizon)
+        rule, rules, doubts = _learned(analysis, worth, depth)
+        tuned_together = depth is None
+        values, comparison = value_tables(worth, rules, level, tuned_together)
+
+        def valued_by(later: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+            learned = {"learned": rules["learned"]}
+            return value_tables(replace(worth, horizon=later), learned, level, tuned_together)
+
+        doubts += reversals(worth.source, values, valued_by)
+    doubts += _too_early(analysis, values)
+
+    def by_arm(amounts: Array | float) -> dict[Label, float]:
+        each = np.broadcast_to(amounts, len(cohort.arms)).tolist()
+        return dict(zip(cohort.arms.labels, each, strict=True))
+
+    by = worth.net.horizon
     options = {
         "value": float(value),
         "cost": by_arm(stakes.costs),
@@ -108,17 +115,45 @@ def learn_policy(
         "horizon": by if np.isfinite(by) else None,
         "discount": stakes.discount,
         "level": level,
-        "measure": source.measure,
-        "cost_per_response": by_arm(stakes.charges.get(first, none)),
-        "cost_per_event": by_arm(stakes.charges.get("count", none)),
+        "measure": measure,
+        "cost_per_response": by_arm(stakes.per_response),
+        "cost_per_event": by_arm(stakes.per_event),
     }
-    about = {"rows": len(cohort), "unit": cohort.unit, "desirable": cohort.desirable}
-    about["past"] = analysis.model.past_
-    doubts += _too_early(analysis, values)
-    policy = Policy(rule, values, comparison, options, doubts, about)
-    for doubt in policy.doubts:
+    about = {
+        "rows": len(cohort),
+        "unit": cohort.unit,
+        "desirable": worth.source.desirable,
+        "past": cohort.roles.log.past if cohort.roles.log else None,
+    }
+    for doubt in doubts:
         doubt.warn()
-    return policy
+    return Policy(rule, values, comparison, options, doubts, about)
+
+
+def _learned(
+    analysis: Analysis, worth: Worth, depth: int | None
+) -> tuple[TreeRule | ModelRule, dict[str, Parts[Array]], list[Doubt]]:
+    """The rule, its choices beside those of any delay-blind rule, and the doubts about them."""
+    scores = worth.around()
+    stakes, doubts = _with_evidence(worth.net, worth.stakes)
+    barred = replace(scores, offset=-stakes.costs)
+    terms = worth.source.terms(scores.horizon)
+    modelled = ModelRule.of(analysis.workings.predictors.fitted, terms, scores.horizon, stakes)
+    blind = worth.source.delay_blind(barred) if len(modelled.models) == 1 else None
+    rule: TreeRule | ModelRule
+    if depth is None:
+        held_out = _following_folds(stakes, barred)
+        rule, final = _following_model(stakes, barred, modelled)
+        rules = {"learned": held_out.zip(final).map(np.column_stack).kept()}
+        if blind:
+            held_out = _following_folds(stakes, blind)
+            rules["delay-blind"] = held_out.zip(held_out).map(np.column_stack).kept()
+    else:
+        rule, learned = _by_tree(analysis.study, depth, stakes, barred, modelled)
+        rules = {"learned": learned}
+        if blind:
+            _, rules["delay-blind"] = _by_tree(analysis.study, depth, stakes, blind, None)
+    return rule, rules, doubts
 
 
 def checked_depth(depth: object) -> int:
@@ -132,7 +167,8 @@ def checked_depth(depth: object) -> int:
 
 def _with_evidence(scores: ScoreTable, stakes: Stakes) -> tuple[Stakes, list[Doubt]]:
     """The stakes, with an infinite cost for each arm whose effect the data cannot tell."""
-    means, labels = whole_means(scores), np.array(scores.source.cohort.arms.labels, object)
+    means = whole_means(scores)
+    labels = np.array(scores.source.cohort.arms.labels, object)
     untold = np.isnan(means.value + np.diag(means.covariance)) | (means.dof < LEAST_DOF)
     barred = np.append(False, untold[1:] | untold[0])
     if not barred.any():
@@ -141,42 +177,42 @@ def _with_evidence(scores: ScoreTable, stakes: Stakes) -> tuple[Stakes, list[Dou
         f"Arm {listing(labels[untold])} has too few rows, clusters or days of follow-up to show an "
         f"effect, so the rule gives nobody arm {listing(labels[barred])}."
     )
-    return replace(stakes, costs=np.where(barred, np.inf, stakes.costs)), [
-        Doubt("policy", message, "Gather more, or merge arms.")
-    ]
+    doubt = Doubt("policy", message, "Gather more, or merge arms.")
+    return replace(stakes, costs=np.where(barred, np.inf, stakes.costs)), [doubt]
 
 
 def _by_tree(
-    sources: Mapping[str, ScoreSource],
-    depth: Any,
-    stakes: Stakes,
-    scores: ScoreTable,
-    modelled: ModelRule | None,
-) -> tuple[Any, Parts[Array]]:
+    study: Study, depth: int, stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
+) -> tuple[TreeRule, Parts[Array]]:
     """The rule, and each row's arm under the rule learned without its fold and under that one.
 
     Each fold's tree is steadied by a model that has not seen that fold, even through its penalties.
     A large cohort needs no such help.
     """
-    cohort, fits = scores.source.cohort, scores.source.fits
-    gains = scores.map(partial(_gains, scores.slope, scores.offset, fits.folds))
-    shared = Histograms(gains, cohort.encoding, fits.folds.count)
+    cohort = study.cohort
+    folds = scores.source.folds
+    gains = scores.map(partial(_gains, scores.slope, scores.offset, folds))
+    shared = Histograms(gains, cohort.encoding, folds.count)
 
     def grown(fold: int | None) -> Node:
         if modelled is None or len(cohort) >= LARGE:
             return grow(shared, stakes, depth, fold)
-        models = {
-            name: model
-            if fold is None
-            else replace(model, fit=retuned(sources[name].fits.models[fold]))
-            for name, model in modelled.models.items()
-        }
-        steadied = gains.map(partial(_steadied, replace(modelled, models=models)))
-        return grow(Histograms(steadied, cohort.encoding, fits.folds.count), stakes, depth, fold)
+        guide = modelled if fold is None else _without_fold(study, modelled, fold)
+        steadied = Histograms(gains.map(partial(_steadied, guide)), cohort.encoding, folds.count)
+        return grow(steadied, stakes, depth, fold)
 
-    final, by_fold = grown(None), CrossFit.of(fits.folds, grown, threaded=False)
+    final = grown(None)
+    by_fold = CrossFit.of(folds, grown, threaded=False)
     choices = scores.map(partial(_choices, by_fold, final)).kept()
     return TreeRule.of(final, cohort.encoding, cohort.arms), choices
+
+
+def _without_fold(study: Study, rule: ModelRule, fold: int) -> ModelRule:
+    models = {
+        name: replace(model, fit=retuned(study.fitted(name).fits.models[fold]))
+        for name, model in rule.models.items()
+    }
+    return replace(rule, models=models)
 
 
 def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
@@ -188,7 +224,7 @@ def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
     return replace(gains, channels=channels)
 
 
-def _gains(slope: Any, offset: Any, folds: Folds, chunk: Scores) -> Gains:
+def _gains(slope: Array | float, offset: Array | float, folds: Folds, chunk: Scores) -> Gains:
     rows = chunk.rows
     return Gains.of(rows.codes, folds(rows), rows.weight, slope * chunk.value + offset)
 
@@ -199,26 +235,29 @@ def _choices(by_fold: CrossFit[Node], final: Node, chunk: Scores) -> Array:
     return np.column_stack([held_out, tree.assign(final, codes)])
 
 
-def _by_model(
-    stakes: Stakes, scores: ScoreTable, modelled: ModelRule | None
-) -> tuple[Any, Parts[Array]]:
-    """The same for the rule that follows the model. Without one, the folds' rules stand for it."""
-    folds, slope, offset = scores.source.fits.folds, scores.slope, scores.offset
-    bids = scores.map(
-        lambda c: Bids(slope * c.predicted + offset, c.rows.weight, folds(c.rows))
-    ).kept()
+def _following_folds(stakes: Stakes, scores: ScoreTable) -> Parts[Array]:
+    """Each row's best arm by its held-out prediction. Each fold keeps to the limit by itself."""
+    folds = scores.source.folds
+    slope = scores.slope
+    offset = scores.offset
+    bids = scores.map(lambda c: Bids(slope * c.predicted + offset, c.rows.weight, folds(c.rows)))
+    bids = bids.kept()
     prices = clearing_prices(bids, stakes, folds.count)
-    held_out = final = bids.map(lambda own: own.choose(stakes.load, prices))
-    if (rule := modelled) is not None:
-        net = rule.net
-        bids = scores.map(lambda c: Bids(net(c.rows.codes), c.rows.weight, 0 * c.rows.arm)).kept()
-        price = clearing_prices(bids, stakes, 1)
-        final = bids.map(lambda own: own.choose(stakes.load, price))
-        rule = replace(rule, charges=stakes.costs + price * stakes.load)
-    return rule, held_out.zip(final).map(np.column_stack).kept()
+    return bids.map(lambda own: own.choose(stakes.load, prices))
 
 
-def _too_early(analysis: Analysis, values: Any) -> list[Doubt]:
+def _following_model(
+    stakes: Stakes, scores: ScoreTable, rule: ModelRule
+) -> tuple[ModelRule, Parts[Array]]:
+    """The rule at the price that keeps it within the limit, and each row's arm under it."""
+    net = rule.net
+    bids = scores.map(lambda c: Bids(net(c.rows.codes), c.rows.weight, 0 * c.rows.arm)).kept()
+    price = clearing_prices(bids, stakes, 1)
+    choices = bids.map(lambda own: own.choose(stakes.load, price))
+    return replace(rule, charges=stakes.costs + price * stakes.load), choices
+
+
+def _too_early(analysis: Analysis, values: pd.DataFrame) -> list[Doubt]:
     if "verdict" not in values or "too early" not in values["verdict"].tolist():
         return []
     message = (

@@ -1,23 +1,21 @@
 """The rule that follows the model: each person gets the arm with the best predicted net value."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
-from latelift.errors import by_measure
 from latelift.learners.protocol import Saved
-from latelift.metrics.predictor import Predictor
+from latelift.metrics.fitted_predictor import FittedPredictor
+from latelift.metrics.predictor import pack_all, unpack_all
 from latelift.metrics.schedule import Schedule
-from latelift.model import saving
 from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
 from latelift.storage.archive import under, within
-from latelift.types import Array
+from latelift.types import Array, Json
 
 BISECTIONS = 30
 
@@ -29,50 +27,57 @@ class ModelRule:
     `charges` are each arm's cost, plus the price that keeps the rule within its limit.
     """
 
-    models: Mapping[str, Predictor]
+    models: Mapping[str, FittedPredictor]
     schedules: Mapping[str, Schedule]
     value: float
     charges: Array
 
     @staticmethod
     def of(
-        models: Mapping[str, Predictor], measure: str, horizon: float, stakes: Stakes
+        predictor: Callable[[str], FittedPredictor],
+        terms: Mapping[str, float],
+        horizon: float,
+        stakes: Stakes,
     ) -> "ModelRule":
+        models = {}
         schedules = {}
-        for name, shares in stakes.shares(measure).items():
+        for name, shares in stakes.shares(terms).items():
+            models[name] = predictor(name)
             schedule = models[name].schedule(horizon, stakes.discount)
             schedules[name] = replace(schedule, counts=schedule.counts * shares[:, None])
-        return ModelRule({n: models[n] for n in schedules}, schedules, stakes.value, stakes.costs)
+        return ModelRule(models, schedules, stakes.value, stakes.costs)
 
     @property
     def encoding(self) -> Encoding:
-        return by_measure(self.models, None).encoding
+        return next(iter(self.models.values())).encoding
 
     @property
     def arms(self) -> Arms:
-        return by_measure(self.models, None).arms
+        return next(iter(self.models.values())).arms
 
     def net(self, codes: Array) -> Array:
-        each = [model.expected(codes, self.schedules[n]) for n, model in self.models.items()]
+        each = [model.expected(codes, self.schedules[name]) for name, model in self.models.items()]
         return self.value * np.sum(each, axis=0) - self.charges
 
     def assign(self, codes: Array) -> Array:
         return self.net(codes).argmax(axis=1)
 
     def pack(self) -> Saved:
-        model, arrays = saving.pack_each(self.models)
+        model, arrays = pack_all(list(self.models.values()))
         own = {"charges": self.charges}
         for k, schedule in enumerate(self.schedules.values()):
-            own |= {f"ends{k or ''}": schedule.ends, f"counts{k or ''}": schedule.counts}
+            own[f"ends{k}"] = schedule.ends
+            own[f"counts{k}"] = schedule.counts
         return {"model": model, "worth": self.value}, own | under("model", arrays)
 
     @staticmethod
-    def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> "ModelRule":
-        models = saving.unpack_each(settings["model"], within(arrays, "model"))
-        schedules = {
-            name: Schedule(arrays[f"ends{k or ''}"], arrays[f"counts{k or ''}"])
-            for k, name in enumerate(models)
-        }
+    def unpack(settings: Mapping[str, Json], arrays: Mapping[str, Array]) -> "ModelRule":
+        models = {}
+        schedules = {}
+        for k, model in enumerate(unpack_all(settings["model"], within(arrays, "model"))):
+            assert isinstance(model, FittedPredictor)
+            models[model.measure] = model
+            schedules[model.measure] = Schedule(arrays[f"ends{k}"], arrays[f"counts{k}"])
         rule = ModelRule(models, schedules, float(settings["worth"]), arrays["charges"])
         rule.assign(np.zeros((1, len(rule.encoding.features)), np.uint8))
         return rule
@@ -102,7 +107,8 @@ def clearing_prices(bids: Parts[Bids], stakes: Stakes, n_pools: int) -> Array:
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         over = bids.sum(partial(_excess, stakes.load, middle)) > 0
-        low, high = np.where(over, middle, low), np.where(over, high, middle)
+        low = np.where(over, middle, low)
+        high = np.where(over, high, middle)
     return high + (high - low)  # a margin, so that rounding cannot tip a tied block in
 
 

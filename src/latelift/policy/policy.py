@@ -75,7 +75,7 @@ class Policy:
         """
         require_analysis(analysis, "Policy.evaluate")
         level = checked_level(self.options["level"] if level is None else level)
-        with threads(analysis.model.n_jobs):
+        with threads(analysis.n_jobs):
             return fixed_values(self.rule, self.options, self.about, analysis, horizon, level)
 
     def rules(self) -> str:
@@ -130,7 +130,7 @@ class Policy:
             comparison,
             settings["options"],
             archive.doubts(settings),
-            settings.get("about", {}),
+            settings["about"],
         )
 
     def __str__(self) -> str:

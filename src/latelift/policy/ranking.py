@@ -11,7 +11,7 @@ from scipy.special import xlogy
 
 from latelift.cohort import Cohort
 from latelift.errors import InputError, listing
-from latelift.inference.source import Scores, ScoreTable
+from latelift.inference.scores import Scores, ScoreTable
 from latelift.learners.folds import Folds
 from latelift.parallel.parts import Parts
 from latelift.tables import values
@@ -41,10 +41,10 @@ class Ranking:
         A fold that drew a high effect leaves the others to predict a low one for it. Ranked
         together, folds would be sorted by that noise, and in the wrong order.
         """
-        sign = 1.0 if table.source.cohort.desirable else -1.0
+        sign = 1.0 if table.source.desirable else -1.0
         benefit = predicted.map(lambda means: sign * (means[:, arm] - means[:, 0]))
         # Rounding keeps people with equal features tied, wherever they stand in a chunk.
-        return _ranked(table, benefit.map(lambda piece: piece.round(9)), table.source.fits.folds)
+        return _ranked(table, benefit.map(lambda piece: piece.round(9)), table.source.folds)
 
     @staticmethod
     def of_scores(table: ScoreTable, scores: Any, option: str) -> "Ranking":

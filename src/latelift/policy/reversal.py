@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from latelift.errors import Doubt
-from latelift.inference.followed import FollowedSource
 from latelift.inference.source import ScoreSource
 
 LATER = (0.6, 1.0)  # of the way from the rule's horizon to the supported one
@@ -22,16 +21,18 @@ def reversals(
 
     `valued` gives the tables of `Policy` for the same rule at another horizon.
     """
-    if not isinstance(source, FollowedSource):
+    if source.reach is None:
         return []
-    now, end = values.iloc[0], source.firm_horizon
+    now = values.iloc[0]
+    end = source.reach.supported
     if not LEAST_GAP * now["horizon"] < end:
         return []
     shares = (now["horizon"] + np.array(LATER) * (end - now["horizon"])) / end
     for horizon in source.reach.at(shares)[::-1]:
         later, leads = valued(horizon)
         allowed = leads[later["within_limit"].to_numpy()[1:]]
-        gain, ahead = later["gain"][0], allowed[allowed["upper"] < 0]
+        gain = later["gain"][0]
+        ahead = allowed[allowed["upper"] < 0]
         if now["gain_lower"] > 0 > gain:
             found = f"its gain of {now['gain']:+.3g} a person has become {gain:+.3g}"
         elif len(ahead):

@@ -1,27 +1,33 @@
 """What a response is worth, what each arm costs, and how much may be spent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from latelift.cohort import Cohort
-from latelift.errors import InputError
+from latelift.errors import InputError, Lack, cannot, checked_measure
 from latelift.inference.combined import plus
-from latelift.inference.source import Payoff, ScoreSource, ScoreTable
-from latelift.types import Array
+from latelift.inference.scores import Payoff, ScoreTable
+from latelift.inference.source import ScoreSource
+from latelift.metrics.catalogue import metrics_of
+from latelift.metrics.protocol import Metric
+from latelift.types import Array, Label
+
+Cost = float | Mapping[Label, float]
+"""The same for every treated arm, or by arm, where one that is left out is free."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stakes:
-    """`value` is that of one response, negative where responses are bad. `costs` are per arm.
+    """`value` is that of one unit of the metric, negative where less is better.
 
-    `load` is how many times over the limit it would be to give everyone each arm: a policy is
-    within the limit if its mean load is at most 1. Under two limits, it is the larger of the two.
-    `charges` has each arm's cost per unit of a measure, for the measures that have one.
+    `costs` are per arm. `load` is how many times over the limit it would be to give everyone each
+    arm: a policy is within the limit if its mean load is at most 1. Under two limits, it is the
+    larger of the two. `charges` has each arm's cost per unit of a metric, for those that have one.
+    `per_response` and `per_event` are those charges as they were given.
     """
 
     value: float
@@ -29,44 +35,46 @@ class Stakes:
     load: Array
     discount: float
     charges: Mapping[str, Array]
+    per_response: Array | float = 0.0
+    per_event: Array | float = 0.0
 
     @staticmethod
     def of(
         cohort: Cohort,
-        value: Any,
-        cost: Any,
-        budget: Any,
-        share: Any,
-        discount: Any,
-        cost_per_response: Any = 0.0,
-        cost_per_event: Any = 0.0,
+        measure: str | None,
+        value: float,
+        cost: Cost,
+        budget: float | None,
+        share: float | None,
+        discount: float,
+        cost_per_response: Cost = 0.0,
+        cost_per_event: Cost = 0.0,
     ) -> "Stakes":
+        metrics = metrics_of(cohort)
+        measure = checked_measure(list(metrics), measure)
         if not _amount("value", value):
             raise InputError("value must be above 0. For a bad response, set desirable=False.")
-        costs, load = _costs(cohort, cost), np.zeros(len(cohort.arms))
-        if share is not None:
-            if _amount("share", share) > 1:
-                raise InputError(f"share must be from 0 to 1, such as 0.2 for 20%, not {share!r}.")
-            load[1:] = 1 / max(share, 1e-12)
-        if budget is not None:
-            if not costs.any():
-                raise InputError("A budget needs a cost. Give cost, or limit people with share.")
-            per_person = max(_amount("budget", budget) / len(cohort), 1e-12 * costs.max())
-            load = np.maximum(load, costs / per_person)
-        first = "response" if "response" in cohort.measures else cohort.measure
-        charges = {
-            first: _costs(cohort, cost_per_response, "cost_per_response"),
-            "count": _costs(cohort, cost_per_event, "cost_per_event"),
-        }
-        charges = {measure: each for measure, each in charges.items() if each.any()}
-        if "count" in charges and "count" not in cohort.measures:
-            raise InputError("cost_per_event needs a log of events. Give cost_per_response.")
-        if charges and cohort.plain and not np.isin(cohort.sample.outcome.value, (0, 1)).all():
-            raise InputError("cost_per_response needs an outcome of 0 and 1. Lower value instead.")
+        costs = _costs(cohort, cost, "cost")
+        per_response = _costs(cohort, cost_per_response, "cost_per_response")
+        per_event = _costs(cohort, cost_per_event, "cost_per_event")
+        charges = {}
+        if per_response.any():
+            charges[_responses_paid_for(metrics, measure)] = per_response
+        if per_event.any():
+            if cohort.roles.log is None:
+                raise InputError("cost_per_event needs a log of events. Give cost_per_response.")
+            charges["count"] = per_event
         if charges and budget is not None:
             raise InputError("A budget covers cost alone, not costs per response. Give share.")
-        signed = float(value if cohort.desirable else -value)
-        return Stakes(signed, costs, load, _amount("discount", discount), charges)
+        return Stakes(
+            value=float(value if metrics[measure].desirable else -value),
+            costs=costs,
+            load=_load(costs, budget, share, len(cohort)),
+            discount=_amount("discount", discount),
+            charges=charges,
+            per_response=per_response,
+            per_event=per_event,
+        )
 
     @property
     def limited(self) -> bool:
@@ -76,31 +84,72 @@ class Stakes:
     def payoff(self) -> Payoff | None:
         return partial(_discounted, self.discount) if self.discount else None
 
-    def shares(self, measure: str) -> dict[str, Array]:
-        """By measure, that one first: each arm's gain per unit, in multiples of `value`."""
-        shares = {measure: np.ones(len(self.costs))}
+    def shares(self, terms: Mapping[str, float]) -> dict[str, Array]:
+        """By metric, the `terms` first: each arm's gain per unit, in multiples of `value`."""
+        shares = {name: np.full(len(self.costs), factor) for name, factor in terms.items()}
         for name, charges in self.charges.items():
             shares[name] = shares.get(name, 0.0) - charges / self.value
         return shares
 
-    def net(self, sources: Mapping[str, ScoreSource], measure: str, horizon: Any) -> ScoreTable:
-        """The scores of each arm's (discounted) value, less its costs."""
-        (_, own), *others = self.shares(measure).items()
-        table = sources[measure].at(horizon, self.payoff)
-        if others and np.isinf(table.estimands[0].horizon):
-            raise InputError("cost_per_event needs a horizon, as events have no end.")
+    def net(
+        self, source: ScoreSource, sources: Callable[[str], ScoreSource], horizon: float | None
+    ) -> ScoreTable:
+        """The scores of each arm's (discounted) value, less its costs. `sources` gives those of
+        any metric that is charged for."""
+        if self.discount:
+            source.require_outcomes("A discount")
+        table = source.at(horizon, self.payoff)
+        shares = self.shares({source.measure: 1.0})
+        own = shares.pop(source.measure)
         own = np.where(own == 0, 1e-12, own)
-        for name, shares in others:
-            other = sources[name].at(table.estimands[0].horizon, self.payoff)
-            table = plus(table, other, shares / own)
+        for name in self.charges:
+            if name != "count":
+                _require_rate(sources(name))
+        for name, factors in shares.items():
+            other = sources(name)
+            if other.reach and not source.reach:
+                raise cannot("A cost per response or per event", source.measure, Lack.TIME)
+            if np.isinf(table.horizon):
+                raise cannot("cost_per_event", name, Lack.END)
+            charged = other.at(table.horizon, self.payoff) if other.reach else other.at(None)
+            table = plus(table, charged, factors / own)
         return replace(table.kept(), slope=self.value * own, offset=-self.costs)
+
+
+def _responses_paid_for(metrics: Mapping[str, Metric], measure: str) -> str:
+    """The goal, if that is a response to be won. Otherwise the cohort's default metric."""
+    goal = metrics[measure]
+    return measure if goal.has_delays and goal.desirable else next(iter(metrics))
+
+
+def _require_rate(source: ScoreSource) -> None:
+    (estimand,) = source.estimands(source.firm_horizon)
+    if not estimand.is_rate:
+        raise InputError(
+            f"cost_per_response needs an outcome of 0 and 1, and metric {source.measure!r} is not "
+            "one. Lower value instead."
+        )
+
+
+def _load(costs: Array, budget: float | None, share: float | None, n_people: int) -> Array:
+    load = np.zeros(len(costs))
+    if share is not None:
+        if _amount("share", share) > 1:
+            raise InputError(f"share must be from 0 to 1, such as 0.2 for 20%, not {share!r}.")
+        load[1:] = 1 / max(share, 1e-12)
+    if budget is not None:
+        if not costs.any():
+            raise InputError("A budget needs a cost. Give cost, or limit people with share.")
+        per_person = max(_amount("budget", budget) / n_people, 1e-12 * costs.max())
+        load = np.maximum(load, costs / per_person)
+    return load
 
 
 def _discounted(rate: float, delay: Array) -> Array:
     return np.exp(-rate * delay)
 
 
-def _costs(cohort: Cohort, cost: Any, name: str = "cost") -> Array:
+def _costs(cohort: Cohort, cost: Cost, name: str) -> Array:
     costs = np.zeros(len(cohort.arms))
     if not isinstance(cost, Mapping):
         costs[1:] = _amount(name, cost)
@@ -114,7 +163,7 @@ def _costs(cohort: Cohort, cost: Any, name: str = "cost") -> Array:
     return costs
 
 
-def _amount(name: str, amount: Any) -> float:
+def _amount(name: str, amount: object) -> float:
     if isinstance(amount, Real) and not isinstance(amount, bool) and 0 <= float(amount) < np.inf:
         return float(amount)
     raise InputError(f"{name} must be a finite number, 0 or more, not {amount!r}.")

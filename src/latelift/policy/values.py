@@ -1,106 +1,197 @@
 """What the learned policy is worth, beside nobody, everybody and the delay-blind policy."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from latelift.analysis.averages import beside, tidy
+from latelift.inference.combined import side_by_side
 from latelift.inference.estimator import Strata, weighted_means, whole_means
-from latelift.inference.intervals import Row
-from latelift.inference.source import ScoreTable
+from latelift.inference.intervals import Means, Row
+from latelift.inference.scores import ScoreTable
+from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
 from latelift.response.follow_up import VERDICTS
 from latelift.types import Array
 
+Rules = Mapping[str, Parts[Array]]
+"""By name, two columns of arms: from the rule learned without the row's fold, and the final one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """One metric's net value by one horizon. `sources` gives any metric that is charged for.
+
+    An `unaided` one leaves out what the source borrows from history.
+    """
+
+    source: ScoreSource
+    sources: Callable[[str], ScoreSource]
+    stakes: Stakes
+    horizon: float | None
+    unaided: bool = False
+
+    @cached_property
+    def net(self) -> ScoreTable:
+        """Scores whose means are each arm's value."""
+        net = self.stakes.net(self.source, self.sources, self.horizon)
+        if self.unaided and self.source.own:
+            alone = self.source.own.table(net.estimands).kept()
+            return replace(alone, slope=net.slope, offset=net.offset)
+        return net
+
+    def around(self, choices: Parts[Array] | None = None) -> ScoreTable:
+        """Scores that add up over people; see `ScoreSource.around`. Mostly they are `net`."""
+        source = self.source.around(choices)
+        return self.net if source is self.source else replace(self, source=source).net
+
+
+class _Parts(NamedTuple):
+    """Weights on the columns of choices, and then on the arms given to everyone.
+
+    A policy is `valued` by the first. The noise of the other two adds to its variance.
+    """
+
+    valued: Array
+    drift: Array
+    targeting: Array
+
 
 def value_tables(
-    net: ScoreTable,
-    stakes: Stakes,
-    rules: dict[str, Parts[Array]],
-    level: float,
-    tuned_together: bool,
+    worth: Worth, rules: Rules, level: float, tuned_together: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each policy's value (Athey and Wager, 2021), and the learned one's lead over the others.
 
-    Each of the `rules` has two columns of arms: from the rule learned without the row's fold, by
-    which it is valued, and from the final rule. The noise of their difference is added to the
-    variance: it is as far as the final rule's value may lie from the folds', and it grows when
-    rules rest on chance. Folds that were `tuned_together` agree more than chance would have them,
-    so there the noise of the targeting itself, against dealing out the same arms, counts twice.
+    A rule is valued by what it chooses without each row's fold. The noise of its drift from there
+    to the final rule is added to the variance: it is as far as the final rule's value may lie from
+    the folds', and it grows when rules rest on chance. Folds that were `tuned_together` agree more
+    than chance would have them, so there the noise of the targeting itself, against dealing out
+    the same arms, counts twice.
     """
-    labels, horizon = net.source.cohort.arms.labels, net.estimands[0].horizon
-    choices, each = rules["learned"], np.eye(len(labels))
+    choices = rules["learned"]
     for other in list(rules.values())[1:]:
         choices = choices.zip(other).map(np.hstack)
-    weights = net.source.cohort.parts.map(lambda rows: rows.weight)
-    mass = weights.zip(choices).sum(partial(_mass, len(labels)))
-    mass, columns = mass / mass[0].sum(), np.eye(len(mass))
-
-    # For each policy: what is valued, its drift to the final rule, and its targeting.
-    parts, shares = {}, {}
-    for name, arm in zip(("nobody", *(f"everybody: {a}" for a in labels[1:])), each, strict=True):
-        parts[name], shares[name] = np.outer([1, 0, 0], np.append(0 * columns[0], arm)), arm
-    for k, name in enumerate(rules):
-        folds, final = (np.append(columns[2 * k + j], 0 * each[0]) for j in (0, 1))
-        dealt, shares[name] = np.append(0 * columns[0], mass[2 * k]), mass[2 * k + 1]
-        parts[name] = np.array([folds, final - folds, tuned_together * (folds - dealt)])
-        if shares[name].max() > 1 - 1e-12:  # a rule that gives everyone one arm has its value
-            parts[name] = np.outer([1, 0, 0], np.append(0 * columns[0], shares[name].round()))
+    parts, shares = _policies(worth.source, list(rules), choices, tuned_together)
     names = ["learned", *(name for name in parts if name != "learned")]
-    asked = [parts[name] - less * parts["nobody"] for name in names for less in (0, 1)]
-    asked += [parts["learned"] - parts[name] for name in names[1:]]
-    found = _estimates(net, choices, np.array(asked), level)
+    asked = [np.array(parts[name]) for name in names]
+    asked += [np.subtract(parts[name], parts["nobody"]) for name in names]
+    asked += [np.subtract(parts["learned"], parts[name]) for name in names[1:]]
+    found = _estimates(worth, choices, np.array(asked), level)
+    values = found[: len(names)]
+    gains = found[len(names) : 2 * len(names)]
+    leads = found[2 * len(names) :]
 
-    values = []
-    for name, value, gain in zip(names, found[::2], found[1::2], strict=False):
-        row = {"policy": name, "horizon": horizon, **value, "gain": gain["estimate"]}
-        row |= {f"gain_{column}": gain[column] for column in ("lower", "upper", "p_value")}
-        row |= {"share_treated": shares[name][1:].sum(), "cost": shares[name] @ stakes.costs}
-        row["within_limit"] = bool(shares[name] @ stakes.load <= 1 + 1e-9)
-        if "verdict" in row:
-            row["verdict"] = max(row.pop("verdict"), gain["verdict"], key=VERDICTS.index)
-        values.append(row | ({"note": gain["note"]} if "note" in gain else {}))
-    leads = zip(names[1:], found[2 * len(names) :], strict=True)
-    table, own = tidy(values), net.source.own
-    if own and "borrowed" in table and np.isfinite(net.estimands[0].bounds).all():
-        alone = replace(own.table(net.estimands).kept(), slope=net.slope, offset=net.offset)
-        unaided = value_tables(alone, stakes, rules, level, tuned_together)[0]
+    horizon = worth.net.horizon
+    table = tidy(
+        {"policy": name, "horizon": horizon} | _value_row(value, gain, shares[name], worth.stakes)
+        for name, value, gain in zip(names, values, gains, strict=True)
+    )
+    if (
+        worth.source.own
+        and "borrowed" in table
+        and np.isfinite(worth.net.estimands[0].bounds).all()
+    ):
+        unaided, _ = value_tables(replace(worth, unaided=True), rules, level, tuned_together)
         table = beside(table, unaided, names=("gain", "gain_lower", "gain_upper"))
-    return table, tidy({"against": name, "horizon": horizon} | row for name, row in leads)
+    comparison = zip(names[1:], leads, strict=True)
+    return table, tidy({"against": name, "horizon": horizon} | row for name, row in comparison)
 
 
-def _estimates(net: ScoreTable, choices: Parts[Array], asked: Array, level: float) -> list[Row]:
-    """`asked` is (contrasts, 3, choices + arms): each with two more whose variance adds to its own.
+def _policies(
+    source: ScoreSource, rules: list[str], choices: Parts[Array], tuned_together: bool
+) -> tuple[dict[str, _Parts], dict[str, Array]]:
+    """By name: what each policy is valued by, and the share of people to whom it gives each arm."""
+    labels = source.cohort.arms.labels
+    weights = source.cohort.parts.map(lambda rows: rows.weight)
+    mass = weights.zip(choices).sum(partial(_mass, len(labels)))  # (n_columns, n_arms)
+    mass = mass / mass[0].sum()
+    columns = np.eye(len(mass), len(mass) + len(labels))
+    nothing = np.zeros(columns.shape[1])
+
+    def dealt(arm_shares: Array) -> Array:
+        return np.append(np.zeros(len(mass)), arm_shares)
+
+    fixed = ["nobody", *(f"everybody: {label}" for label in labels[1:])]
+    shares = dict(zip(fixed, np.eye(len(labels)), strict=True))
+    parts = {name: _Parts(dealt(arm), nothing, nothing) for name, arm in shares.items()}
+    for k, name in enumerate(rules):
+        folds, final = columns[2 * k : 2 * k + 2]
+        shares[name] = mass[2 * k + 1]
+        targeting = folds - dealt(mass[2 * k]) if tuned_together else nothing
+        parts[name] = _Parts(folds, final - folds, targeting)
+        if shares[name].max() > 1 - 1e-12:  # a rule that gives everyone one arm has its value
+            parts[name] = _Parts(dealt(shares[name].round()), nothing, nothing)
+    return parts, shares
+
+
+def _value_row(value: Row, gain: Row, shares: Array, stakes: Stakes) -> Row:
+    row = {
+        **value,
+        "gain": gain["estimate"],
+        "gain_lower": gain["lower"],
+        "gain_upper": gain["upper"],
+        "gain_p_value": gain["p_value"],
+        "share_treated": shares[1:].sum(),
+        "cost": shares @ stakes.costs,
+        "within_limit": bool(shares @ stakes.load <= 1 + 1e-9),
+    }
+    if "verdict" in row:
+        row["verdict"] = max(row.pop("verdict"), gain["verdict"], key=VERDICTS.index)
+    if "note" in gain:
+        row["note"] = gain["note"]
+    return row
+
+
+def _estimates(worth: Worth, choices: Parts[Array], asked: Array, level: float) -> list[Row]:
+    """`asked` is (n_contrasts, 3, n_columns + n_arms), in the order of `_Parts`.
 
     Those that are the same for everyone are read from the arms' plain means, as `ate` reads them.
     """
-    n_arms, whole = len(net.arms), whole_means(net)
+    n_arms = len(worth.net.arms)
+    whole = whole_means(worth.net)
     distinct, place = np.unique(asked.reshape(-1, asked.shape[2]), axis=0, return_inverse=True)
-    varies = distinct[:, :-n_arms].any(axis=1)
-    found = [(whole, contrast[-n_arms:]) for contrast in distinct]
-    if varies.any():
+    found: list[tuple[Means, Array]] = [(whole, contrast[-n_arms:]) for contrast in distinct]
+    varying = np.flatnonzero(distinct[:, :-n_arms].any(axis=1))
+    if len(varying):
+        table, blocks = _tables_for(worth, choices, distinct.shape[1] - n_arms)
         treated = Strata(choices.map(lambda arms: arms[:, 1]), n_arms)
-        weigh = partial(_coefficients, distinct[varies], n_arms)
-        for k, means in zip(
-            np.flatnonzero(varies), weighted_means(net, choices, weigh, treated), strict=True
-        ):
-            found[k] = (means, np.ones(n_arms))
+        weigh = partial(_coefficients, distinct[varying], blocks, n_arms)
+        for k, means in zip(varying, weighted_means(table, choices, weigh, treated), strict=True):
+            found[k] = (means, np.ones(table.width))
     rows = []
-    for own, *added in place.reshape(-1, 3):
-        extra = sum(found[k][0].variance(found[k][1]) for k in added)
-        rows.append(found[own][0].combination(found[own][1], level, extra))
+    for valued, *noisy in place.reshape(-1, 3):
+        extra = sum(means.variance(weights) for means, weights in map(found.__getitem__, noisy))
+        means, weights = found[valued]
+        rows.append(means.combination(weights, level, extra))
     return rows
 
 
-def _coefficients(contrasts: Array, n_arms: int, choices: Array) -> Iterator[Array]:
-    given = choices.T[:, :, None] == np.arange(n_arms)
+def _tables_for(worth: Worth, choices: Parts[Array], n_columns: int) -> tuple[ScoreTable, Array]:
+    """A table that starts with `net`, and the block of its columns for each column of choices."""
+    tables = [worth.net]
+    blocks = np.zeros(n_columns, int)
+    for column in range(n_columns):
+        table = worth.around(choices.map(partial(np.take, indices=column, axis=1)))
+        if table is not worth.net:
+            blocks[column] = len(tables)
+            tables.append(table)
+    return side_by_side(tables), blocks
+
+
+def _coefficients(contrasts: Array, blocks: Array, n_arms: int, choices: Array) -> Iterator[Array]:
+    given = choices.T[:, :, None] == np.arange(n_arms)  # (n_columns, n, n_arms)
+    in_block = blocks == np.arange(blocks.max() + 1)[:, None]
     for contrast in contrasts:
-        yield np.tensordot(contrast[:-n_arms], given, 1) + contrast[-n_arms:]
+        by_block = np.tensordot(in_block * contrast[:-n_arms], given, 1)
+        by_block[0] += contrast[-n_arms:]
+        yield np.hstack(list(by_block))
 
 
 def _mass(n_arms: int, piece: tuple[Array, Array]) -> Array:
-    return np.array([np.bincount(arms, piece[0], n_arms) for arms in piece[1].T])
+    weight, choices = piece
+    return np.array([np.bincount(arms, weight, n_arms) for arms in choices.T])

@@ -80,7 +80,7 @@ def _named(arm: object) -> str:
 
 
 def _style(said: pd.DataFrame) -> tuple:
-    total = said.attrs.get("measure") in ("count", "amount")
+    total = not said.attrs.get("is_rate", True)
     return (signed_amount, "") if total else (points, " points")
 
 

@@ -30,20 +30,15 @@ class Vocabulary:
         codes, columns = about["codes"]["event"], about["columns"]
         self.column = columns.get("event", columns.get("response", columns.get("time")))
         self.column = f"{self.column} = {joined(codes, 'or')}" if codes else self.column
-        self.timing = about["measure"] == "response"
+        self.timing = about["timing"]
         self.how_many, self.how_many_people = (
             f"how many {n}{self.respond}" for n in ("", "people ")
         )
         if not self.timing:
-            name = about["columns"].get(about["measure"], "events")
-            self.response = "event" if about["measure"] == "count" else f"unit of {name}"
-            self.how_many = f"the rate of {name}" if about["is_rate"] else f"mean {name}"
-            if about["measure"] in ("count", "amount"):
-                self.how_many = f"{'the number of ' * (name == 'events')}{name} per person"
-            self.how_many_people, self.won = (
-                self.how_many,
-                f"{name} {'won' if good else 'prevented'}",
-            )
+            wording = about["wording"]
+            self.response = wording["one"]
+            self.how_many = self.how_many_people = wording["quantity"]
+            self.won = f"{wording['things']} {'won' if good else 'prevented'}"
         # Rates are shown in percent, and their differences in points.
         self.scale, self.points = (100, " points") if about["is_rate"] else (1, "")
         self.shown = points if about["is_rate"] else signed_amount

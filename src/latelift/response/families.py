@@ -52,6 +52,11 @@ class Family(ABC):
     def n_shapes(self) -> int:
         """How many parameters follow the location."""
 
+    @property
+    def unshifted(self) -> "Family":
+        """The family of the time since the earliest possible response."""
+        return self
+
     def adapted(self, delays: Array) -> "Family":
         """This family with any settings that it reads from the observed delays filled in."""
         return self

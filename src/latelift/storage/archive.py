@@ -10,34 +10,50 @@ import json
 import zipfile
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from latelift.errors import Doubt, InputError
 from latelift.storage.files import atomic
-from latelift.types import Array
+from latelift.types import Array, Json
 from latelift.version import __version__
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 MOST_BYTES = 2**30  # unpacked
-MANIFEST, CONTENT, ARRAYS = "manifest.json", "content.json", "arrays/"
+MANIFEST = "manifest.json"
+CONTENT = "content.json"
+ARRAYS = "arrays/"
 _TYPES = {code: np.dtype(code) for code in ("|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f4", "<f8")}
+
+
+class Content(NamedTuple):
+    """What a file holds. The `kind` is "model" or "policy"."""
+
+    format: int
+    kind: str
+    settings: Json
+    arrays: dict[str, Array]
 
 
 class _Refusal(InputError):
     """A file that is sound, as far as it was read, but cannot be used."""
 
 
-def write(path: str | PathLike[str], kind: str, settings: Any, arrays: Mapping[str, Array]) -> None:
+def write(
+    path: str | PathLike[str], kind: str, settings: Json, arrays: Mapping[str, Array]
+) -> None:
     """Save atomically: `path` keeps its earlier content unless the whole file is written."""
-    index, members = {}, {}
+    index = {}
+    members = {}
     for name, array in arrays.items():
         stored = np.asarray(array, array.dtype.newbyteorder("<"))
-        digest = _digest(data := stored.tobytes())
-        members[ARRAYS + digest], index[name] = data, [stored.dtype.str, stored.shape, digest]
+        data = stored.tobytes()
+        digest = _digest(data)
+        members[ARRAYS + digest] = data
+        index[name] = [stored.dtype.str, stored.shape, digest]
     content = {"kind": kind, "settings": settings, "arrays": index}
     members[CONTENT] = json.dumps(content, default=_plain, indent=1).encode()
     manifest = {"product": "latelift", "format": FORMAT, "written_by": __version__}
@@ -49,23 +65,21 @@ def write(path: str | PathLike[str], kind: str, settings: Any, arrays: Mapping[s
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
-def read(path: str | PathLike[str], builders: Mapping[str, Callable[[Any, Any], T]]) -> T:
-    """Rebuild a saved object with the builder for its kind, from its settings and arrays.
+def read(path: str | PathLike[str], build: Callable[[Content], T]) -> T:
+    """Rebuild a saved object from its content.
 
-    A builder should try out what it builds: whatever it raises is reported as damage.
+    `build` should try out what it builds: whatever it raises is reported as damage.
     """
     try:
         with zipfile.ZipFile(path) as archive:
-            content = _content(archive, path)
-            if content["kind"] not in builders:
-                raise _Refusal(f"{path} holds a {content['kind']}, not a {' or '.join(builders)}.")
+            format, content = _content(archive, path)
             digests = {digest for _, _, digest in content["arrays"].values()}
             blocks = {digest: _checked(archive, ARRAYS + digest, digest) for digest in digests}
         arrays = {
             name: np.frombuffer(blocks[digest], _TYPES[dtype]).reshape(shape)
             for name, (dtype, shape, digest) in content["arrays"].items()
         }
-        return builders[content["kind"]](content["settings"], arrays)
+        return build(Content(format, content["kind"], content["settings"], arrays))
     except _Refusal as refusal:
         raise InputError(str(refusal)) from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -99,7 +113,7 @@ def doubt_keys(doubt: Doubt) -> dict[str, str]:
     return {"check": doubt.check, "message": doubt.message, "remedy": doubt.remedy}
 
 
-def doubts(settings: Mapping[str, Any]) -> list[Doubt]:
+def doubts(settings: Mapping[str, Json]) -> list[Doubt]:
     return [Doubt(d["check"], d["message"], d["remedy"]) for d in settings["doubts"]]
 
 
@@ -114,7 +128,7 @@ def within(arrays: Mapping[str, Array], folder: str) -> dict[str, Array]:
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
-def _content(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, Any]:
+def _content(archive: zipfile.ZipFile, path: str | PathLike[str]) -> tuple[int, Json]:
     members = archive.infolist()
     if sum(member.file_size for member in members) > MOST_BYTES:
         raise _Refusal(f"{path} unpacks to more than {MOST_BYTES:,} bytes, the limit of a file.")
@@ -128,7 +142,7 @@ def _content(archive: zipfile.ZipFile, path: str | PathLike[str]) -> dict[str, A
             f"{path} has format {manifest['format']}, from a newer latelift. This release reads up "
             f"to format {FORMAT}: upgrade latelift."
         )
-    return json.loads(_checked(archive, CONTENT, manifest["sha256"]))
+    return manifest["format"], json.loads(_checked(archive, CONTENT, manifest["sha256"]))
 
 
 def _checked(archive: zipfile.ZipFile, name: str, digest: str) -> bytes:
@@ -142,7 +156,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Json:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise InputError(f"{value!r} cannot be saved. Use text or numbers for names and labels.")

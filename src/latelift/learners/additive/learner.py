@@ -167,7 +167,7 @@ class AdditiveFit:
         matching = [len(table) for table in tables] == sizes
         if negative or not matching or not 0 <= settings["n_shapes"] < 1_000:
             raise ValueError("the curves do not match the features")
-        n_wide = settings.get("n_wide", 2)  # format 1 has the cure model alone
+        n_wide = settings["n_wide"]
         design = Design(
             tables=tables,
             orders=arrays["orders"],

@@ -2,46 +2,60 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
+from latelift.errors import Lack, cannot
+from latelift.inference.fitted import FittedSource
 from latelift.inference.propensity import Weighting
-from latelift.inference.source import (
-    Estimand,
-    Nuisances,
-    Payoff,
-    Scores,
-    ScoreSource,
-    aipw,
-    notable,
-)
+from latelift.inference.scores import Estimand, Payoff, Scores, aipw, notable
+from latelift.inference.source import Nuisances
 from latelift.learners.likelihoods import Bernoulli, Gaussian
+from latelift.response.horizons import Horizons
 
 
-class KnownSource(ScoreSource):
-    def estimands(self, horizons: Any = None, payoff: Payoff | None = None) -> list[Estimand]:
+class KnownSource(FittedSource):
+    def estimands(self, horizons: Horizons = None, payoff: Payoff | None = None) -> list[Estimand]:
         if horizons is not None or payoff is not None:
-            self.cohort.require_times("A horizon or a discount")
+            raise cannot("A horizon or a discount", self.measure, Lack.TIME)
         return [self._estimand]
 
     @cached_property
     def _estimand(self) -> Estimand:
         """Amounts that are never negative are taken not to be."""
-        likelihood, rows = self.training.task.likelihood, self.sample.rows
+        likelihood = self.training.task.likelihood
         if isinstance(likelihood, Bernoulli):
             return Estimand(bounds=(0.0, 1.0), step=1.0)
+        rows = self.sample.rows
         sizes = np.abs(rows.outcome.value - likelihood.mean(self.sample.own)) / likelihood.scale
-        step = likelihood.scale * notable(sizes, rows.weight)
-        negative = self.cohort.parts.sum(lambda some: int((some.outcome.value < 0).sum()))
-        return Estimand(bounds=(-np.inf if negative else 0.0, np.inf), step=float(step))
+        step = float(likelihood.scale * notable(sizes, rows.weight))
+        low = -np.inf if self._least < 0 else 0.0
+        return Estimand(bounds=(low, np.inf), step=step, centre=likelihood.centre)
+
+    @cached_property
+    def _least(self) -> float:
+        return min(self.cohort.parts.gather(lambda rows: rows.outcome.value.min(initial=np.inf)))
+
+    @property
+    def deviation(self) -> float | None:
+        """Zero is no arbitrary point if the outcome starts there, as flags and spending do."""
+        if self._least == 0:
+            return None
+        rows = self.cohort.sample
+        within_arm = rows.outcome.value - self.cohort.means[rows.arm]
+        return float(np.sqrt(np.average(within_arm**2, weights=rows.weight)))
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Nuisances], Scores]:
-        return partial(_scores, self.training.task.likelihood, self.weighting)
+        return partial(_scores, self.training.task.likelihood, self.weighting, len(estimands))
 
 
-def _scores(likelihood: Bernoulli | Gaussian, weighting: Weighting, chunk: Nuisances) -> Scores:
-    rows, propensity = chunk.rows, weighting.propensity(chunk)
+def _scores(
+    likelihood: Bernoulli | Gaussian, weighting: Weighting, copies: int, chunk: Nuisances
+) -> Scores:
+    """Beside a metric with several horizons, the scores are the same at each."""
+    rows = chunk.rows
+    propensity = weighting.propensity(chunk)
     predicted = np.column_stack([likelihood.mean(own) for own in chunk.parameters.astype(float)])
     residual = rows.outcome.value - rows.in_own_arm(predicted)
-    return Scores(rows, aipw(rows, predicted, residual, propensity), predicted, propensity)
+    value = aipw(rows, predicted, residual, propensity)
+    return Scores(rows, np.tile(value, copies), np.tile(predicted, copies), propensity)

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from latelift.cohort.rows import Rows
 from latelift.inference.followed import Followed
-from latelift.inference.source import Estimand, Scores, ScoreTable
+from latelift.inference.scores import Estimand, Scores, ScoreTable
 from latelift.metrics.response.extrapolation import Extrapolation
 from latelift.metrics.response.scores import ResponseSource
 from latelift.types import Array

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from latelift.inference.followed import Followed
-from latelift.inference.source import Payoff
+from latelift.inference.scores import Payoff
 from latelift.metrics.response.ipcw import Scorer
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Tail

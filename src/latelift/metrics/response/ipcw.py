@@ -26,7 +26,7 @@ from latelift.cohort.clock import INSTANT, Clock
 from latelift.inference.censoring import Censoring
 from latelift.inference.followed import Followed
 from latelift.inference.propensity import Weighting
-from latelift.inference.source import Payoff, aipw
+from latelift.inference.scores import Payoff, aipw
 from latelift.response.families import Family
 from latelift.response.likelihood import response_rate
 from latelift.types import Array
@@ -61,7 +61,7 @@ class Scorer:
             at = slice(start, start + BLOCK_ROWS)
             for arm, parameters in enumerate(chunk.parameters[:, :, at].astype(float)):
                 predicted[:, at, arm] = self._predicted(parameters, edges, picks, payoff)
-            block = chunk.take(at)  # type: ignore[arg-type]
+            block = chunk.take(at)
             completed[:, at] = self._weighted_outcome(block, ends, payoff)
             if self.censoring.before(edges).any():
                 completed[:, at] += self._augmentation(block, own[:, at], edges, picks, payoff)

@@ -35,6 +35,8 @@ class Course:
     expected: Array
     counts: Array
     staying: Array
+    even_share: float = EVEN_SHARE
+    drift: float = 0.0  # how far its pace may lie from the study's, beyond sampling error
 
     @property
     def n_seen(self) -> int:
@@ -108,7 +110,7 @@ class Course:
         silent_then = _silent(family, clock, parameters, until)
         own = np.log(silent_now / silent_then).clip(0)
         observed = rise(self.observed)
-        even = EVEN_SHARE * observed + 1e-12
+        even = self.even_share * observed + 1e-12
         return observed * (own + even) / (rise(self.expected) + even)
 
 

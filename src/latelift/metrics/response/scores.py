@@ -4,12 +4,17 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from latelift.errors import Lack, cannot
+from latelift.inference.censoring import Censoring
+from latelift.inference.fitted import Fitted
 from latelift.inference.followed import Followed, FollowedSource
-from latelift.inference.source import Estimand, Payoff, Scores, ScoreTable, aipw, unchanged
+from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, aipw, unchanged
+from latelift.inference.source import ScoreSource
+from latelift.learners.training import Training
 from latelift.metrics.response.extrapolation import Extrapolation
 from latelift.metrics.response.ipcw import Scorer
 from latelift.parallel.parts import Parts
@@ -30,14 +35,22 @@ class ResponseSource(FollowedSource):
 
     shapes: Sequence[Shape | None] = ()
 
-    def _assess(self) -> None:
-        super()._assess()
-        knots, task = self.censoring.knots, self.training.task
-        responses = np.sum([table.responses for table in self.plain], axis=0)
-        edges = knots.ends[coarse(knots.ends, responses, N_CELLS)]
-        rival = self.training.rival.task.family if self.training.rival else None
-        self.ipcw = Scorer(task.family, task.clock, self.censoring, edges, self.weighting, rival)
-        self.shapes, self.own = (), None
+    def __init__(self, fitted: Fitted, censoring: Censoring, rival: Training | None = None):
+        """`rival` is the model of the event that rules this one out."""
+        self.rival_family = rival.task.family if rival else None
+        super().__init__(fitted, censoring, rival.cross_fit if rival else None)
+
+    def _weigh(self) -> None:
+        super()._weigh()
+        ends = self.censoring.knots.ends
+        counts = np.sum([table.responses for table in self.plain], axis=0)
+        edges = ends[coarse(ends, counts, N_CELLS)]
+        task = self.training.task
+        self.ipcw = Scorer(
+            task.family, task.clock, self.censoring, edges, self.weighting, self.rival_family
+        )
+        self.shapes = ()
+        self.own = None
         vars(self).pop("extrapolation", None)
 
     @cached_property
@@ -51,8 +64,11 @@ class ResponseSource(FollowedSource):
     def borrowing(self, shapes: Sequence[Shape | None]) -> Self:
         if not shapes:
             return self
-        arms, other = lend(self.arms, shapes, self.extrapolation.remainder), copy(self)
-        other.shapes, other.own, other.arms = shapes, self, arms
+        arms = lend(self.arms, shapes, self.extrapolation.remainder)
+        other = copy(self)
+        other.shapes = shapes
+        other.own = self
+        other.arms = arms
         if isinstance(self.first_split, ResponseSource):
             other.first_split = self.first_split.borrowing(shapes)
         other.reach = replace(self.reach, arms=arms)
@@ -72,46 +88,68 @@ class ResponseSource(FollowedSource):
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Followed], Scores]:
         horizons = np.array([estimand.horizon for estimand in estimands])
-        loans = [[a.loan if a.borrows(time) else None for a in self.arms] for time in horizons]
-        beyond = np.isinf(horizons).any() or any(map(any, loans))
-        model = self.extrapolation if beyond else None
-        return partial(_scores, self.ipcw, model, loans, horizons, estimands[0].payoff)
+        lent = [
+            Lent(place, number, arm.loan)
+            for place, horizon in enumerate(horizons)
+            for number, arm in enumerate(self.arms)
+            if arm.loan and arm.borrows(horizon)
+        ]
+        model = self.extrapolation if np.isinf(horizons).any() or lent else None
+        return partial(_scores, self.ipcw, model, lent, horizons, estimands[0].payoff)
 
     def delay_blind(self, table: ScoreTable) -> ScoreTable:
         """Scores of having responded so far. They still adjust for confounding."""
-        horizon = table.estimands[0].horizon
-        seen, expected = table.map(partial(_blind_totals, horizon)).sum(lambda totals: totals)
-        blind = partial(_blind_scores, horizon, seen / np.maximum(expected, 1e-300))
+        seen, expected = table.map(partial(_blind_totals, table.horizon)).sum(unchanged)
+        blind = partial(_blind_scores, table.horizon, seen / np.maximum(expected, 1e-300))
         return replace(table, pieces=table.map(blind).kept(), compute=unchanged)
+
+
+def responses(source: ScoreSource, purpose: str) -> ResponseSource:
+    """The source, for a question that only a first response can answer."""
+    if isinstance(source, ResponseSource):
+        return source
+    source.in_time(purpose)
+    raise cannot(purpose, source.measure, Lack.DELAY)
+
+
+class Lent(NamedTuple):
+    """The `loan` of one `arm`, for the horizon in one `place` among those asked for."""
+
+    place: int
+    arm: int
+    loan: Loan
 
 
 def _scores(
     scorer: Scorer,
     model: Extrapolation | None,
-    loans: Sequence[Sequence[Loan | None]],
+    lent: Sequence[Lent],
     horizons: Array,
     payoff: Payoff | None,
-    chunk: Any,
+    chunk: Followed,
 ) -> Scores:
     finite = np.isfinite(horizons)
     value, predicted, remainder = np.zeros((3, len(horizons), *chunk.propensity.shape))
     if finite.any():
         value[finite], predicted[finite] = scorer.at(chunk, horizons[finite], payoff)
     if model is not None:
-        paid = np.array(model.supported(chunk, payoff))
+        paid = np.array(model.supported(chunk, payoff))  # (2, n, n_arms): scores and predictions
         if not finite.all():
-            remainder[~finite] = late = model.remainders(chunk, payoff)
+            late = model.remainders(chunk, payoff)
+            remainder[~finite] = late
             value[~finite], predicted[~finite] = paid + late
-        lent = [(k, a, x) for k, each in enumerate(loans) for a, x in enumerate(each) if x]
         seen = np.array(model.supported(chunk)) if payoff and lent else paid
-        for k, arm, loan in lent:
-            late = seen[..., arm] * loan.paid(float(scorer.clock.end(horizons[k])), payoff)
-            value[k, :, arm], predicted[k, :, arm] = paid[..., arm] + late
-            remainder[k, :, arm] = late[0]
-    propensity = scorer.weighting.propensity(chunk)
-    beyond = None if model is None else np.hstack(list(remainder))
+        for place, arm, loan in lent:
+            end = float(scorer.clock.end(horizons[place]))
+            late = seen[..., arm] * loan.paid(end, payoff)
+            value[place, :, arm], predicted[place, :, arm] = paid[..., arm] + late
+            remainder[place, :, arm] = late[0]
     return Scores(
-        chunk.rows, np.hstack(list(value)), np.hstack(list(predicted)), propensity, beyond
+        chunk.rows,
+        value=np.hstack(list(value)),
+        predicted=np.hstack(list(predicted)),
+        propensity=scorer.weighting.propensity(chunk),
+        remainder=None if model is None else np.hstack(list(remainder)),
     )
 
 
@@ -123,8 +161,8 @@ def _blind_totals(horizon: float, chunk: Scores) -> tuple[Array, Array]:
 
 
 def _blind_scores(horizon: float, scale: Array, chunk: Scores) -> Scores:
-    rows, predicted = chunk.rows, chunk.predicted * scale
-    residual: Array = (rows.event & (rows.time <= horizon)) - rows.in_own_arm(predicted)
-    return Scores(
-        rows, aipw(rows, predicted, residual, chunk.propensity), predicted, chunk.propensity
-    )
+    rows = chunk.rows
+    predicted = chunk.predicted * scale
+    seen = rows.event & (rows.time <= horizon)
+    value = aipw(rows, predicted, seen - rows.in_own_arm(predicted), chunk.propensity)
+    return Scores(rows, value, predicted, chunk.propensity)

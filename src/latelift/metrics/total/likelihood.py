@@ -13,7 +13,7 @@ from latelift.cohort.clock import Clock
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.rows import Rows
 from latelift.learners.likelihoods import Likelihood
-from latelift.response.mean_curve import MeanCurve
+from latelift.metrics.total.mean_curve import MeanCurve
 from latelift.types import Array
 
 

@@ -1,0 +1,41 @@
+"""All the metrics of a cohort: those that its roles give, and those that were named."""
+
+from collections.abc import Hashable
+
+from latelift.cohort import Cohort
+from latelift.errors import InputError
+from latelift.metrics.mean.metric import Mean
+from latelift.metrics.protocol import Metric
+from latelift.metrics.response.metric import FirstEvent
+from latelift.metrics.total.metric import Count, Total
+from latelift.metrics.trial import Competing, Received
+
+
+def metrics_of(cohort: Cohort) -> dict[str, Metric]:
+    """By name, in the order of the cohort's `measures`."""
+    roles = cohort.roles
+    amount: Hashable = roles.log.amount if roles.log else None
+    good = roles.desirable
+    given = {
+        "response": FirstEvent(desirable=good),
+        "outcome": Mean(roles.outcome, desirable=good, label=str(roles.outcome)),
+        "count": Count(desirable=good, label="events"),
+        "amount": Total(amount, desirable=good, label=str(amount)),
+        "competing": Competing(label="the competing event"),
+        "received": Received(roles.received, cohort.arms, desirable=True, label="uptake"),
+        **cohort.metrics,
+    }
+    metrics = {}
+    for name in cohort.measures:
+        metric = given[name]
+        if not isinstance(metric, Metric):
+            raise InputError(f"Metric {name!r} must be a subclass of latelift.Metric.")
+        metrics[name] = metric
+    return metrics
+
+
+def judged_by(cohort: Cohort) -> list[str]:
+    """The measures of a scorecard. Named metrics take the place of those that a log gives."""
+    if cohort.roles.log and cohort.metrics:
+        return list(cohort.metrics)
+    return [name for name in cohort.measures if name != "received" or name in cohort.metrics]

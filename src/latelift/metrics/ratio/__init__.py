@@ -1,0 +1,1 @@
+"""One metric's mean over another's."""

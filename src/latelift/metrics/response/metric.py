@@ -1,0 +1,152 @@
+"""Whether a person responds by the horizon: the cohort's own response, or any other."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+from latelift.cohort import Cohort
+from latelift.cohort.clock import Clock
+from latelift.cohort.first_response import ROUNDING, FirstResponse
+from latelift.cohort.outcome import Outcome
+from latelift.cohort.records import Records
+from latelift.errors import InputError
+from latelift.inference.checks import Check, calibration_check
+from latelift.inference.fitted import Fitted
+from latelift.inference.source import ScoreSource
+from latelift.learners.likelihoods import Cure
+from latelift.learners.registry import families_from
+from latelift.learners.training import Training
+from latelift.metrics.protocol import Aspects, FittedMetric, Wording
+from latelift.metrics.response import checks
+from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.response.scores import ResponseSource, responses
+from latelift.metrics.selection import OfEvents
+from latelift.response.families import Family
+from latelift.response.onset import AfterOnset
+
+if TYPE_CHECKING:
+    from latelift.metrics.study import Split
+
+EARLIER = 1e-3  # of a typical delay: the onset of exact times, so that none falls right on it
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstEvent(FittedMetric):
+    """The cohort's own first response. Subclasses read other ones."""
+
+    has_delays: ClassVar[bool] = True
+    aspects: ClassVar[Aspects] = "whether and when"
+
+    def outcome(self, records: Records) -> Outcome:
+        return records.own
+
+    def train(self, cohort: Cohort, split: "Split") -> Training:
+        rows = cohort.sample
+        delays = cohort.clock.scaled(rows.time[rows.event])
+        families = [self.delay(each, cohort.clock) for each in families_from(split.fitting.delay)]
+        likelihoods = [Cure(family.adapted(delays), cohort.clock) for family in families]
+        return split.train(self, cohort, likelihoods)
+
+    def delay(self, family: Family, clock: Clock) -> Family:
+        return family
+
+    def require_something(self, name: str, cohort: Cohort) -> None:
+        if not cohort.means.any():
+            raise InputError(
+                f"There are no responses {self.origin(name, cohort)} among the {len(cohort):,} "
+                "rows, so there is nothing to learn yet. Check the column and the cut-off, or wait."
+            )
+
+    def origin(self, name: str, cohort: Cohort) -> str:
+        roles = cohort.roles
+        return "in the log" if roles.log else f"in column {roles.event or roles.response!r}"
+
+    def rival(self, cohort: Cohort) -> str | None:
+        """The name of the metric whose event rules this one out."""
+        return "competing" if cohort.roles.competes and "competing" in cohort.measures else None
+
+    def companion(self, cohort: Cohort) -> str | None:
+        return self.rival(cohort)
+
+    def fitted_source(self, fitted: Fitted, split: "Split") -> ResponseSource:
+        rival = self.rival(split.cohort)
+        return ResponseSource(fitted, split.own_censoring, split.training(rival) if rival else None)
+
+    def fitted_predictor(self, name: str, split: "Split") -> CurePredictor:
+        training = split.training(name)
+        return CurePredictor.of(name, bool(self.desirable), training, *split.follow_up(name))
+
+    def wording(self, name: str, is_rate: bool) -> Wording:
+        one = "response" if self.desirable else "event"
+        return Wording(f"the rate of {self.label or name}", one, f"{one}s")
+
+    def model_checks(self, source: ScoreSource) -> Iterator[Check]:
+        yield from checks.run(responses(source, "A check"))
+        yield calibration_check(source)
+
+
+@dataclass(frozen=True)
+class Responded(OfEvents, FirstEvent):
+    """The share of people with a first response by the horizon, or in the end.
+
+    Args:
+        column: A column of the people with the time of each one's response, empty if none has
+            come. Without it, the response is a person's first event in the log.
+        where: {column: a value or a list of values}, which such an event must match.
+        after: Only a response at this time since the start, or later, counts. With a log, that is
+            "any event from then on", as in retention.
+        desirable: False where a response is bad, such as unsubscribing.
+
+    Example:
+        >>> Responded(after=21), Responded("unsubscribed_at", desirable=False)
+    """
+
+    column: Hashable = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.column is not None and self.where:
+            raise InputError("where chooses among a log's events. Leave out either it or column.")
+
+    def needs_log(self) -> bool:
+        return self.column is None
+
+    def people_columns(self) -> list[Hashable]:
+        return [] if self.column is None else [self.column]
+
+    date_columns = people_columns
+
+    def outcome(self, records: Records) -> FirstResponse:
+        if self.column is None:
+            events, counted = self.real_events(records)
+            return records.first_of(events.take(counted))
+        seen = records.dated_in(self.column)
+        too_soon = seen.event & (seen.time < self.after - ROUNDING)
+        if not too_soon.any():
+            return seen
+        time = seen.time.copy()
+        time[too_soon] = records.window().time[too_soon]
+        return replace(seen, time=time, event=seen.event & ~too_soon)
+
+    def clock(self, name: str, cohort: Cohort) -> Clock:
+        """A log's steps are read from all of its first events, of which this may have few."""
+        rows = cohort.sampled(name, self.outcome)
+        resolution = cohort.resolution if self.column is None else cohort.roles.resolution
+        own = Clock.read(rows.time.clip(0), rows.event, cohort.unit, resolution)
+        since_onset = (rows.time - self.after).clip(0)
+        return Clock.read(since_onset, rows.event, cohort.unit, own.resolution)
+
+    def delay(self, family: Family, clock: Clock) -> Family:
+        if not self.after:
+            return family
+        onset = self.after / clock.scale
+        return AfterOnset(family, onset if clock.resolution else max(onset - EARLIER, 0.0))
+
+    def origin(self, name: str, cohort: Cohort) -> str:
+        return f"for metric {name!r}"
+
+    def rival(self, cohort: Cohort) -> None:
+        return None
+
+    def fitted_source(self, fitted: Fitted, split: "Split") -> ResponseSource:
+        return ResponseSource(fitted, split.window_censoring)
