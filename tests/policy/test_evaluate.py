@@ -172,4 +172,4 @@ def test_a_fold_is_ranked_by_a_model_that_its_outcomes_did_not_tune():
     same, after = predicted(frame.assign(y=planted))
     shared, retuned = np.std(np.subtract(after, before), axis=(1, 2))
     assert (same == first).all()
-    assert retuned < shared / 2
+    assert retuned < shared / 3

@@ -70,6 +70,10 @@ class Likelihood(ABC):
         """This likelihood with its noise estimated from a fit, or itself if that changes little."""
         return self
 
+    def dispersion(self, log_likelihood: float, residual_dof: float) -> float:
+        """How many times the assumed variance a fit's rows show; 1 if there is none to estimate."""
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Cure(Likelihood):
@@ -164,6 +168,11 @@ class Gaussian(Likelihood):
         if np.abs(np.log(variance / self.variance)).max() < SAME_VARIANCE:
             return self
         return Gaussian(self.centre, self.scale, variance)
+
+    def dispersion(self, log_likelihood: float, residual_dof: float) -> float:
+        """Pearson's estimate. It leans on the assumed variance, as if by `PRIOR_ROWS` more rows."""
+        chi_square = -2 * log_likelihood
+        return (chi_square + PRIOR_ROWS) / (max(residual_dof, 0.0) + PRIOR_ROWS)
 
     def _residual(self, rows: Rows, parameters: Array) -> Array:
         return (rows.outcome.value - self.mean(parameters)) / self.scale

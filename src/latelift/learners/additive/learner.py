@@ -80,19 +80,31 @@ def _tuned_with_noise(problem: Problem) -> tuple[Problem, Solution]:
 
 @dataclass(frozen=True, eq=False)
 class AdditiveFit:
-    """The coefficients' covariance is `root @ root.T`. A loaded fit has no `solution`."""
+    """The coefficients' covariance is `root @ root.T`. A loaded fit only predicts.
+
+    Others keep their `solution`, and their task's `size`, `likelihood` and `effective_rows`.
+    """
 
     design: Design
     coefficients: Array
     root: Array = field(default_factory=lambda: np.zeros((0, 0)))
     solution: Solution | None = None
     size: float = 0.0
+    likelihood: Likelihood | None = None
+    effective_rows: float = 0.0
     kind: ClassVar[str] = "additive"
 
     @staticmethod
     def of(problem: Problem, solution: Solution) -> "AdditiveFit":
-        size = problem.task.size
-        return AdditiveFit(problem.design, solution.coefficients, solution=solution, size=size)
+        task = problem.task
+        return AdditiveFit(
+            design=problem.design,
+            coefficients=solution.coefficients,
+            solution=solution,
+            size=task.size,
+            likelihood=task.likelihood,
+            effective_rows=task.effective_share * float(task.sample.weight.sum()),
+        )
 
     def with_covariance(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with the `root` that intervals need."""
@@ -130,14 +142,15 @@ class AdditiveFit:
             return task.anchor
         assert self.solution is not None
         problem = Problem.of(self.design, task)
-        solution = solver.refit(problem, self.solution, self.size)
-        return replace(self, coefficients=solution.coefficients, solution=solution, size=task.size)
+        return AdditiveFit.of(problem, solver.refit(problem, self.solution, self.size))
 
     finish = refit
 
     def retuned(self) -> "AdditiveFit":
         assert self.solution is not None
-        return AdditiveFit(self.design, solver.relearned(self.solution))
+        assert self.likelihood is not None
+        coefficients = solver.relearned(self.solution, self.likelihood, self.effective_rows)
+        return AdditiveFit(self.design, coefficients)
 
     def save(self) -> Saved:
         design = self.design

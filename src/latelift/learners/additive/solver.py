@@ -14,6 +14,7 @@ from scipy.linalg import blas, cholesky, lapack
 
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
+from latelift.learners.likelihoods import Likelihood
 from latelift.types import Array
 
 TOLERANCE = 2e-3  # the gain in log likelihood that may be left untaken
@@ -226,9 +227,18 @@ def _with_better_prior(solution: Solution) -> Solution:
     return solution.under(better)
 
 
-def relearned(solution: Solution) -> Array:
-    """The coefficients under a prior that owes nothing to any rows but the solution's own."""
+def relearned(solution: Solution, likelihood: Likelihood, n_rows: float) -> Array:
+    """The coefficients under a prior and a noise that are learned from the solution's own rows.
+
+    Those are `n_rows` in effect. A noise that other rows helped to estimate would carry their
+    outcomes into every penalty.
+    """
     solution = solution.under(solution.prior)  # so that its factor is not kept
+    dispersion = likelihood.dispersion(solution.value, n_rows - solution.dof)
+    if dispersion != 1:
+        posterior = Posterior(solution.posterior.curvature / dispersion, solution.prior)
+        value = solution.value / dispersion
+        solution = Solution(solution.coefficients, posterior, value, solution.gradient / dispersion)
     mean = solution.coefficients + solution.step
     prior = solution.prior.relearned(mean, solution.posterior.variance)
     return solution.coefficients + solution.under(prior).step
