@@ -5,7 +5,7 @@ denominator's mean, the ratio's score is r + (N - r D) / d. That is exact only f
 arms that gave r and d, its pivot. So a group, a rule and a kind of person each get their own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -24,6 +24,9 @@ from latelift.types import Array
 
 CLEAR = 3.0  # standard errors above zero, asked of a denominator: about ten events
 LEAST_SHARE = 0.25  # of the arm's denominator: the least that a person's is taken to be
+
+Pair = tuple[list[Estimand], list[Estimand]]
+"""The numerator's estimands, and the denominator's."""
 
 
 class Pivot(NamedTuple):
@@ -63,7 +66,7 @@ class RatioSource(PairedSource):
                 measure, desirable, first.first_split, second.first_split
             )
         self._pivots: dict[tuple[Estimand, ...], Pivot] = {}
-        self._estimands: dict[Estimand, tuple[Estimand, Estimand]] = {}
+        self._of_parts: dict[Hashable, Pair] = {}
 
     def of(self, first: ScoreSource, second: ScoreSource) -> Self:
         return type(self)(self.measure, self.desirable, first, second)
@@ -77,14 +80,12 @@ class RatioSource(PairedSource):
         else:
             times = as_numbers(horizons)
             times = np.where(np.isinf(times), self.reach.supported, times)
-        tops = _estimands_of(self.first, times, payoff)
-        bottoms = _estimands_of(self.second, times, payoff)
+        tops, bottoms = self._parts_at(times, payoff)
         steps = _steps(self.first.on_sample(tops), self.second.on_sample(bottoms), tops)
         found = []
         for time, step, top, bottom in zip(times, steps, tops, bottoms, strict=True):
             signed = min(top.bounds[0], bottom.bounds[0]) < 0
             found.append(Estimand(float(time), (-np.inf if signed else 0.0, np.inf), step, payoff))
-            self._estimands[found[-1]] = (top, bottom)
         return found
 
     def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
@@ -128,16 +129,15 @@ class RatioSource(PairedSource):
     def require_outcomes(self, purpose: str) -> None:
         raise cannot(purpose, self.measure, Lack.PER_PERSON)
 
-    def _parts(self, estimands: Sequence[Estimand]) -> tuple[list[Estimand], list[Estimand]]:
-        """The numerator's and the denominator's. Another source may have made the `estimands`."""
-        if not all(each in self._estimands for each in estimands):
-            horizons = [each.horizon for each in estimands] if self.reach else None
-            own = self.estimands(horizons, estimands[0].payoff)
-            self._estimands |= {
-                each: self._estimands[o] for each, o in zip(estimands, own, strict=True)
-            }
-        pairs = [self._estimands[each] for each in estimands]
-        return [top for top, _ in pairs], [bottom for _, bottom in pairs]
+    def _parts(self, estimands: Sequence[Estimand]) -> Pair:
+        return self._parts_at(np.array([each.horizon for each in estimands]), estimands[0].payoff)
+
+    def _parts_at(self, times: Array, payoff: Payoff | None) -> Pair:
+        key = (times.tobytes(), payoff)
+        if key not in self._of_parts:
+            tops = _estimands_of(self.first, times, payoff)
+            self._of_parts[key] = (tops, _estimands_of(self.second, times, payoff))
+        return self._of_parts[key]
 
     def _tables(self, estimands: Sequence[Estimand]) -> tuple[ScoreTable, ScoreTable]:
         tops, bottoms = self._parts(estimands)
