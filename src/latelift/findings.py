@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import metadata
@@ -17,6 +18,7 @@ from latelift.cohort.cohort import plain_count
 from latelift.errors import Doubt, InputError, LateliftWarning
 from latelift.inference.sequential import information, planned_rows, tail_area
 from latelift.learners.training import seed_from
+from latelift.metrics.catalogue import judged_by
 from latelift.metrics.response.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
@@ -78,6 +80,7 @@ class Findings:
     calibration: pd.DataFrame
     policy: Decision
     doubts: Sequence[Doubt]
+    scorecard: pd.DataFrame | None = None
     time_gained: Any = None
     delay: Any = None
     follow_up: Any = None
@@ -139,10 +142,16 @@ def gather(
     """
     if isinstance(policy, Policy) and measure is None:
         measure = policy.options.get("measure")
-    analysis = analysis.about(measure)
+    with warnings.catch_warnings(action="ignore", category=LateliftWarning):  # `doubts` has them
+        analysis = _main(analysis, measure)
     cohort = analysis.cohort
     source = analysis.source
     finite = sorted({h for h in map(checked_horizon, horizons) if np.isfinite(h)})
+    scored = _scored(analysis)
+    scored_by = max(finite, default=source.firm_horizon)
+    metrics = analysis.study.metrics
+    if not source.reach and any(metrics[name].is_timed(metrics) for name in scored):
+        finite = []  # the horizons are for the scorecard's other metrics
     watched, planned = max(finite, default=None), planned_rows(sequential)
     finite = finite or [h for h in [source.firm_horizon] if h is not None]
     asked: Any = [*finite, None] if source.tails else finite or None
@@ -166,6 +175,11 @@ def gather(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
         further = _further(analysis, shared | {"horizon": deciding}, replay, progress)
+        if len(scored) > 1:
+            progress("Scoring every metric")
+            further["scorecard"] = analysis.scorecard(
+                scored_by, measures=scored, level=level, sequential=planned
+            )
         progress("Forecasting and checking")
         if source.tails:
             further |= _timing(analysis, finite, level)
@@ -198,6 +212,22 @@ def gather(
             policy=decision,
             **further,
         )
+
+
+def _main(analysis: Analysis, measure: str | None) -> Analysis:
+    """With no `measure` chosen, the first named metric that can be fitted, or else the default."""
+    chosen = measure is not None or analysis.measure != analysis.study.default
+    if chosen or analysis.lenders:  # history lends to the default alone
+        return analysis.about(measure)
+    for name in analysis.cohort.metrics:
+        with suppress(InputError):  # the scorecard says why
+            return analysis.about(name)
+    return analysis
+
+
+def _scored(analysis: Analysis) -> list[str]:
+    names = judged_by(analysis.cohort)
+    return names if analysis.measure in names else [analysis.measure, *names]
 
 
 def _title(by: Any) -> Hashable:
@@ -335,6 +365,7 @@ def describe(analysis: Analysis, level: float, measure: str | None = None) -> di
         "codes": {"event": cohort.roles.event_value, "competing": cohort.roles.competing_value},
         "known_assignment": bool(cohort.roles.propensity),
         "measure": source.measure,
+        "labels": {name: each.label or name for name, each in analysis.study.metrics.items()},
         "is_rate": is_rate,
         "timing": analysis.metric.has_delays,
         "wording": analysis.metric.wording(source.measure, is_rate)._asdict(),

@@ -10,7 +10,7 @@ from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
 from latelift.policy import Policy
-from latelift.report import advice, looks, numbers, svg, tables, vocabulary, words
+from latelift.report import advice, looks, numbers, scorecard, svg, tables, vocabulary, words
 from latelift.report.charts import Charts
 from latelift.storage.files import FilePath, atomic
 
@@ -81,6 +81,7 @@ def render(findings: Findings, title: str | None = None) -> str:
         advice=advice,
         looks=looks,
         numbers=numbers,
+        scorecard=scorecard,
         svg=svg,
         tables=tables,
         vocabulary=vocabulary,

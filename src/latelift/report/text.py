@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report import advice, looks, tables, words
+from latelift.report import advice, looks, scorecard, tables, words
 from latelift.report.numbers import printable, span
 from latelift.report.terminal import paragraph, table
 from latelift.report.vocabulary import POPULATIONS, Vocabulary
@@ -23,6 +23,8 @@ def replay(said: pd.DataFrame) -> str:
 def _sections(findings: Findings) -> Iterator[str]:
     about, unit, say = findings.about, findings.about["unit"], Vocabulary(findings.about)
     yield _opening(findings)
+    if findings.scorecard is not None:
+        yield _scorecard(findings, say)
     step = f"in steps of {span(about['resolution'], unit)}" if about["resolution"] else "exact"
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["learner_weights"].items())
     rows, features = f"{about['rows']:,} rows", f"{len(about['features'])} features"
@@ -76,6 +78,14 @@ def _opening(findings: Findings) -> str:
     lines = [paragraph(line, "  - ") for line in advice.whom(findings, None)]
     why = " ".join([*advice.worth(findings), *advice.caution(findings)])
     return "\n".join([paragraph(advice.headline(findings)), *lines, paragraph(why)])
+
+
+def _scorecard(findings: Findings, say: Vocabulary) -> str:
+    title = paragraph(f"Scorecard, against {say.control}, with {say.interval}s")
+    notes = [paragraph(note, "  - ") for note in scorecard.notes(findings)]
+    main = findings.about["labels"][findings.about["measure"]]
+    scope = paragraph(f"The advice, and all that follows, are about {main} alone.")
+    return "\n".join([title, table(scorecard.table(findings)), *notes, scope])
 
 
 def _rule(findings: Findings) -> list[str]:
