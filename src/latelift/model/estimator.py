@@ -1,6 +1,7 @@
 """Predictions for people, as a scikit-learn estimator."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, is_dataclass
 from functools import partial
 from os import PathLike
@@ -128,6 +129,14 @@ class DelayedUplift(BaseEstimator):
         log = study.cohort.roles.log
         self._become(predictors, measure, doubts, log.past if log else None)
         return self
+
+    def about(self, measure: str) -> "DelayedUplift":
+        """The same fitted model, with another metric as its default."""
+        check_is_fitted(self, "predictor_")
+        other = copy(self)
+        name = checked_measure(self.measures_, measure)
+        other._become(self.predictors_, name, self.doubts_, self.past_)
+        return other
 
     def _become(
         self, predictors: Predictors, measure: str, doubts: Sequence[Doubt], past: float | None
