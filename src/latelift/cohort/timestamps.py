@@ -133,4 +133,9 @@ def latest(frame: pd.DataFrame, roles: Roles) -> pd.Timestamp:
     roles.resolved(list(frame.columns))
     formats = Formats.of(LocalParts([frame]), roles.dated, roles.dayfirst)
     times = moments(frame, replace(roles, cutoff=roles.start, formats=formats))
-    return pd.concat([times.start, times.response]).max()
+    seen = [times.start, times.response]
+    for metric in roles.metrics.values():
+        for name in metric.date_columns():
+            dated = formats.timestamps(frame[name])
+            seen.append(_in_zone(dated, name, times.start.dt.tz, roles.start))
+    return pd.concat(seen).max()
