@@ -1,6 +1,6 @@
 """Which of a log's events a metric counts: by their columns, their keys and their age."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,6 +45,11 @@ class OfEvents(FittedMetric):
                 "where must map columns of the log to their values, as in "
                 f"{{'status': ['paid', 'shipped']}}, not {self.where!r}."
             )
+        for column, wanted in (self.where or {}).items():
+            if isinstance(wanted, Mapping) or (isinstance(wanted, Sized) and not _texts(wanted)):
+                raise InputError(
+                    f"where must give {column!r} a value or a list of values, not {wanted!r}."
+                )
         if self.after != 0 and not is_between(self.after, 0, np.inf):
             raise InputError(f"after must be a time of 0 or more, not {self.after!r}.")
 
