@@ -15,18 +15,10 @@ QUICK = f"{ROLES} --features age,plan --features days_* --learner additive --del
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
+def run(latelift):
     """Run a command in a folder that has `campaign.csv`; return its status and both streams."""
-    monkeypatch.chdir(tmp_path)
     ll.simulate.campaign(2_500).frame.to_csv("campaign.csv", index=False)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["latelift", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+    return latelift
 
 
 def test_demo_shows_the_truth_and_the_blind_count(run, tmp_path):

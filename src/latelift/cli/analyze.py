@@ -10,9 +10,11 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
+from latelift.cli.command import Typed, command
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, command, names
-from latelift.cli.tables import Columns, Source
+from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, names
+from latelift.cli.source import Source
+from latelift.declared_roles import DeclaredRoles
 from latelift.errors import LateliftWarning, checked_level
 
 if TYPE_CHECKING:
@@ -26,10 +28,11 @@ Out = Annotated[
 
 @command
 def analyze(
-    columns: Columns,
+    roles: DeclaredRoles,
     source: Source,
     fitting: Fitting,
     borrowing: Borrowing,
+    typed: Typed,
     deciding: Deciding,
     horizon: Annotated[
         list[float] | None, Option(help="A time by which to count responses. Repeatable.")
@@ -65,25 +68,38 @@ def analyze(
     from latelift import findings
     from latelift.cli.outputs import check_folder
     from latelift.inference.sequential import planned_rows
+    from latelift.metrics.catalogue import leading_measure
     from latelift.policy.sql import checked_dialect
 
-    checked_level(level), planned_rows(sequential), checked_dialect(dialect)
+    checked_level(level)
+    planned_rows(sequential)
+    checked_dialect(dialect)
+    borrowing.check(typed)
+    groupings: list[str | list[str]] = [*names(by)]
+    if cross:
+        groupings.append(names(cross))
     if out is not None:
         check_folder(out, [*source.paths, *borrowing.paths])
     with console.progress() as step, warnings.catch_warnings():
         if not json:
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
-        with columns.cohort(source, names(by) + names(cross)) as cohort:
-            policy = deciding.options(cohort, measure)
+        with source.cohort(roles, names(by) + names(cross)) as cohort:
+            goal = leading_measure(cohort, measure, borrows=bool(borrowing.history))
+            policy = deciding.options(cohort, goal)
+            history = borrowing.studies(roles, source)
             step(f"Fitting {len(cohort):,} rows")
             analysis = ll.analyze(
-                cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)
+                cohort,
+                repeats=repeats,
+                **fitting.arguments(),
+                history=history,
+                drift=borrowing.drift,
             )
             found = findings.gather(
                 analysis,
                 horizons=horizon or (),
-                by=[*names(by), *[names(cross)] * bool(cross)],
+                by=groupings,
                 population=population,
                 level=level,
                 policy=policy,

@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from latelift.errors import LateliftWarning
 
@@ -15,7 +14,7 @@ def reporting_warnings() -> Iterator[None]:
     """Show each warning once, as a sentence."""
     shown = set()
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
             print(f"Warning: {message}", file=sys.stderr)
@@ -40,7 +39,7 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda step: status.update(Text(step))
 
 
-def show(result: Any, as_json: bool, text: Callable[[], str] | None = None) -> None:
+def show(result: object, as_json: bool, text: Callable[[], str] | None = None) -> None:
     """Print a result as JSON, or else as `text()`, by default a table."""
     if as_json:
         from latelift.report.as_json import dumps

@@ -7,33 +7,46 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
-from latelift.cli.options import Fitting, Json, command
-from latelift.cli.tables import Columns, Source
+from latelift.cli.command import Typed, command
+from latelift.cli.options import Fitting, Json
+from latelift.cli.source import Source
+from latelift.declared_roles import DeclaredRoles
+from latelift.errors import InputError, warn
 
 
 @command
 def fit(
-    columns: Columns,
+    roles: DeclaredRoles,
     source: Source,
     fitting: Fitting,
     borrowing: Borrowing,
+    typed: Typed,
     out: Annotated[Path, Option(help="The model file to write.")],
     json: Json = False,
 ) -> None:
     """Fit and save the model alone, for arms or for a dose."""
+    from latelift.metrics.catalogue import leading_measure
     from latelift.model import DelayedUplift
     from latelift.storage.files import check_writable
 
+    borrowing.check(typed)
     check_writable(out, [*source.paths, *borrowing.paths])
     with console.progress() as step:
         step("Reading the table")
-        with columns.cohort(source) as cohort:
+        with source.cohort(roles) as cohort:
+            history = borrowing.studies(roles, source)
             step(f"Fitting {len(cohort):,} rows")
-            model = DelayedUplift(**fitting.options).fit(
-                cohort, **borrowing.options(columns, source)
-            )
+            model = DelayedUplift(**fitting.arguments())
+            model.fit(cohort, history=history, drift=borrowing.drift)
+            try:
+                model = model.about(leading_measure(cohort, borrows=bool(history)))
+            except InputError as refusal:
+                warn(f"{refusal} The model's default is {model.measures_[0]!r}.")
             model.save(out)
-            result = cohort.summary if cohort.plain else model.follow_up_
             if cohort.arms.continuous:
                 result = model.dose_curve(cohort)
+            elif model.follow_up_ is None:
+                result = cohort.summary
+            else:
+                result = model.follow_up_
     console.show(result, json)

@@ -8,16 +8,19 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
-from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, command, names
-from latelift.cli.tables import Columns, Source
+from latelift.cli.command import Typed, command
+from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, names
+from latelift.cli.source import Source
+from latelift.declared_roles import DeclaredRoles
 
 
 @command
 def monitor(
-    columns: Columns,
+    roles: DeclaredRoles,
     source: Source,
     fitting: Fitting,
     borrowing: Borrowing,
+    typed: Typed,
     horizon: Horizon = None,
     planned: Annotated[float, Option(help="The rows planned in all.")] = 20_000,
     measure: Measure = None,
@@ -31,24 +34,44 @@ def monitor(
 ) -> None:
     """Follow a test day by day, and say whether to stop. The learner is additive by default."""
     import latelift as ll
+    from latelift.metrics.catalogue import leading_measure
     from latelift.report import looks
     from latelift.storage.files import check_writable, write_table
 
-    files = [] if out is None else [out / "monitor.svg", out / "monitor.csv"]
-    files = [out] if out and out.suffix.lower() == ".svg" else files
+    borrowing.check(typed)
+    if cutoffs:
+        typed.refuse("every", reason="and --cutoffs both say when to look. Give one.")
+    files = _files(out)
     for file in files:
         check_writable(file, [*source.paths, *borrowing.paths])
     with console.progress() as step:
         step("Reading the table")
-        with columns.cohort(source) as cohort:
+        with source.cohort(roles) as cohort:
             step(f"Looking at {len(cohort):,} rows, day by day")
-            options = fitting.options | borrowing.options(columns, source)
-            options |= {"learner": "additive"} if fitting.learner is None else {}
-            options |= {"every": every, "cutoffs": names(cutoffs) or None, "level": level}
-            said = ll.monitor(cohort, horizon=horizon, planned=planned, measure=measure, **options)
+            said = ll.monitor(
+                cohort,
+                horizon=horizon,
+                planned=planned,
+                measure=leading_measure(cohort, measure, borrows=bool(borrowing.history)),
+                level=level,
+                every=every,
+                cutoffs=names(cutoffs) or None,
+                history=borrowing.studies(roles, source),
+                drift=borrowing.drift,
+                **fitting.arguments(default_learner="additive"),
+            )
     console.show(said, json, lambda: looks.summary(said))
     if files:
         looks.chart(said).save(files[0])
         for file in files[1:]:
             write_table(said, file)
         print("\nWrote " + ", ".join(map(str, files)), file=sys.stderr)
+
+
+def _files(out: Path | None) -> list[Path]:
+    """The chart's, and then any for the table."""
+    if out is None:
+        return []
+    if out.suffix.lower() == ".svg":
+        return [out]
+    return [out / "monitor.svg", out / "monitor.csv"]

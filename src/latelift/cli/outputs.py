@@ -1,11 +1,9 @@
 """The files that commands write."""
 
 import shutil
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,11 +21,20 @@ from latelift.storage.files import (
     write_table,
 )
 from latelift.tables.frames import is_dask
+from latelift.types import Table
 
 MOST_CSV_ROWS = 200_000
 DIGITS = 6
-PART, PARTS = "predictions-{:0>5}.parquet", "predictions-*.parquet"
-NAMES = ("report.html", "results.json", "model.latelift", "predictions.csv", "predictions.parquet")
+REPORT = "report.html"
+RESULTS = "results.json"
+MODEL = "model.latelift"
+CSV = "predictions.csv"
+PARQUET = "predictions.parquet"
+NAMES = (REPORT, RESULTS, MODEL, CSV, PARQUET)
+PART = "predictions-{:0>5}.parquet"  # on Dask, in the folder PARQUET
+PARTS = "predictions-*.parquet"
+
+Predict = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def check_folder(out: Path, inputs: Sequence[Path]) -> None:
@@ -42,26 +49,36 @@ def write_analysis(
     out: Path, analysis: Analysis, findings: Findings, title: str | None, parquet: bool
 ) -> list[Path]:
     """Write every file in full before any replaces an earlier one. Then nothing stale is left."""
-    cohort, model = analysis.cohort, analysis.model
-    copied = [name for name in (cohort.roles.id, *cohort.roles.keep) if name is not None]
-    parquet = parquet or cohort.parts.distributed or len(cohort) > MOST_CSV_ROWS
-    paths = [out / name for name in (*NAMES[:3], NAMES[3 + parquet])]
+    cohort = analysis.cohort
+    measure = findings.about["measure"]
+    model = analysis.model.about(measure) if cohort.metrics else analysis.model
     horizon = None if findings.payback is None else findings.leading["horizon"].iloc[0]
-    predict: Any = partial(model.predict_frame, measure=findings.about["measure"], horizon=horizon)
-    predict = predict if parquet else partial(_rounded, predict)
-    with ExitStack() as stack:
-        report, results, saved = (stack.enter_context(atomic(path)) for path in paths[:-1])
+    predict: Predict = partial(model.predict_frame, measure=measure, horizon=horizon)
+    if parquet or cohort.parts.distributed or len(cohort) > MOST_CSV_ROWS:
+        target = out / PARQUET
+        stale = out / CSV
+    else:
+        target = out / CSV
+        stale = out / PARQUET
+        predict = partial(_rounded, predict)
+    copied = [name for name in (cohort.roles.id, *cohort.roles.keep) if name is not None]
+
+    with (
+        atomic(out / REPORT) as report,
+        atomic(out / RESULTS) as results,
+        atomic(out / MODEL) as saved,
+    ):
         report.write_text(render(findings, title), encoding="utf-8")
         results.write_text(dumps(findings) + "\n", encoding="utf-8")
         model.save(saved)
         predictions = cohort.tables.frame(partial(labelled, copied=copied, predict=predict))
-        if parquet and paths[-1].is_dir() != cohort.parts.distributed:
-            _remove_predictions(paths[-1])
-        write_rows(predictions, paths[-1])
-    _remove_predictions(out / NAMES[4 - parquet])
+        if target.is_dir() != cohort.parts.distributed:  # a file is to replace a folder, or back
+            _remove_predictions(target)
+        write_rows(predictions, target)
+    _remove_predictions(stale)
     for name in NAMES:
         remove_leftovers(out / name)
-    return paths
+    return [out / REPORT, out / RESULTS, out / MODEL, target]
 
 
 def _remove_predictions(path: Path) -> None:
@@ -72,16 +89,18 @@ def _remove_predictions(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def _rounded(predict: Any, table: pd.DataFrame) -> pd.DataFrame:
+def _rounded(predict: Predict, table: pd.DataFrame) -> pd.DataFrame:
     """To a few significant digits, as the rest would make a text file twice as large."""
     predictions = predict(table)
-    for name, column in predictions.filter(regex="^(?!preferred)").select_dtypes(float).items():
-        power = 10 ** (DIGITS - np.ceil(np.log10(column.abs().clip(1e-3)))).clip(0)
+    numbers = predictions.filter(regex="^(?!preferred)").select_dtypes(float)  # not arms' labels
+    for name, column in numbers.items():
+        whole_digits = np.ceil(np.log10(column.abs().clip(1e-3)))
+        power = 10 ** (DIGITS - whole_digits).clip(0)
         predictions[name] = (column * power).round() / power
     return predictions
 
 
-def labelled(table: pd.DataFrame, copied: Sequence[Any], predict: Any) -> pd.DataFrame:
+def labelled(table: pd.DataFrame, copied: Sequence[Hashable], predict: Predict) -> pd.DataFrame:
     """Predictions after the columns that identify their rows, or else after the file's lines."""
     predictions = predict(table)
     front = table[list(dict.fromkeys(copied))]
@@ -91,7 +110,7 @@ def labelled(table: pd.DataFrame, copied: Sequence[Any], predict: Any) -> pd.Dat
     return pd.concat([front, predictions], axis=1)
 
 
-def write_rows(rows: Any, path: Path) -> None:
+def write_rows(rows: Table, path: Path) -> None:
     """A pandas frame as one file, or a Dask frame as a folder of Parquet files."""
     if not is_dask(rows):
         write_table(rows, path)

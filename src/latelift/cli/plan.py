@@ -6,8 +6,9 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
-from latelift.cli.options import Json, Level, command, names
-from latelift.cli.tables import Columns
+from latelift.cli.command import Typed, command
+from latelift.cli.options import Json, Level, names
+from latelift.declared_roles import DeclaredRoles
 from latelift.errors import InputError
 
 
@@ -16,7 +17,8 @@ def plan(
     horizon: Annotated[float, Option(help="The days within which a response counts.")],
     per_day: Annotated[float, Option(help="How many people enter each day.")],
     borrowing: Borrowing,
-    columns: Columns,
+    typed: Typed,
+    roles: DeclaredRoles,
     rate: Annotated[float | None, Option(help="The control's rate by the horizon.")] = None,
     delay: Annotated[float | None, Option(help="The median delay, in days.")] = None,
     lift: Annotated[float | None, Option(help="The change to find: 0.2 is a fifth more.")] = None,
@@ -36,6 +38,8 @@ def plan(
     from latelift.analysis.planning import plan as planned
     from latelift.report import looks
 
+    borrowing.check(typed)
+    typed.refuse("drift", reason="has no bearing on a plan.")
     try:
         split = [float(share) for share in names(shares)] or None
     except ValueError:
@@ -52,6 +56,6 @@ def plan(
         arms=arms,
         shares=split,
         sequential=sequential,
-        history=borrowing.options(columns)["history"],
+        history=borrowing.studies(roles),
     )
     console.show(found, json, lambda: looks.planned(found, horizon))

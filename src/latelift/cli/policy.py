@@ -1,6 +1,7 @@
 """latelift policy."""
 
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +9,11 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
+from latelift.cli.command import Typed, command
 from latelift.cli.deciding import Deciding
-from latelift.cli.options import Dialect, Fitting, Horizon, Json, Level, Measure, Repeats, command
-from latelift.cli.tables import Columns, Source
+from latelift.cli.options import Dialect, Fitting, Horizon, Json, Level, Measure, Repeats
+from latelift.cli.source import Source
+from latelift.declared_roles import DeclaredRoles
 from latelift.errors import InputError, checked_level
 
 if TYPE_CHECKING:
@@ -21,10 +24,11 @@ if TYPE_CHECKING:
 
 @command
 def policy(
-    columns: Columns,
+    roles: DeclaredRoles,
     source: Source,
     fitting: Fitting,
     borrowing: Borrowing,
+    typed: Typed,
     deciding: Deciding,
     horizon: Horizon = None,
     measure: Measure = None,
@@ -40,46 +44,73 @@ def policy(
 ) -> None:
     """Learn whom to treat, and say what that is worth."""
     from latelift.analysis import analyze
-    from latelift.loading import load
-    from latelift.policy import Policy, learn_policy
+    from latelift.metrics.catalogue import leading_measure
+    from latelift.policy import learn_policy
     from latelift.policy.sql import checked_dialect
     from latelift.storage.files import check_writable
 
-    checked_level(level), checked_dialect(dialect)
+    checked_level(level)
+    checked_dialect(dialect)
+    borrowing.check(typed)
     if sql and deciding.depth.lower() == "none":
         raise InputError("--sql needs a tree. Give --depth a number, such as 2.")
     if out is not None:
         if out.is_dir():
             raise InputError(f"--out must be a file, such as {out / 'policy.latelift'}.")
         check_writable(out, [*source.paths, *borrowing.paths])
-    if not isinstance(saved := evaluate and load(evaluate), Policy | None) or (saved and out):
-        raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
+    saved = None if evaluate is None else _to_evaluate(evaluate, out, typed)
+
     with console.progress() as step:
         step("Reading the table")
-        with columns.cohort(source) as cohort:
+        with source.cohort(roles) as cohort:
+            measure = leading_measure(cohort, measure, borrows=bool(borrowing.history))
             options = deciding.options(cohort, measure)
+            history = borrowing.studies(roles, source)
             step(f"Fitting {len(cohort):,} rows")
             analysis = analyze(
-                cohort, repeats=repeats, **fitting.options, **borrowing.options(columns, source)
+                cohort,
+                repeats=repeats,
+                history=history,
+                drift=borrowing.drift,
+                **fitting.arguments(),
             )
             if saved is not None:
                 step("Valuing the policy")
                 values = saved.evaluate(analysis, horizon=horizon, level=level)
                 console.show({"values": values}, json, lambda: _values(values))
                 return
-            step("Learning the policy")
+            step(f"Learning the policy for {measure}")
             learned = learn_policy(
                 analysis, horizon=horizon, level=level, measure=measure, **options
             )
+            doubts = [*analysis.about(measure).doubts, *learned.doubts]
     if out is not None:
         learned.save(out)
     query = None if options["depth"] is None else learned.sql(dialect)
-    result = {"rules": learned.rules(), "sql": query}
-    tables = {"values": learned.values, "comparison": learned.comparison}
-    about = {"options": learned.options, "doubts": [*analysis.doubts, *learned.doubts]}
-    console.show(result | tables | about, json, lambda: str(query) if sql else _text(learned))
+    result = {
+        "rules": learned.rules(),
+        "sql": query,
+        "values": learned.values,
+        "comparison": learned.comparison,
+        "options": learned.options,
+        "doubts": doubts,
+    }
+    console.show(result, json, lambda: str(query) if sql else _text(learned))
     if out is not None:
         print(f"Wrote {out}", file=sys.stderr)
+
+
+def _to_evaluate(path: Path, out: Path | None, typed: Typed) -> "Policy":
+    from latelift.loading import load
+    from latelift.policy import Policy
+
+    saved = load(path)
+    if not isinstance(saved, Policy) or out is not None:
+        raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
+    stakes = [field.name for field in fields(Deciding)]
+    reason = "is for learning a rule. --evaluate values a saved one, by its own metric and costs."
+    typed.refuse(*stakes, "measure", "sql", "dialect", reason=reason)
+    return saved
 
 
 def _text(learned: "Policy") -> str:
@@ -107,16 +138,18 @@ def _values(values: "pd.DataFrame") -> str:
     from latelift.report.tables import without_history
     from latelift.report.terminal import table
 
-    rows = [
-        {
-            "policy": row["policy"] + ("" if row["within_limit"] else " (over the limit)"),
+    rows = []
+    for row in values.to_dict("records"):
+        remark = "" if row["within_limit"] else " (over the limit)"
+        gain = {"lower": row["gain_lower"], "upper": row["gain_upper"]}
+        shown = {
+            "policy": row["policy"] + remark,
             "treats": percent(row["share_treated"]),
             "value": amount(row["estimate"]),
             "gain": signed_amount(row["gain"]),
-            "interval": limits({e: row[f"gain_{e}"] for e in ("lower", "upper")}, signed_amount),
+            "interval": limits(gain, signed_amount),
             "verdict": row.get("verdict", ""),
             "without history": without_history(row, signed_amount, "gain_"),
         }
-        for row in values.to_dict("records")
-    ]
+        rows.append(shown)
     return f"Value per person, net of costs, and the gain over treating nobody\n{table(rows)}"

@@ -1,25 +1,45 @@
 """latelift predict."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
 from latelift.cli import console
-from latelift.cli.options import Horizon, Json, Level, Measure, command, names
-from latelift.cli.tables import Source
-from latelift.errors import InputError, listing
+from latelift.cli.command import Typed, command
+from latelift.cli.options import Horizon, Json, Level, Measure, names
+from latelift.cli.source import Source
+from latelift.errors import InputError, checked_measure, listing
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from latelift.cohort.encoding import Encoding
+    from latelift.model import DelayedUplift
+    from latelift.policy import Policy
+
+
+class Predicting(NamedTuple):
+    """What a saved model and a saved policy have in common.
+
+    `past` is the window, in `unit`, of any features that came from a log.
+    """
+
+    subject: str
+    predict: Callable[["pd.DataFrame"], "pd.DataFrame"]
+    encoding: "Encoding"
+    past: float | None
+    unit: str
 
 
 @command
 def predict(
     model: Annotated[Path, Argument(help="A saved model or policy.")],
     source: Source,
+    typed: Typed,
     out: Annotated[
         Path | None, Option(help="A .csv, .tsv or .parquet file; on Dask, a folder.")
     ] = None,
@@ -28,6 +48,10 @@ def predict(
     measure: Measure = None,
     start: Annotated[
         str | None, Option(help="With --events: the time, or column, at which these people start.")
+    ] = None,
+    dayfirst: Annotated[
+        bool | None,
+        Option("--dayfirst/--monthfirst", help="With --events: how to read 03/04/2026."),
     ] = None,
     level: Level = 0.95,
     id: Annotated[str | None, Option(help="A column of row keys to copy out.")] = None,
@@ -47,32 +71,46 @@ def predict(
         check_writable(out, [model, *source.paths])
     elif source.scheduler is not None:
         raise InputError("On Dask, predictions go to Parquet files: give a folder as --out.")
-    saved, copied = load(model), [id, *names(keep)] if id else names(keep)
+    if source.scheduler is not None:
+        typed.refuse("json", reason="does not go with --scheduler, whose predictions go to --out.")
+
+    saved = load(model)
     if isinstance(saved, DelayedUplift):
-        answer = partial(
-            saved.predict_frame, horizon=horizon, arm=arm, level=level, measure=measure
-        )
-        encoding, past = saved.predictor_.encoding, saved.past_
-        unit = saved.timed("--events").clock.unit if source.events else ""
+        predictor = _of_model(saved, horizon, arm, level, measure)
     else:
-        answer, encoding = partial(_assigned, saved), saved.encoding
-        past, unit = saved.about.get("past"), saved.about.get("unit", "days")
-    wanted = [str(name) for name in (*encoding.names, *copied) if name not in PAST]
-    with console.progress() as step, source.frame(wanted) as table:
-        frame = table
-        if source.events is not None:
-            log: dict[str, Any] = source.log | {
-                "past": source.past or past,
-                "start": start,
-                "unit": unit,
-            }
-            frame = with_past(table, source.event_table(id), id=id, **log)
-        encoding.require_columns(frame.columns)
-        if absent := [name for name in copied if name not in frame.columns]:
+        reason = f"is for a model. {model} is a policy, which only assigns arms."
+        typed.refuse("horizon", "arm", "level", "measure", reason=reason)
+        predictor = _of_policy(saved)
+    if source.events is None:
+        typed.refuse("start", "dayfirst", reason="goes with --events.")
+    elif not predictor.past:
+        typed.refuse("events", reason=f"is of no use: {model} has no features from a log.")
+
+    copied = [id, *names(keep)] if id else names(keep)
+    features = predictor.encoding.names
+    wanted = [str(name) for name in (*features, *copied, start) if name and name not in PAST]
+    with console.progress() as step, source.people(wanted) as people:
+        frame = people
+        if source.events is not None and predictor.past:
+            frame = with_past(
+                people,
+                source.log([id, source.time, source.amount]),
+                id=id,
+                time=source.time,
+                start=start,
+                past=source.past or predictor.past,
+                amount=source.amount,
+                cap=source.cap,
+                unit=predictor.unit,
+                dayfirst=dayfirst,
+            )
+        predictor.encoding.require_columns(frame.columns)
+        absent = [name for name in copied if name not in frame.columns]
+        if absent:
             raise InputError(f"The table has no column {listing(absent)} to copy out.")
-        step("Predicting")
-        parts = pieces(frame, list(dict.fromkeys([*encoding.names, *copied])))
-        predictions = parts.frame(partial(labelled, copied=copied, predict=answer))
+        step(f"Predicting {predictor.subject}")
+        parts = pieces(frame, list(dict.fromkeys([*features, *copied])))
+        predictions = parts.frame(partial(labelled, copied=copied, predict=predictor.predict))
         if out is not None:
             write_rows(predictions, out)
     if out is None or (json and source.scheduler is None):
@@ -81,5 +119,25 @@ def predict(
         print(f"Wrote {out}", file=sys.stderr)
 
 
-def _assigned(policy: Any, table: "pd.DataFrame") -> "pd.DataFrame":
+def _of_model(
+    model: "DelayedUplift",
+    horizon: float | None,
+    arm: str | None,
+    level: float,
+    measure: str | None,
+) -> Predicting:
+    measure = checked_measure(model.measures_, measure)
+    predict = partial(model.predict_frame, horizon=horizon, arm=arm, level=level, measure=measure)
+    # Whatever its default metric, the model of a log has the first event, in the cohort's unit.
+    unit = model.timed("--events", "response").clock.unit if model.past_ else "days"
+    return Predicting(measure, predict, model.predictor_.encoding, model.past_, unit)
+
+
+def _of_policy(policy: "Policy") -> Predicting:
+    past = policy.about.get("past")
+    unit = policy.about.get("unit", "days")
+    return Predicting("arms", partial(_assigned, policy), policy.encoding, past, unit)
+
+
+def _assigned(policy: "Policy", table: "pd.DataFrame") -> "pd.DataFrame":
     return table[[]].assign(assigned=policy.predict(table))

@@ -3,12 +3,23 @@
 from collections.abc import Hashable
 
 from latelift.cohort import Cohort
-from latelift.errors import InputError
+from latelift.errors import InputError, checked_measure
 from latelift.metrics.mean.metric import Mean
 from latelift.metrics.protocol import Metric
-from latelift.metrics.response.metric import FirstEvent
+from latelift.metrics.ratio.metric import Ratio
+from latelift.metrics.response.metric import FirstEvent, Responded
 from latelift.metrics.total.metric import Count, Total
 from latelift.metrics.trial import Competing, Received
+
+KINDS: dict[str, type[Metric]] = {
+    "count": Count,
+    "total": Total,
+    "ratio": Ratio,
+    "responded": Responded,
+    "mean": Mean,
+    "competing": Competing,
+}
+"""The classes by the names that a TOML file gives as `kind`."""
 
 
 def metrics_of(cohort: Cohort) -> dict[str, Metric]:
@@ -39,3 +50,10 @@ def judged_by(cohort: Cohort) -> list[str]:
     if cohort.roles.log and cohort.metrics:
         return list(cohort.metrics)
     return [name for name in cohort.measures if name != "received" or name in cohort.metrics]
+
+
+def leading_measure(cohort: Cohort, measure: str | None = None, borrows: bool = False) -> str:
+    """The one asked for, or else the first named metric. History lends to the default alone."""
+    if measure is None and cohort.metrics and not borrows:
+        return next(iter(cohort.metrics))
+    return checked_measure(cohort.measures, measure)

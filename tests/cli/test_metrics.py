@@ -1,0 +1,236 @@
+"""Metrics in the TOML file, through every command."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import latelift as ll
+from tests.metrics import own_metric
+from tests.metrics.shop import METRICS, shop
+
+QUICK = 'treatment = "arm"\nlearner = "additive"\n'
+DATED = QUICK + 'id = "customer"\nstart = "sent_at"\ncutoff = 2026-02-19\n'
+JOINED = (
+    DATED + 'delay = "weibull"\nfeatures = ["member", "age"]\nevents = "lines.csv"\ntime = "at"\n'
+)
+FIVE = """
+[metrics.orders]
+kind = "count"
+distinct = "order_id"
+where = { status = ["paid", "shipped"] }
+
+[metrics.revenue]
+kind = "total"
+column = "total"
+where.status = ["paid", "shipped"]
+unit = "EUR"
+
+[metrics.basket]
+kind = "ratio"
+numerator = "revenue"
+denominator = "orders"
+
+[metrics.unsubscribed]
+kind = "responded"
+column = "unsubscribed_at"
+desirable = false
+
+[metrics.tickets]
+kind = "mean"
+column = "tickets"
+desirable = false
+"""
+OWN = """
+[metrics.margin]
+kind = "code/own.py:Margin"
+where = { status = ["paid", "shipped"] }
+
+[metrics.heavy]
+kind = "code/own.py:Heavy"
+least = 2
+"""
+NAMES = ["orders", "revenue", "basket", "unsubscribed", "tickets"]
+SHOP = "people.csv --config settings/shop.toml"
+
+
+def configure(text):
+    Path("settings/shop.toml").write_text(text, encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def exports(latelift):
+    """Two exports, and in another folder the TOML file and a user's own metrics."""
+    study = shop(1_500)
+    study.people.to_csv("people.csv", index=False)
+    study.lines.to_csv("lines.csv", index=False)
+    Path("settings/code").mkdir(parents=True)
+    shutil.copy(own_metric.__file__, "settings/code/own.py")
+    configure(JOINED + FIVE)
+    return study
+
+
+def results(finished):
+    assert finished.status == 0, finished.err
+    return json.loads(finished.out)
+
+
+def refusal(finished):
+    assert (finished.status, finished.out) == (2, "")
+    return finished.err
+
+
+def test_two_exports_and_five_metrics_give_a_scorecard(latelift, exports):
+    status, out, _ = latelift(f"analyze {SHOP} --horizon 21 --out o")
+    assert status == 0
+    page = Path("o/report.html").read_text(encoding="utf-8")
+    assert all(name in out.lower() and name in page.lower() for name in NAMES)
+
+    card = pd.DataFrame(json.loads(Path("o/results.json").read_text())["scorecard"])
+    cohort = exports.cohort({name: METRICS[name] for name in NAMES}, amount=None)
+    expected = ll.analyze(cohort, learner="additive", delay="weibull").scorecard(21)
+    assert card["measure"].tolist() == NAMES
+    np.testing.assert_allclose(card["estimate"], expected["estimate"], rtol=1e-6)
+    plain = exports.levels(21, ["arm"])[NAMES]
+    difference = (plain.loc["offer"] - plain.loc["control"]).to_numpy()
+    assert (np.abs(card["estimate"] - difference) < 1.5 * card["std_error"]).all()
+
+    assert ll.load("o/model.latelift").measures_[0] == "orders"
+
+
+@pytest.mark.parametrize("unit", ["days", "weeks"])
+def test_a_saved_model_predicts_every_metric_in_its_unit(latelift, exports, unit):
+    configure(f'unit = "{unit}"\namount = "total"\n' + JOINED + FIVE + OWN)
+    assert latelift(f"fit {SHOP} --out model").status == 0
+    shutil.rmtree("settings/code")  # predicting runs none of the user's code
+    model = ll.load("model")
+    cohort = exports.cohort({}, unit=unit)
+    for name in [*NAMES, "margin", "heavy", "response", "amount"]:
+        rows = pd.DataFrame(results(latelift(f"predict model {SHOP} --measure {name} --json")))
+        expected = model.effect(cohort, measure=name)
+        np.testing.assert_allclose(rows.sort_values("customer")["effect"], expected, atol=1e-9)
+    assert "'orders', 'response'" in refusal(latelift(f"predict model {SHOP} --measure order"))
+
+
+@pytest.mark.parametrize("name", [*NAMES, "margin"])
+def test_every_command_takes_every_metric(latelift, exports, name):
+    configure(JOINED + FIVE + OWN)
+    horizon = None if name == "tickets" else 14
+    asked = f"{SHOP} --measure {name} --json" + (" --horizon 14" if horizon else "")
+    cohort = exports.cohort({each: METRICS[each] for each in [*NAMES, "margin"]}, amount=None)
+    analysis = ll.analyze(cohort, learner="additive", delay="weibull")
+    effect = analysis.ate(horizon, measure=name).iloc[0]
+
+    (look,) = results(latelift(f"monitor {asked} --cutoffs 2026-02-19"))
+    assert look["estimate"] == pytest.approx(effect["estimate"], abs=0.3 * effect["std_error"])
+    assert results(latelift(f"policy {asked}"))["options"]["measure"] == name
+    tests = pd.DataFrame(results(latelift(f"modifiers {asked}")))
+    expected = ll.find_modifiers(analysis, measure=name, horizon=horizon)
+    np.testing.assert_allclose(tests["p_value"], expected["p_value"], rtol=1e-5, atol=1e-12)
+    replayed = latelift(f"replay {asked} --cutoffs 2026-02-10")
+    if horizon is None:
+        assert "'tickets'" in refusal(replayed)
+    else:
+        assert results(replayed)[0]["later"] == pytest.approx(effect["estimate"])
+
+
+def test_a_users_metric_reaches_dask_workers(latelift, exports):
+    exports.people.to_parquet("people.parquet")
+    exports.lines.to_parquet("lines.parquet")
+    configure(JOINED + OWN + FIVE)
+    command = "monitor people.parquet --events lines.parquet --config settings/shop.toml"
+    command += " --horizon 14 --cutoffs 2026-02-19 --json"
+    (here,) = results(latelift(command))
+    (there,) = results(latelift(f"{command} --scheduler local"))
+    assert there["estimate"] == pytest.approx(here["estimate"], rel=1e-5)
+
+
+def test_a_metrics_column_is_no_feature(latelift, exports):
+    configure(JOINED + FIVE)
+    assert latelift(f"fit {SHOP} --features * --past 0 --out model").status == 0
+    assert list(ll.load("model").feature_names_in_) == ["age", "member", "store"]
+    named = latelift(f"fit {SHOP} --features age,tickets --out model")
+    assert "metric 'tickets', so it cannot be a feature" in refusal(named)
+
+
+def test_a_table_lends_to_a_metric_without_the_other_metrics_columns(latelift):
+    old = shop(3_000, days=120, seed=1).people
+    old[["customer", "arm", "sent_at", "unsubscribed_at"]].to_csv("old.csv", index=False)
+    plan = "plan --horizon 14 --per-day 500 --lift 0.3 --history old.csv --json"
+    monitor = "monitor people.csv --history old.csv --cutoffs 2026-01-25 --json"
+    configure(DATED + 'response = "unsubscribed_at"\ndesirable = false\n')
+    as_role = [results(latelift(f"{each} --config settings/shop.toml")) for each in (plan, monitor)]
+    configure(DATED + FIVE[FIVE.index("[metrics.unsubscribed]") :])
+    for command, expected in zip((plan, monitor), as_role, strict=True):
+        assert results(latelift(f"{command} --config settings/shop.toml")) == expected
+    configure(DATED + 'events = "lines.csv"\ntime = "at"\n' + FIVE)
+    assert "model that analyze" in refusal(latelift(f"{plan} --config settings/shop.toml"))
+
+
+@pytest.mark.parametrize("direction", ["", "--undesirable"])
+def test_the_advice_on_capping_an_outcome_works(latelift, exports, direction):
+    spend = exports.by_hand(21)["amount"].to_numpy()
+    exports.people.assign(**{"net spend": spend}).to_csv("people.csv", index=False)
+    exports.people.assign(**{"net spend": spend.clip(0, 80)}).to_csv("capped.csv", index=False)
+    configure(QUICK)
+    outcome = f"--outcome 'net spend' {direction}"
+    expected = results(latelift(f"analyze capped.csv --config settings/shop.toml {outcome} --json"))
+    advice = refusal(latelift(f"analyze {SHOP} {outcome} --cap 80"))
+    assert direction in advice
+    configure(QUICK + advice[advice.index("[metrics") :])
+    found = results(latelift(f"analyze {SHOP} --json"))
+    assert found["effects"] == expected["effects"]
+    assert found["about"]["desirable"] == expected["about"]["desirable"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('column = "total"', "kind must be one of 'count', 'total', 'ratio', 'responded', 'mean'"),
+        ('kind = "sum"', "and it is 'sum'"),
+        ("kind = 3", "and it is 3"),
+        ('kind = "total"', "needs the key 'column'"),
+        ('kind = "count"\ncolumn = "total"', "has no key 'column'. Its keys are 'desirable'"),
+        ('kind = "count"\nhorizon = 7', "above the file's first table"),
+        ('kind = "count"\ncap = "10"', "cap must be a number"),
+        ('kind = "count"\ncap = true', "cap must be a number"),
+        ('kind = "count"\ncap = -1', "cap must be a number above 0"),
+        ('kind = "count"\ndesirable = "no"', "desirable must be true or false"),
+        ('kind = "count"\nlabel = 7', "label must be text"),
+        ('kind = "count"\ndistinct = ["a", "b"]', "distinct must be the name of one column"),
+        ('kind = "count"\nwhere = "status = paid"', "where must be a table"),
+        ('kind = "count"\nwhere = { total = { above = 5 } }', "a value or a list of values"),
+        ('kind = "count"\nwhere = { status = [] }', "a value or a list of values"),
+        ('kind = "absent.py:Margin"', "There is no file"),
+        ('kind = "code/own.py:Profit"', "defines no 'Profit'"),
+        ('kind = "code/own.py:np"', "must be a subclass"),
+        ('kind = "code/own.py:Heavy"\nleast = 1.5', "least must be a whole number"),
+        ('kind = "code/broken.py:Margin"', "Line 2 of"),
+        ('kind = "code/empty.py:Margin"', "must define 'values'"),
+    ],
+)
+def test_a_bad_table_is_named(latelift, table, message):
+    Path("settings/code/broken.py").write_text("import latelift\nMargin = latelift.Totl\n")
+    Path("settings/code/empty.py").write_text("import latelift\nMargin = latelift.TotalMetric\n")
+    configure(f"{JOINED}{FIVE}\n[metrics.mine]\n{table}")
+    err = refusal(latelift(f"analyze {SHOP}"))
+    assert "In [metrics.mine] of" in err
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (JOINED + 'metrics = ["orders"]', "each metric is a table"),
+        (JOINED + '[metrics]\nkind = "count"', "A metric is one table"),
+        (DATED + FIVE, "Metric 'orders' needs a log of events"),
+        (JOINED + FIVE.replace('"order_id"', '"order"'), "for metric 'orders'. Did you mean"),
+        (JOINED + FIVE.replace('"tickets"', '"ticket"'), "for metric 'tickets'. Did you mean"),
+    ],
+)
+def test_metrics_that_do_not_fit_the_tables_are_refused(latelift, text, message):
+    configure(text)
+    assert message in refusal(latelift(f"analyze {SHOP}"))
