@@ -84,6 +84,7 @@ class Lack(Enum):
     ODDS = "needs an outcome of 0 and 1, or responses, and {} is neither. Use scale='difference'"
     PER_PERSON = "needs an outcome for each person, and {} is a ratio of means. Ask of its parts"
     DOSES = "needs discrete arms for {}. Group the doses into bands, and give those as treatment"
+    RIVAL = "needs a response that a competing event rules out, and {} has no such event"
     HISTORY = (
         "lends only to a cohort's first response, and not to {}. Leave history out, or ask "
         "analysis.without_history"

@@ -54,6 +54,8 @@ class Metric(Definition, ABC):
 
     has_delays: ClassVar[bool] = False
     """Whether it is a first response, with a delay and an eventual rate."""
+    adds_up: ClassVar[bool] = True
+    """Whether twice the people have twice as much of it, so that gains can be told per 1,000."""
     aspects: ClassVar[Aspects] = "mean"
 
     def __post_init__(self) -> None:

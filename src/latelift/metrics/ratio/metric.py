@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from latelift.cohort import Cohort
 from latelift.errors import InputError, listing
@@ -29,6 +29,8 @@ class Ratio(Metric):
 
     numerator: str
     denominator: str
+
+    adds_up: ClassVar[bool] = False
 
     def settled(self, name: str, cohort: Cohort) -> Self:
         named = cohort.roles.metrics
