@@ -10,7 +10,7 @@ import pytest
 import latelift as ll
 from benchmarks.designs import Design
 from benchmarks.trials import CODES, ROLES, Trial
-from latelift.cohort import assembly
+from latelift.cohort import sampling
 from latelift.parallel.distributed import cluster
 
 ADDITIVE = {"learner": "additive", "delay": "weibull"}
@@ -19,7 +19,7 @@ ADDITIVE = {"learner": "additive", "delay": "weibull"}
 @pytest.fixture(scope="module", autouse=True)
 def client():
     with pytest.MonkeyPatch.context() as patch, cluster("local", n_workers=2) as client:
-        patch.setattr(assembly, "SAMPLE_ROWS", 3_000)  # so that the exact sums come from workers
+        patch.setattr(sampling, "SAMPLE_ROWS", 3_000)  # so that the exact sums come from workers
         yield client
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import latelift as ll
-from latelift.cohort import assembly
+from latelift.cohort import sampling
 from latelift.tables.parquet import read_on_dask
 
 QUICK = {"learner": "additive", "delay": "weibull"}
@@ -107,7 +107,7 @@ def test_one_reader_for_memory_and_dask(tmp_path):
 
 
 def test_an_id_repeated_outside_the_sample(monkeypatch):
-    monkeypatch.setattr(assembly, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 20)
     frame = table(np.random.default_rng(0))
     frame.loc[899, "key"] = frame["key"][0]
     with pytest.raises(ll.InputError, match=rf"repeats an earlier id .*\({frame['key'][0]}\)"):

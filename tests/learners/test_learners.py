@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import latelift as ll
 from benchmarks.designs import ACCURACY, TWO_HUMPS, Design
-from latelift.cohort import assembly
+from latelift.cohort import sampling
 
 
 def rmse(estimate, truth):
@@ -115,7 +115,7 @@ def test_a_fit_that_stops_early_says_so():
 def test_tuning_on_a_sample_gives_the_fit_to_all_rows(monkeypatch):
     study = Design(n=12_000).draw(0)
     whole = ll.DelayedUplift("additive", delay="weibull").fit(study.cohort)
-    monkeypatch.setattr(assembly, "SAMPLE_ROWS", 2_500)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 2_500)
     cohort = ll.Cohort.from_frame(study.frame, **study.roles)
     assert len(cohort.sample) < 3_000
     sampled = ll.DelayedUplift("additive", delay="weibull").fit(cohort)

@@ -269,7 +269,8 @@ class Analysis:
 
         with threads(self.n_jobs):
             table = self.about(measure).source.at(horizon, payoff)
-            return table.pieces.map(table.compute).zip(self.cohort.tables).frame(labelled)
+            pieces = table.pieces.map(table.compute).zip(self.cohort.tables)
+            return self.cohort.per_person(pieces, labelled)
 
     # Over time
 

@@ -117,7 +117,7 @@ def _assignment(cohort: Cohort) -> Iterator[Check]:
 
 def _expected_sizes(rows: Rows) -> tuple[Array, Array]:
     chances = rows.propensity.astype(float)
-    return chances.sum(axis=0), (chances * (1 - chances)).sum(axis=0)
+    return rows.count @ chances, rows.count @ (chances * (1 - chances))
 
 
 def _overlap(study: Study) -> Check:
@@ -139,7 +139,8 @@ def _overlap(study: Study) -> Check:
 
 def _below(limits: Array, chunk: Nuisances) -> Array:
     """For each set of the arms' `limits`, the rows whose chance of some arm is lower."""
-    return (chunk.propensity[:, None] < limits).any(axis=2).sum(axis=0)
+    below = (chunk.propensity[:, None] < limits).any(axis=2)  # (n, n_sets)
+    return (chunk.rows.count @ below).astype(np.int64)
 
 
 def _balance(study: Study) -> Iterator[Check]:

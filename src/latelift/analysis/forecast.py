@@ -63,7 +63,7 @@ def to_come(
     z = ndtri(0.5 + level / 2)
     lower = expected - z * np.hypot(np.sqrt(variance), down / Z95)
     upper = expected + z * np.hypot(np.sqrt(variance), up / Z95)
-    waiting = cohort.parts.sum(lambda rows: np.bincount(rows.arm, ~rows.ended, n_arms))
+    waiting = cohort.parts.sum(lambda rows: np.bincount(rows.arm, rows.count * ~rows.ended, n_arms))
     table = pd.DataFrame(
         {
             "arm": np.repeat(pd.Index(cohort.arms.labels), len(after)),
@@ -206,7 +206,7 @@ def _totals(
 ) -> tuple[Array, Array, Array]:
     """By arm and wait: the responses in each scenario, their variance in the first, and how many
     silent rows pass through each cell of the course."""
-    in_arm = (rows.arm == np.arange(len(model.tails))[:, None]).astype(float)  # (n_arms, n)
+    in_arm = (rows.arm == np.arange(len(model.tails))[:, None]) * rows.count  # (n_arms, n)
     chances = [
         model.chances(rows.codes, rows.arm, rows.outcome, after, courses) for courses in scenarios
     ]
@@ -221,10 +221,12 @@ def _crossing(model: CurePredictor, after: Array, rows: Rows) -> Array:
     crossing = np.zeros((len(model.courses), len(after), n_cells))
     for arm, course in enumerate(model.courses):
         silent = (rows.arm == arm) & ~rows.ended
-        now = np.sort(model.clock.end(rows.time[silent]))
+        now = model.clock.end(rows.time[silent])
+        order = np.argsort(now)
+        people_before = np.append(0, np.cumsum(rows.count[silent][order]))
         ends = course.ends[: course.n_seen]
         middles = (ends[1:] + ends[:-1]) / 2
-        not_there_yet = np.searchsorted(now, middles)
-        too_far = np.searchsorted(now, middles - after[:, None])
+        not_there_yet = people_before[np.searchsorted(now[order], middles)]
+        too_far = people_before[np.searchsorted(now[order], middles - after[:, None])]
         crossing[arm, :, : len(middles)] = not_there_yet - too_far
     return crossing

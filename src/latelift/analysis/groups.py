@@ -116,11 +116,11 @@ def _levels(column: pd.Series) -> list[str | float]:
 
 def _quartiles(cohort: Cohort, column: Hashable) -> Groups:
     """From every row of a small cohort, and from rows picked by their hash in a large one."""
-    step = np.uint64(len(cohort) // ROWS_FOR_QUARTILES + 1)
+    step = len(cohort) // ROWS_FOR_QUARTILES + 1
 
     def picked(piece: tuple[Rows, pd.DataFrame]) -> Array:
         rows, table = piece
-        return values.numbers(table[column])[rows.key % step == 0]
+        return values.numbers(table[column])[rows.one_in(step)]
 
     numbers = np.concatenate(cohort.parts.zip(cohort.tables).gather(picked))
     cuts = np.unique(np.nanquantile(numbers, [0.25, 0.5, 0.75], method="lower"))

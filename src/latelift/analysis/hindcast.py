@@ -129,8 +129,8 @@ class Hindcast:
         fitted = look.study.fitted(name)
         predicted = once(look.predicted, name, lambda: self._predicted(look.study, name))
         chunks = predicted.map(partial(_as_of, self.cutoffs[k], self.cohort.roles)).kept()
-        step = np.uint64(self.rows(k) // SAMPLE_ROWS + 1)
-        sample = Rows.join(chunks.gather(lambda c: c.rows.take(c.rows.key % step == 0)))
+        step = self.rows(k) // SAMPLE_ROWS + 1
+        sample = Rows.join(chunks.gather(lambda c: c.rows.people(c.rows.one_in(step))))
         chunks = chunks.map(partial(_completed, sample.outcome.completion(sample))).kept()
         source = fitted.reading_later(chunks, self.longest(k))
         responses = sum(table.responses.sum() for table in source.plain)
@@ -155,8 +155,8 @@ def _entrants(
 ) -> Array:
     rows, table = piece
     look = np.searchsorted(times, looks.starts(roles, table))
-    counts = np.bincount(look * n_arms + rows.arm, minlength=(len(times) + 1) * n_arms)
-    return counts.reshape(-1, n_arms)[:-1]
+    counts = np.bincount(look * n_arms + rows.arm, rows.count, (len(times) + 1) * n_arms)
+    return counts.reshape(-1, n_arms)[:-1].astype(np.int64)
 
 
 def _predicted(

@@ -1,35 +1,36 @@
 """The steps that need the whole table: its arms, its sample and its encoding."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import suspects
+from latelift.cohort import repeated_ids, suspects
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.binding import Bound, bind, propensities
+from latelift.cohort.counts import N_FOLDS
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
-from latelift.cohort.rows import Rows, scramble, uniform
-from latelift.errors import Doubt, InputError, listing
+from latelift.cohort.rows import Rows
+from latelift.cohort.sampling import Stratum, sample_of, stratum_sizes
+from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts, in_threads
 from latelift.tables import values
 from latelift.tables.faults import Fault, merged
-from latelift.types import Array
-
-SAMPLE_ROWS = 60_000
-KEYS_AT_ONCE = 20_000_000
-SAMPLE_SEED = 2**40  # not one that a user will pick for folds
 
 
 class Assembled(NamedTuple):
+    """`tables` go row for row with `parts`. `given` has each usable row of the table once."""
+
     parts: Parts[Rows]
     tables: Parts[pd.DataFrame]
+    given: Parts[pd.DataFrame]
     sample: Rows
     sample_table: pd.DataFrame
     encoding: Encoding
@@ -38,171 +39,181 @@ class Assembled(NamedTuple):
     doubts: list[Doubt]
 
 
-def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> Assembled:
-    lengths = frames.gather(len)
-    starts = frames.beside(np.cumsum([0, *lengths[:-1]]).tolist())
-    bound = frames.zip(starts).map(lambda piece: bind(*piece, roles, kind))
-    tallies = bound.gather(partial(_tally, roles=roles))
-    faults = merged(chain.from_iterable(tally.faults for tally in tallies))
-    strata: Counter = sum((tally.strata for tally in tallies), Counter())
-    if faults and roles.invalid == "raise":
-        problems = " ".join(f"{fault} {fault.fix}" for fault in faults)
-        # Leaving out many rows, or all who are silent, would give a wrong answer.
-        few = 10 * sum(fault.count for fault in faults) <= max(strata.total(), 100)
-        harmless = few and (roles.own_measure != "response" or not all(seen for _, seen in strata))
-        drop = " Or leave such rows out with invalid='drop' (--invalid drop)."
-        raise InputError(problems + drop * harmless)
-    total_weight = sum(tally.weight for tally in tallies)
-    if not total_weight:
-        raise InputError(" ".join(["The table has no usable rows.", *map(str, faults)]))
-    if roles.dose is None:
-        arms = Arms.discrete({arm for arm, _ in strata}, roles.control, roles.treatment)
-    if not bound.distributed and len(lengths) == 1:
-        (whole,) = bound.gather(lambda piece: piece)
-        _refuse_repeated_ids(whole, roles)
-        for name in roles.features:
-            if name not in roles.categorical:  # so that a refusal counts every row, in order
-                values.is_numeric(whole.table[name], roles.formats.decimals.get(name))
-    bound = bound.chunked([tally.strata.total() for tally in tallies], Bound.take)
-
-    sample = Bound.join(bound.gather(partial(_draw, rates=_rates(strata), roles=roles)))
-    _refuse_repeated_ids(sample, roles)
-    if roles.dose is not None:
-        arms = Arms.of_doses(sample.treatment.to_numpy(), roles.control)
-    encoding, doubts = _encoding(bound, sample, roles, total_weight, strata.total())
-    to_rows = partial(
-        _rows, roles=roles, arms=arms, encoding=encoding, scale=strata.total() / total_weight
-    )
-    rows = to_rows(sample)
-    to_rows = partial(to_rows, complete=(complete := kind.completion(rows)))
-    rows = replace(rows, outcome=complete(rows))
-    doubts += rows.outcome.miscodings(roles)
-    doubts += suspects.leaks(rows, encoding) + suspects.slips(arms, encoding)
-    if roles.weight is not None:
-        doubts += suspects.heavy_weights(bound.map(lambda piece: piece.weight), roles.weight)
-        if roles.count is None:
-            doubts += suspects.counts(bound.map(lambda piece: piece.weight), roles.weight)
-    parts, tables = bound.map(to_rows).kept(), bound.map(lambda piece: piece.table)
-    if parts.distributed and roles.id is not None:
-        _refuse_repeated_keys(parts, bound, roles, strata.total())
-    return Assembled(parts, tables, rows, sample.table, encoding, arms, faults, doubts)
-
-
 class _Tally(NamedTuple):
+    """Of one piece of the table or of all: the usable rows, and their people by stratum."""
+
     faults: list[Fault]
-    strata: Counter
+    n_rows: int
+    people: Counter[Stratum]
     weight: float
 
 
-def _strata(bound: Bound, roles: Roles) -> tuple[Array, list[tuple[Any, bool]]]:
-    """Each row's position in a list of (arm, responded) pairs. All doses count as one arm."""
-    responded = bound.outcome.so_far != 0
+def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> Assembled:
+    lengths = frames.gather(len)
+    starts = frames.beside(np.cumsum([0, *lengths[:-1]]).tolist())
+    whole = frames.zip(starts).map(lambda piece: bind(*piece, roles, kind))
+    tallies = whole.gather(partial(_tally, roles=roles))
+    tally = _added(tallies)
+    _refuse_faults(tally, roles)
+    if roles.dose is None:
+        arms = Arms.discrete({arm for arm, _ in tally.people}, roles.control, roles.treatment)
+    if not whole.distributed and len(lengths) == 1:
+        whole.gather(partial(_refuse_in_order, roles=roles))
+
+    given = whole.chunked([each.n_rows for each in tallies], Bound.take)
+    bound = given if roles.count is None else _in_pieces(given, kind)
+    drawn = sample_of(bound, tally.people, roles)
+    repeated_ids.refuse_within(drawn, roles)
     if roles.dose is not None:
-        return responded.astype(int), [(None, False), (None, True)]
-    arms = bound.treatment.cat
-    pairs = [(arm, event) for arm in arms.categories.tolist() for event in (False, True)]
-    return 2 * arms.codes.to_numpy(int) + responded, pairs
+        arms = Arms.of_doses(drawn.treatment.to_numpy(), roles.control)
+    encoding, doubts = _encoding(bound, drawn, roles, tally)
+
+    to_rows = partial(_rows, roles, arms, encoding, tally.people.total() / tally.weight)
+    sample = to_rows(drawn)
+    complete = kind.completion(sample)
+    sample = replace(sample, outcome=complete(sample))
+    doubts += sample.outcome.miscodings(roles)
+    doubts += suspects.leaks(sample, encoding)
+    doubts += suspects.slips(arms, encoding)
+    doubts += _weight_doubts(given, roles)
+
+    parts = bound.map(partial(_completed, to_rows, complete)).kept()
+    if parts.distributed and roles.id is not None:
+        keyed: Parts[Rows] | Parts[Bound] = parts if roles.count is None else given
+        repeated_ids.refuse_across(keyed.map(lambda rows: rows.key), given, roles, tally.n_rows)
+    return Assembled(
+        parts=parts,
+        tables=bound.map(lambda piece: piece.table),
+        given=given.map(lambda piece: piece.table),
+        sample=sample,
+        sample_table=drawn.table,
+        encoding=encoding,
+        arms=arms,
+        faults=tally.faults,
+        doubts=doubts,
+    )
 
 
 def _tally(bound: Bound, roles: Roles) -> _Tally:
-    stratum, pairs = _strata(bound, roles)
-    counts = np.bincount(stratum, minlength=len(pairs)).tolist()
-    strata = +Counter(dict(zip(pairs, counts, strict=True)))
-    return _Tally(bound.faults, strata, float(bound.weight.sum()))
+    weight = float(bound.total_weight.sum())
+    return _Tally(bound.faults, len(bound), stratum_sizes(bound, roles), weight)
 
 
-def _rates(strata: Counter) -> dict[Any, float]:
-    """Sampling rates that keep small strata whole, and share the rest of the sample evenly."""
-    room, rates = float(SAMPLE_ROWS), {}
-    for taken, (stratum, count) in enumerate(sorted(strata.items(), key=lambda item: item[1])):
-        rates[stratum] = min(1.0, room / (len(strata) - taken) / count)
-        room -= rates[stratum] * count
-    return rates
+def _added(tallies: list[_Tally]) -> _Tally:
+    return _Tally(
+        faults=merged(chain.from_iterable(tally.faults for tally in tallies)),
+        n_rows=sum(tally.n_rows for tally in tallies),
+        people=sum((tally.people for tally in tallies), Counter()),
+        weight=sum(tally.weight for tally in tallies),
+    )
 
 
-def _draw(bound: Bound, rates: dict[Any, float], roles: Roles) -> Bound:
-    stratum, pairs = _strata(bound, roles)
-    rate = np.array([rates.get(pair, 1.0) for pair in pairs])[stratum]
-    drawn = uniform(scramble(bound.key, SAMPLE_SEED)) <= rate
-    return replace(bound, weight=bound.weight / rate).take(drawn)
+def _refuse_faults(tally: _Tally, roles: Roles) -> None:
+    if tally.faults and roles.invalid == "raise":
+        message = " ".join(f"{fault} {fault.fix}" for fault in tally.faults)
+        # Leaving out many rows, or all who are silent, would give a wrong answer.
+        few = 10 * sum(fault.count for fault in tally.faults) <= max(tally.n_rows, 100)
+        all_responded = all(responded for _, responded in tally.people)
+        if few and not (roles.own_measure == "response" and all_responded):
+            message += " Or leave such rows out with invalid='drop' (--invalid drop)."
+        raise InputError(message)
+    if not tally.weight:
+        raise InputError(" ".join(["The table has no usable rows.", *map(str, tally.faults)]))
 
 
-def _refuse_repeated_ids(bound: Bound, roles: Roles) -> None:
-    if roles.id is not None and (repeated := pd.Series(bound.key).duplicated().to_numpy()).any():
-        raise InputError(
-            f"Column {roles.id!r} repeats an earlier id in {repeated.sum():,} of its rows "
-            f"({listing(bound.table[roles.id][repeated].unique().tolist(), 5)}). Keep one row a "
-            "person, with their first response. If the rows are orders or spells, give them as the "
-            "events of Cohort.from_events (--events), beside a table of people."
-        )
+def _refuse_in_order(whole: Bound, roles: Roles) -> None:
+    """What the sample would be refused for, so that the refusal counts every row, in order."""
+    repeated_ids.refuse_within(whole, roles)
+    for name in roles.features:
+        if name not in roles.categorical:
+            values.is_numeric(whole.table[name], roles.formats.decimals.get(name))
 
 
-def _refuse_repeated_keys(parts: Parts[Rows], bound: Parts[Bound], roles: Roles, n: int) -> None:
-    """Across partitions. The keys come to this process a share at a time."""
-    count = np.uint64(n // KEYS_AT_ONCE + 1)
-    for share in range(count):
-        keys = np.sort(np.concatenate(parts.gather(partial(_keys, count, share))))
-        if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
-            rows = bound.gather(partial(_having, repeated[:1_000]))
-            _refuse_repeated_ids(Bound.join(rows), roles)
+def _in_pieces(given: Parts[Bound], kind: type[Outcome]) -> Parts[Bound]:
+    """The rows of a table of counts, split for the folds, and cut into chunks again."""
+    split = given.map(partial(Bound.split, n_pieces=N_FOLDS * kind.draws_per_fold)).kept()
+    return split.chunked(split.gather(len), Bound.take)
 
 
-def _keys(count: np.uint64, share: int, rows: Rows) -> Array:
-    return rows.key[rows.key % count == share]
+def _weight_doubts(given: Parts[Bound], roles: Roles) -> list[Doubt]:
+    if roles.weight is None:
+        return []
+    weights = given.map(lambda piece: piece.weight)
+    counts = given.map(lambda piece: piece.counts.count)
+    doubts = suspects.heavy_weights(weights.zip(counts), roles.weight)
+    if roles.count is None:
+        doubts += suspects.counts(weights, roles.weight)
+    return doubts
 
 
-def _having(keys: Array, bound: Bound) -> Bound:
-    return bound.take(np.isin(bound.key, keys))
+class _Described(NamedTuple):
+    """A feature as the sample shows it; None for a category, whose levels are still to count."""
+
+    feature: Feature | None
+    is_identifier: bool
 
 
 def _encoding(
-    bound: Parts[Bound], sample: Bound, roles: Roles, total_weight: float, n_rows: int
+    bound: Parts[Bound], sample: Bound, roles: Roles, tally: _Tally
 ) -> tuple[Encoding, list[Doubt]]:
     """Numbers are binned on the sample. Levels are counted on every row, so none is missed."""
-
-    def describe(name: Any) -> tuple[Feature | None, bool]:
-        column, decimal = sample.table[name], roles.formats.decimals.get(name)
-        if name not in roles.categorical and values.is_numeric(column, decimal):
-            numbers = values.numbers(column, decimal)
-            feature = replace(
-                Feature.of_numbers(name, numbers, sample.weight),
-                decimal=decimal,
-                text=values.is_text(column),
-            )
-            return feature, suspects.is_identifier(name, numbers, n_rows)
-        if suspects.is_identifier(name, values.labels(column), n_rows):
-            return Feature.of_levels(name, pd.Series(dtype=float), 1.0), True
-        return None, False
-
+    describe = partial(_described, sample, roles, tally.people.total())
     described = dict(zip(roles.features, in_threads(describe, roles.features), strict=True))
-    labelled = [name for name, (feature, _) in described.items() if feature is None]
-    counts = bound.sum(partial(_level_weights, names=labelled)) if labelled else ()
-    weights = dict(zip(labelled, counts, strict=True))
-    features = [
-        feature or Feature.of_levels(name, weights[name], total_weight)
-        for name, (feature, _) in described.items()
-    ]
-    doubts = [suspects.identifier(name) for name, (_, suspect) in described.items() if suspect]
+    labelled = [name for name, found in described.items() if found.feature is None]
+    weights = bound.sum(partial(_level_weights, names=labelled)) if labelled else ()
+    level_weights = dict(zip(labelled, weights, strict=True))
+
+    features = []
+    doubts = []
+    for name, found in described.items():
+        features.append(found.feature or Feature.of_levels(name, level_weights[name], tally.weight))
+        if found.is_identifier:
+            doubts.append(suspects.identifier(name))
     past = (roles.log.past or 0.0) * SECONDS[roles.unit] if roles.log else 0.0
     return Encoding(features, past), doubts
 
 
-def _level_weights(bound: Bound, names: list[Any]) -> tuple[pd.Series, ...]:
-    def weights(name: Any) -> pd.Series:
+def _described(sample: Bound, roles: Roles, n_people: int, name: Hashable) -> _Described:
+    column = sample.table[name]
+    decimal = roles.formats.decimals.get(name)
+    if name not in roles.categorical and values.is_numeric(column, decimal):
+        numbers = values.numbers(column, decimal)
+        feature = Feature.of_numbers(name, numbers, sample.weight)
+        feature = replace(feature, decimal=decimal, text=values.is_text(column))
+        return _Described(feature, suspects.is_identifier(name, numbers, n_people))
+    if suspects.is_identifier(name, values.labels(column), n_people):
+        ignored = Feature.of_levels(name, pd.Series(dtype=float), 1.0)
+        return _Described(ignored, is_identifier=True)
+    return _Described(None, is_identifier=False)
+
+
+def _level_weights(bound: Bound, names: list[Hashable]) -> tuple[pd.Series, ...]:
+    def weights(name: Hashable) -> pd.Series:
         labels = values.labels(bound.table[name]).array
-        totals = pd.Series(bound.weight).groupby(labels, observed=True).sum()
+        totals = pd.Series(bound.total_weight).groupby(labels, observed=True).sum()
         texts = pd.Index([label_text(label) for label in totals.index], dtype=object)
         return totals.groupby(texts).sum()
 
     return tuple(map(weights, names))
 
 
-def _rows(
-    bound: Bound, roles: Roles, arms: Arms, encoding: Encoding, scale: float, complete: Any = None
-) -> Rows:
+def _rows(roles: Roles, arms: Arms, encoding: Encoding, scale: float, bound: Bound) -> Rows:
+    """`scale` brings people's weights to a mean of 1."""
     arm = arms.numbers(bound.treatment)
-    weight = bound.weight if scale == 1 else bound.weight * scale
-    codes = encoding.encode(bound.table, quiet=True)
-    known = propensities(bound, roles, arms, arm)
-    rows = Rows(codes, arm, bound.outcome, weight, bound.key, bound.cluster, known)
-    return replace(rows, outcome=complete(rows)) if complete else rows
+    return Rows(
+        codes=encoding.encode(bound.table, quiet=True),
+        arm=arm,
+        outcome=bound.outcome,
+        weight=bound.total_weight if scale == 1 else bound.total_weight * scale,
+        key=bound.key,
+        cluster=bound.cluster,
+        propensity=propensities(bound, roles, arms, arm),
+        counts=bound.counts,
+    )
+
+
+def _completed(
+    to_rows: Callable[[Bound], Rows], complete: Callable[[Rows], Outcome], bound: Bound
+) -> Rows:
+    rows = to_rows(bound)
+    return replace(rows, outcome=complete(rows))

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort.arms import Arms
+from latelift.cohort.counts import Counts, personal_keys
+from latelift.cohort.hashes import hash_labels, scramble
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.cohort.roles import Roles
-from latelift.cohort.rows import hash_labels, joined, scramble
+from latelift.cohort.rows import joined
 from latelift.errors import InputError, listing
 from latelift.tables import values
 from latelift.tables.faults import Fault, Inspection
 from latelift.types import Array
 
-_BY_ROW = ("outcome", "weight", "key", "cluster", "chances")
-MOST_COUNTED = 50_000_000
+_BY_ROW = ("outcome", "weight", "key", "cluster", "chances", "counts")
+MOST_IN_A_ROW = 1e12  # people
+ROUNDED_CHANCES = 0.021  # how far from 1 the arms' stated chances may add up
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,20 @@ class Bound:
     table: pd.DataFrame
     treatment: pd.Series  # categorical labels, or doses
     outcome: Outcome
-    weight: Array
+    weight: Array  # of each of a row's people
     key: Array
     cluster: Array
     chances: Array  # (n, len(roles.propensity)), in the order given
+    counts: Counts
     faults: list[Fault] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    @property
+    def total_weight(self) -> Array:
+        """Of each row's people together."""
+        return self.weight if self.counts.single else self.weight * self.counts.count
 
     def take(self, rows: Array | slice) -> "Bound":
         arrays = {name: getattr(self, name)[rows] for name in _BY_ROW}
@@ -41,7 +53,7 @@ class Bound:
     @staticmethod
     def join(pieces: list["Bound"]) -> "Bound":
         """One piece in the order of its keys, which no partitioning changes."""
-        pieces = [piece for piece in pieces if len(piece.key)]
+        pieces = [piece for piece in pieces if len(piece)]
         treatment = pd.concat([piece.treatment for piece in pieces])
         if isinstance(pieces[0].treatment.dtype, pd.CategoricalDtype):
             treatment = treatment.astype("category")
@@ -49,58 +61,40 @@ class Bound:
         table = pd.concat([piece.table for piece in pieces])
         return Bound(table, treatment, **arrays).take(np.argsort(arrays["key"]))
 
+    def split(self, n_pieces: int) -> "Bound":
+        """With each row's people dealt at random into up to `n_pieces` rows."""
+        rows, counts = self.counts.split(self.key, n_pieces)
+        key = scramble(self.key[rows] + counts.piece)
+        return replace(self.take(rows), key=key, counts=counts)
+
+    def people(self, rows: Array) -> "Bound":
+        """A row for one person from each of these ascending `rows`."""
+        key = personal_keys(self.key, self.counts.count, rows)
+        return replace(self.take(rows), key=key, counts=self.counts.singly(rows))
+
 
 def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome]) -> Bound:
     """`first_row` is the piece's position in the whole table."""
-    check, n = Inspection(frame.index), len(frame)
+    check = Inspection(frame.index)
     treatment = _treatment(frame, roles, check)
     outcome = kind.read(frame, roles, check)
     for measure, metric in roles.metrics.items():
         metric.flag_faults(Records(measure, frame, roles, outcome, check))
-    weight = np.broadcast_to(1.0, n)
-    if roles.weight is not None:
-        weight = roles.formats.numbers(frame[roles.weight])
-        problem = f"Column {roles.weight!r} is empty, negative or infinite"
-        check.flag(~(weight >= 0) | np.isinf(weight), problem, "Give each row a weight.")
-    for name in roles.features:
-        if name not in roles.categorical:
-            infinite = values.infinite(frame[name], roles.formats.decimals.get(name))
-            check.flag(infinite, f"Feature {name!r} is infinite", "Leave such values empty.")
-
-    key = scramble(np.arange(first_row, first_row + n))
-    if roles.id is not None:
+    weight = _weights(frame, roles, check)
+    _flag_infinite_features(frame, roles, check)
+    if roles.id is None:
+        key = scramble(first_row + np.arange(len(frame)))
+    else:
         key = _hashed(frame[roles.id], check)
     cluster = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
     chances = _chances(frame, roles, check)
-    bound = Bound(frame, treatment, outcome, weight, key, cluster, chances)
-    if roles.received is not None:
-        problem = f"Column {roles.received!r} is empty"
-        empty = values.labels(frame[roles.received]).isna().to_numpy()
-        check.flag(empty, problem, "Say of each row whether it took the treatment.")
-    if roles.count is not None:
-        bound = _written_out(bound, roles, check)
-    elif check.faults:
-        bound = bound.take(~check.bad)
+    _flag_unknown_receipt(frame, roles, check)
+    count = _counts(frame, roles, check)
+
+    bound = Bound(frame, treatment, outcome, weight, key, cluster, chances, Counts.whole(count))
+    if check.faults or not count.all():
+        bound = bound.take(~check.bad & (count > 0))
     return replace(bound, faults=check.faults)
-
-
-def _written_out(bound: Bound, roles: Roles, check: Inspection) -> Bound:
-    """Each sound row as many times as its count, with a key for every copy."""
-    count = roles.formats.numbers(bound.table[roles.count])
-    problem = f"Column {roles.count!r} is not a whole number of 0 or more"
-    whole = (count >= 0) & (np.floor(count) == count) & np.isfinite(count)
-    check.flag(~whole, problem, "Give numbers of people as count, and anything else as weight.")
-    count = np.where(check.bad, 0, count)
-    if count.sum() > MOST_COUNTED:
-        raise InputError(
-            f"Column {roles.count!r} adds up to {count.sum():,.0f} people, and one table or Dask "
-            f"partition may stand for {MOST_COUNTED:,}. Check the column, or split the rows."
-        )
-    rows = np.repeat(np.arange(len(count)), count.astype(int))
-    turn = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    people = bound.take(rows)
-    key = scramble(people.key + turn.astype(np.uint64))
-    return replace(people, key=key, cluster=key if roles.cluster is None else people.cluster)
 
 
 def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
@@ -114,13 +108,15 @@ def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
     chances = np.zeros((len(arm), len(arms)))
     chances[:, given] = bound.chances
     chances[:, rest] = np.maximum(1 - bound.chances.sum(axis=1, keepdims=True), 0)
-    total = chances.sum(axis=1, keepdims=True)
+    total = chances.sum(axis=1)
+    of_own_arm = chances[np.arange(len(arm)), arm]
+
     check = Inspection(bound.table.index)
-    check.flag(np.abs(total[:, 0] - 1) > 0.021, "The arms' propensities do not add up to 1", "")
-    check.flag(chances[np.arange(len(arm)), arm] == 0, "The arm received has propensity 0", "")
+    check.flag(np.abs(total - 1) > ROUNDED_CHANCES, "The arms' propensities do not add up to 1", "")
+    check.flag(of_own_arm == 0, "The arm received has propensity 0", "")
     if check.faults:
         raise InputError(f"{check.faults[0]} Give each arm's chance of being assigned.")
-    return (chances / total).astype(np.float32)
+    return (chances / total[:, None]).astype(np.float32)
 
 
 def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Series:
@@ -134,6 +130,41 @@ def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Serie
     return labels
 
 
+def _weights(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
+    if roles.weight is None:
+        return np.broadcast_to(1.0, len(frame))
+    weight = roles.formats.numbers(frame[roles.weight])
+    problem = f"Column {roles.weight!r} is empty, negative or infinite"
+    check.flag(~(weight >= 0) | np.isinf(weight), problem, "Give each row a weight.")
+    return weight
+
+
+def _counts(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
+    if roles.count is None:
+        return np.broadcast_to(1.0, len(frame))
+    count = roles.formats.numbers(frame[roles.count])
+    whole = (count >= 0) & (np.floor(count) == count) & np.isfinite(count)
+    problem = f"Column {roles.count!r} is not a whole number of 0 or more"
+    check.flag(~whole, problem, "Give numbers of people as count, and anything else as weight.")
+    problem = f"Column {roles.count!r} is over {MOST_IN_A_ROW:,.0f}"
+    check.flag(whole & (count > MOST_IN_A_ROW), problem, "Check that it counts people.")
+    return count
+
+
+def _flag_infinite_features(frame: pd.DataFrame, roles: Roles, check: Inspection) -> None:
+    for name in roles.features:
+        if name not in roles.categorical:
+            infinite = values.infinite(frame[name], roles.formats.decimals.get(name))
+            check.flag(infinite, f"Feature {name!r} is infinite", "Leave such values empty.")
+
+
+def _flag_unknown_receipt(frame: pd.DataFrame, roles: Roles, check: Inspection) -> None:
+    if roles.received is not None:
+        empty = values.labels(frame[roles.received]).isna().to_numpy()
+        problem = f"Column {roles.received!r} is empty"
+        check.flag(empty, problem, "Say of each row whether it took the treatment.")
+
+
 def _hashed(column: pd.Series, check: Inspection) -> Array:
     labels = column if pd.api.types.is_integer_dtype(column) else values.labels(column)
     missing = labels.isna().to_numpy()
@@ -144,15 +175,16 @@ def _hashed(column: pd.Series, check: Inspection) -> Array:
 
 
 def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
+    """(n, len(roles.propensity)): each stated chance, which is a column or one number."""
     given = roles.propensity or {}
     chances = np.empty((len(frame), len(given)))
     for j, (arm, chance) in enumerate(given.items()):
         if isinstance(chance, str):
-            chances[:, j] = column = roles.formats.numbers(frame[chance])
-            outside = ~((column >= 0) & (column <= 1))
-            check.flag(
-                outside, f"Column {chance!r} is not from 0 to 1", "Give chances, not percent."
-            )
+            column = roles.formats.numbers(frame[chance])
+            inside = (column >= 0) & (column <= 1)
+            problem = f"Column {chance!r} is not from 0 to 1"
+            check.flag(~inside, problem, "Give chances, not percent.")
+            chances[:, j] = column
         elif isinstance(chance, Real | Decimal) and 0 < float(chance) < 1:
             chances[:, j] = chance
         else:

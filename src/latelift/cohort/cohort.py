@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from latelift.cohort import from_log, status, timestamps
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
 from latelift.cohort.competing import Competing, DatedCompeting
+from latelift.cohort.counts import repeated
 from latelift.cohort.definition import Definition
 from latelift.cohort.events import EventLog
 from latelift.cohort.first_response import DatedResponse, FirstResponse, Window
@@ -30,6 +31,10 @@ from latelift.tables.formats import Formats
 from latelift.tables.frames import as_pandas, is_dask, pieces
 from latelift.tables.reading import read_table
 from latelift.types import Array, Table
+
+T = TypeVar("T")
+
+MOST_WRITTEN_OUT = 50_000_000  # people of one table of counts, or Dask partition, with a row each
 
 Reading = Callable[[Records], Outcome]
 """How a metric makes its outcome of a chunk's records."""
@@ -53,7 +58,8 @@ class Cohort:
     `metrics` has those that were given, with any cap filled in.
 
     Code that reads rows uses `parts`, the encoded chunks, or `tables`, the same rows as given.
-    `sample` is every row of a small cohort, and a weighted sample of a large one.
+    `sample` is every person of a small cohort, and a weighted sample of a large one. With `count`,
+    a row of `parts` holds several people, and a row of the table may be split over several.
     """
 
     def __init__(
@@ -237,6 +243,16 @@ class Cohort:
         return self.roles.cluster is not None
 
     @property
+    def counted(self) -> bool:
+        """Whether a row of the table may stand for several people."""
+        return self.roles.count is not None
+
+    @property
+    def given(self) -> Parts[pd.DataFrame]:
+        """Each usable row of the table once, however many people it stands for."""
+        return self._built.given
+
+    @property
     def desirable(self) -> bool:
         return self.roles.desirable
 
@@ -309,8 +325,28 @@ class Cohort:
         return self.tables.map(partial(_records, name, self.roles))
 
     def gathered(self) -> Rows:
-        """Every row, in the table's order."""
-        return gathered(self.parts, Rows.join)
+        """A row for each person, in the table's order."""
+        rows = gathered(self.parts, Rows.join)
+        if not self.counted:
+            return rows
+        self._require_room()
+        return rows.people()
+
+    def per_person(self, parts: Parts[T], answer: Callable[[T], pd.DataFrame]) -> Table:
+        """A table with a row for each person, from the `answer` for each row of some `parts`."""
+        if not self.counted:
+            return parts.frame(answer)
+        self._require_room()
+        return parts.zip(self.parts).frame(partial(_written_out, answer))
+
+    def _require_room(self) -> None:
+        if len(self) > MOST_WRITTEN_OUT * len(self.frames.gather(len)):
+            raise InputError(
+                f"This needs a row for each person, and the counts in {self.roles.count!r} add up "
+                f"to {len(self):,}. The limit is {MOST_WRITTEN_OUT:,} in one table or Dask "
+                "partition. To predict for each row of the table, give the table in place of the "
+                "cohort."
+            )
 
     def as_of(self, cutoff: pd.Timestamp | str | float) -> "Cohort":
         """What was known at an earlier time; with durations only, after that much follow-up."""
@@ -382,7 +418,12 @@ def _with_outcome(name: str, read: Reading, roles: Roles, piece: tuple[Rows, pd.
     return replace(rows, outcome=read(records))
 
 
+def _written_out(answer: Callable[[T], pd.DataFrame], piece: tuple[T, Rows]) -> pd.DataFrame:
+    chunk, rows = piece
+    return answer(chunk).iloc[repeated(rows.count)]
+
+
 def _tally(rows: Rows, n_arms: int) -> Array:
     seen = rows.outcome.so_far
-    weights = (None, seen != 0, rows.weight, rows.weight * seen)
+    weights = (rows.count, rows.count * (seen != 0), rows.weight, rows.weight * seen)
     return np.array([np.bincount(rows.arm, weight, n_arms) for weight in weights], float)

@@ -8,7 +8,7 @@ which someone who has left stays silent for as long as they would have been foll
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from latelift.cohort.first_response import (
     from_timestamps,
 )
 from latelift.cohort.roles import Roles
-from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.cohort.rows import Rows
 from latelift.cohort.timestamps import elapsed, instants
 from latelift.errors import Doubt
 from latelift.tables.faults import Inspection
@@ -40,6 +40,8 @@ class Competing(FirstResponse):
 
     rival: Array
     potential: Array
+
+    draws_per_fold: ClassVar[int] = 4
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "Competing":
@@ -105,7 +107,7 @@ def _follow_up(rows: Rows) -> tuple[Array, Array]:
 def _with_potential(curves: list[tuple[Array, Array]], rows: Rows) -> Competing:
     """Each row that an event ended goes on until an exponential wait of hazard is used up."""
     potential = rows.time.copy()
-    wait = -np.log(uniform(scramble(rows.key, FOLLOW_UP_SEED)).clip(1e-12))
+    wait = -np.log(rows.draws(FOLLOW_UP_SEED).clip(1e-12))
     for arm, (times, hazard) in enumerate(curves):
         ended = np.flatnonzero((rows.arm == arm) & rows.ended)
         if len(ended) and len(times):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort.cohort import Cohort, Reading
+from latelift.cohort.hashes import scramble
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.cohort.roles import SECONDS, Roles
-from latelift.cohort.rows import scramble
 from latelift.cohort.timestamps import instants, moment, moments, seconds
 from latelift.errors import InputError
 from latelift.types import Array

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort.events import Ragged
+from latelift.cohort.hashes import scramble
 from latelift.cohort.roles import PACKED
-from latelift.cohort.rows import scramble
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts
 from latelift.tables import values

@@ -17,9 +17,13 @@ from latelift.types import Array
 
 @dataclass(frozen=True)
 class Outcome(ABC):
-    """`average` names the mean of `so_far` in a cohort's summary."""
+    """`average` names the mean of `so_far` in a cohort's summary.
+
+    Where `completion` draws what was not seen, a row of many people needs several `draws_per_fold`.
+    """
 
     average: ClassVar[str] = "mean"
+    draws_per_fold: ClassVar[int] = 1
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> Self:
@@ -53,4 +57,7 @@ class Outcome(ABC):
 
     @classmethod
     def join(cls, chunks: Sequence[Self]) -> Self:
-        return cls(*(joined([getattr(c, f.name) for c in chunks]) for f in fields(cls)))
+        columns = {}
+        for field in fields(cls):
+            columns[field.name] = joined([getattr(chunk, field.name) for chunk in chunks])
+        return cls(**columns)

@@ -9,7 +9,7 @@ censoring.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ import pandas as pd
 from latelift.cohort.first_response import ROUNDING, DatedResponse
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
-from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.cohort.rows import Rows
 from latelift.cohort.timestamps import elapsed, instants
 from latelift.tables.faults import Inspection
 from latelift.types import Array
@@ -32,6 +32,8 @@ class ReportedResponse(DatedResponse):
 
     window: Array
     lag: Array
+
+    draws_per_fold: ClassVar[int] = 12
 
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "ReportedResponse":
@@ -90,7 +92,7 @@ def _responded(rows: Rows, lags: Array) -> tuple[Array, Array]:
 
 def _censored(lags: Array, curves: list[tuple[Array, Array]], rows: Rows) -> DatedResponse:
     time = rows.time.copy()
-    draw = uniform(scramble(rows.key, LAG_SEED))
+    draw = rows.draws(LAG_SEED)
     for arm, (ages, responded) in enumerate(curves):
         silent = np.flatnonzero((rows.arm == arm) & ~rows.event)
         ends = rows.outcome.window[silent, None] - lags  # (n_silent, N_LAGS)

@@ -1,29 +1,43 @@
-"""Validated rows as arrays, and the hashes that identify and sample them."""
+"""Validated rows as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from latelift.cohort.counts import Counts, personal_keys, repeated
+from latelift.cohort.hashes import binomial, scramble, uniform
 from latelift.types import Array
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One chunk of a cohort. Every array has the rows on its first axis."""
+    """One chunk of a cohort. Every array has the rows on its first axis.
+
+    A row stands for `count` people, and its `weight` is the sum of theirs. So the sum of people's
+    squared weights is that of `squared_weight`, and the number of people that of `count`.
+    """
 
     codes: Array  # (n, n_features) uint8: each feature's bin or level; see `Encoding`
     arm: Array  # the arm's number, 0 for the control; for doses, the nearest level's
     outcome: Any  # the cohort's kind of `Outcome`
-    weight: Array  # sampling weights, of mean 1 over the cohort
+    weight: Array  # sampling weights, of mean 1 over the cohort's people
     key: Array  # uint64 hash of the row's id, or of its position
-    cluster: Array  # uint64 hash of the row's cluster; `key` where there are no clusters
+    cluster: Array  # uint64 hash of the row's cluster; without clusters, of its row of the table
     propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
+    counts: Counts
 
     def __len__(self) -> int:
         return len(self.arm)
+
+    @property
+    def count(self) -> Array:
+        return self.counts.count
+
+    @property
+    def squared_weight(self) -> Array:
+        return self.weight**2 / self.count
 
     @property
     def time(self) -> Array:
@@ -51,37 +65,45 @@ class Rows:
 
     @staticmethod
     def join(chunks: Sequence["Rows"]) -> "Rows":
-        return Rows(*(joined([getattr(c, f.name) for c in chunks]) for f in fields(Rows)))
+        columns = {}
+        for field in fields(Rows):
+            columns[field.name] = joined([getattr(chunk, field.name) for chunk in chunks])
+        return Rows(**columns)
 
     def in_own_arm(self, per_arm: Array) -> Array:
         """From (n, n_arms, ...), each row's entry for the arm that it received."""
         return per_arm[np.arange(len(self)), self.arm]
 
+    def draws(self, seed: int) -> Array:
+        """A uniform number for each row. A row's pieces draw from one stretch of [0, 1] each, so
+        that together they stand for its people."""
+        within_piece = uniform(scramble(self.key, seed))
+        return (self.counts.piece + within_piece) / self.counts.n_pieces
+
+    def one_in(self, step: int) -> Array:
+        """The row of one person in every `step`, picked by hash. A row may be there many times."""
+        of_several = binomial(self.count, 1 / step, self.key)
+        return repeated(np.where(self.count > 1, of_several, self.key % np.uint64(step) == 0))
+
+    def thinned(self, share: float, seed: int) -> "Rows":
+        """About a `share` of the people, picked by hash."""
+        kept = binomial(self.count, share, scramble(self.key, seed))
+        counts = replace(self.counts, count=kept)
+        return replace(self, weight=self.weight / self.count * kept, counts=counts).take(kept > 0)
+
+    def people(self, rows: Array | None = None) -> "Rows":
+        """A row for one person from each of these ascending `rows`; by default for everyone."""
+        rows = repeated(self.count) if rows is None else rows
+        return replace(
+            self.take(rows),
+            weight=(self.weight / self.count)[rows],
+            key=personal_keys(self.key, self.count, rows),
+            counts=self.counts.singly(rows),
+        )
+
 
 def joined(chunks: Sequence[Any]) -> Any:
-    """Arrays, or outcomes, end to end."""
-    return np.concatenate(chunks) if isinstance(chunks[0], np.ndarray) else chunks[0].join(chunks)
-
-
-def scramble(keys: Array, seed: int = 0) -> Array:
-    """A fresh uint64 hash of `keys` for each seed."""
-    salt = pd.util.hash_array(np.array([seed % 2**63], dtype=np.int64) + 1)[0]
-    return pd.util.hash_array(keys.astype(np.uint64) ^ salt)
-
-
-def uniform(keys: Array) -> Array:
-    """A number in [0, 1] for each hash."""
-    return keys / 2.0**64
-
-
-def hash_labels(labels: pd.Series) -> Array:
-    """A uint64 hash of each id or cluster. Whole numbers hash alike as integers and as floats."""
-    if isinstance(labels.dtype, pd.CategoricalDtype):
-        return hash_labels(pd.Series(labels.cat.categories))[labels.cat.codes.to_numpy()]
-    if pd.api.types.is_numeric_dtype(labels) and (labels.to_numpy() % 1 == 0).all():
-        return scramble(labels.to_numpy(np.int64))
-    if labels.dtype == object and pd.api.types.infer_dtype(labels) == "integer":  # past 64 bits
-        high = np.array([(n + 2**63) >> 64 & 2**64 - 1 for n in labels], np.uint64)
-        low = np.array([n & 2**64 - 1 for n in labels], np.uint64)
-        return scramble(np.where(high > 0, low ^ scramble(high), low))
-    return pd.util.hash_array(labels.astype(str).to_numpy(object))
+    """Arrays, or records of them, end to end."""
+    if isinstance(chunks[0], np.ndarray):
+        return np.concatenate(chunks)
+    return chunks[0].join(chunks)

@@ -61,11 +61,12 @@ def slips(arms: Arms, encoding: Encoding) -> list[Doubt]:
     ]
 
 
-def heavy_weights(weights: Parts[Array], column: Hashable) -> list[Doubt]:
-    """A doubt if the weights leave under a tenth of the rows' worth (Kish's effective size)."""
-    count, total, squares, largest = weights.sum(
-        lambda w: (len(w), w.sum(), w @ w, [w.max(initial=0)])
-    )
+def heavy_weights(weights: Parts[tuple[Array, Array]], column: Hashable) -> list[Doubt]:
+    """A doubt if the weights leave under a tenth of the rows' worth (Kish's effective size).
+
+    Each row's weight is paired with the count of people who have it.
+    """
+    count, total, squares, largest = weights.sum(_weight_sums)
     if 10 * total**2 >= count * squares:
         return []
     message = (
@@ -73,6 +74,16 @@ def heavy_weights(weights: Parts[Array], column: Hashable) -> list[Doubt]:
         f"largest, {max(largest):g}, is {max(largest) / total:.0%} of their sum."
     )
     return [Doubt("weights", message, "Check that weight for a slip. Intervals are wide for it.")]
+
+
+def _weight_sums(piece: tuple[Array, Array]) -> tuple[int, float, float, list[float]]:
+    weight, count = piece
+    return (
+        int(count.sum()),
+        float(count @ weight),
+        float(count @ weight**2),
+        [weight.max(initial=0)],
+    )
 
 
 def counts(weights: Parts[Array], column: Hashable) -> list[Doubt]:

@@ -107,5 +107,9 @@ def outliers(source: ScoreSource, cure: str) -> Iterator[Check]:
 
 
 def _squares(chunk: Scores) -> tuple[float, list[float]]:
-    squares = (chunk.rows.weight * chunk.rows.in_own_arm(chunk.value - chunk.predicted)) ** 2
-    return float(squares.sum()), np.sort(squares)[-FEW_PEOPLE:].tolist()
+    """The sum of people's squared weighted residuals, and the largest few of them."""
+    rows = chunk.rows
+    squares = (rows.weight / rows.count * rows.in_own_arm(chunk.value - chunk.predicted)) ** 2
+    largest = np.argsort(squares)[-FEW_PEOPLE:]
+    people = np.minimum(rows.count[largest], FEW_PEOPLE).astype(int)
+    return float(rows.count @ squares), np.repeat(squares[largest], people).tolist()

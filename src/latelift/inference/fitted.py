@@ -141,7 +141,7 @@ def _imbalance(
     chances = weighting.propensity(chunk).T
     received = rows.arm == np.arange(len(chances))[:, None]
     gaps = (received / chances - 1) * rows.weight
-    noise = np.maximum(gaps**2, rows.weight**2 * np.abs(1 / chances - 1))
+    noise = np.maximum(gaps**2, rows.weight**2 * np.abs(1 / chances - 1)) / rows.count
 
     def by_group(values: Array) -> Array:
         return np.array([np.bincount(group, of_arm, count) for of_arm in values])

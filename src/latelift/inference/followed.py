@@ -88,7 +88,7 @@ class FollowedSource(FittedSource):
     def _supported(self) -> list[int]:
         """Each arm's knot. It comes earlier where features mark out rows that are soon lost, or
         where a later campaign is stacked on an earlier one, whose course it need not follow."""
-        step = np.uint64(len(self.cohort) // RISK_ROWS + 1)
+        step = len(self.cohort) // RISK_ROWS + 1
         risks, arms = np.hstack(self.nuisances.gather(partial(_some_risks, step)))
         knots = []
         for arm, table in enumerate(self.plain):
@@ -117,8 +117,8 @@ def _followed(
     return Followed(rows, chunk.parameters, chunk.propensity, censoring.risk(rows), other.T)
 
 
-def _some_risks(step: np.uint64, chunk: Followed) -> Array:
-    return np.array([chunk.risk, chunk.rows.arm])[:, chunk.rows.key % step == 0]
+def _some_risks(step: int, chunk: Followed) -> Array:
+    return np.array([chunk.risk, chunk.rows.arm])[:, chunk.rows.one_in(step)]
 
 
 # Each of these gives a chunk's rows, their weights, and the life table that each belongs to.

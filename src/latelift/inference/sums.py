@@ -18,9 +18,9 @@ Coefficients = Callable[[Array], Iterable[Array]]
 
 
 class Sums(NamedTuple):
-    """Over rows of weight w. The first axes are the stratum and, from `mass` on, the statistic.
+    """Over people of weight w. The first axes are the stratum and, from `mass` on, the statistic.
 
-    The last axis is the column of scores. `own` marks the rows that received that column's arm,
+    The last axis is the column of scores. `own` marks the people who received that column's arm,
     with propensity e. `moments` are of w (base, c score).
     """
 
@@ -93,6 +93,7 @@ class Pass:
     ) -> tuple[tuple[Any, ...], pd.DataFrame | None]:
         """The fields of `Sums` over the rows `at`, and with clusters a row for each of them."""
         w = weight[at]  # (n,)
+        count = scores.rows.count[at]  # a row's w is its people's sum, so its square is too large
         base = w if scores.base is None else w * scores.base[at]
 
         # Each of these is (n_columns, n).
@@ -107,8 +108,9 @@ class Pass:
         # Stacked, so that one product with c, |c| or c^2 gives several sums.
         linear = np.array([column_weight, late])
         absolute = np.array([column_weight, w * own, w * residual**2])
-        squared = np.array([own * (w / propensity) ** 2, w**2 / propensity])
+        squared = np.array([own * (w / propensity) ** 2, w**2 / propensity]) / count
 
+        several = (count > 1).any()
         cluster_sums = []
         if self.clustered:
             clusters, membership = _membership(scores.rows.cluster[at])
@@ -122,14 +124,15 @@ class Pass:
             seen, expected = dot(squared, c * c)
             terms = np.vstack([base, c * net])  # (1 + n_columns, n)
             moments = terms.sum(axis=1)
-            products = terms @ terms.T
+            terms_to_square = terms / np.sqrt(count) if several else terms
+            products = terms_to_square @ terms_to_square.T
             by_statistic.append(
                 (mass, remainder, size, own_size, squares, seen, expected, moments, products)
             )
             if self.clustered:
                 cluster_sums.append(np.vstack([terms, own & (c != 0)]) @ membership)
 
-        overall = (len(w), w.sum(), value @ w, late.sum(axis=1), own.sum(axis=1))
+        overall = (count.sum(), w.sum(), value @ w, late.sum(axis=1), own @ count)
         frame = pd.DataFrame(np.vstack(cluster_sums).T, clusters) if self.clustered else None
         return (*overall, *_stacked(by_statistic)), frame
 

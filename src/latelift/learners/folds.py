@@ -7,7 +7,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from latelift.cohort import Cohort
-from latelift.cohort.rows import Rows, scramble
+from latelift.cohort.counts import N_FOLDS
+from latelift.cohort.hashes import scramble
+from latelift.cohort.rows import Rows
 from latelift.parallel.parts import in_threads
 from latelift.types import Array
 
@@ -25,7 +27,8 @@ class Folds:
     """A row's fold follows from a hash of its cluster, so it is the same wherever the row stands.
 
     A few `units` are `dealt` out in turn instead, arm by arm, so that no fold is left empty.
-    A lone cluster cannot be held out, and so is split `by_row`.
+    A lone cluster cannot be held out, and so is split `by_row`. In a table of counts, each row's
+    pieces go to the folds in turn, so that people are held out `by_piece`.
     """
 
     count: int
@@ -33,15 +36,21 @@ class Folds:
     units: Array
     dealt: Array
     by_row: bool
+    by_piece: bool = False
 
     @staticmethod
     def of(cohort: Cohort, seed: int) -> "Folds":
         rows = cohort.sample
         count = 5 if len(cohort) < LARGE else 3
         by_row = bool(rows.cluster.min() == rows.cluster.max())
+        no_units = rows.key[:0]
+        if cohort.counted and (by_row or not cohort.clustered):
+            folds = Folds(N_FOLDS, seed, no_units, np.zeros(0, int), by_row=False, by_piece=True)
+            if len(np.unique(folds(rows))) == N_FOLDS:  # as it is for all but a handful of people
+                return folds
         units, first_row = np.unique(rows.key if by_row else rows.cluster, return_index=True)
         if len(units) > FEW_UNITS:
-            return Folds(count, seed, units=units[:0], dealt=np.zeros(0, int), by_row=by_row)
+            return Folds(count, seed, units=no_units, dealt=np.zeros(0, int), by_row=by_row)
         count = min(count, len(units))
         by_arm_then_hash = np.lexsort([scramble(units, seed), rows.arm[first_row]])
         turn = np.argsort(by_arm_then_hash)
@@ -54,6 +63,8 @@ class Folds:
             fold = self.dealt[np.searchsorted(self.units[:-1], units)]
         else:
             fold = scramble(units, self.seed) % np.uint64(self.count)
+        if self.by_piece:
+            fold = (fold + rows.counts.piece) % np.uint64(self.count)
         return fold.astype(np.int8)
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
 from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding
-from latelift.cohort.rows import Rows, scramble, uniform
+from latelift.cohort.rows import Rows
 from latelift.learners.folds import Folds
 from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.response.families import Family
@@ -26,7 +27,7 @@ class Fitted(Protocol):
 class Task:
     """Some of a cohort's rows, and the `likelihood` to maximise on them.
 
-    `size` is about the number of rows. `sample` is all of them if `complete`, and otherwise a
+    `size` is about the number of people. `sample` is all of them if `complete`, and otherwise a
     sample whose weights stand for them. `effective_share` is Kish's effective size over `size`.
     `anchor` is the additive fit to these rows, and `paired` the same with interacting pairs added.
     Other learners may start from either.
@@ -48,7 +49,7 @@ class Task:
     @staticmethod
     def of(cohort: Cohort, seed: int, likelihood: Any = None) -> "Task":
         n_rows = len(cohort)
-        squared_weights = cohort.parts.sum(lambda rows: float(rows.weight @ rows.weight))
+        squared_weights = cohort.parts.sum(lambda rows: float(rows.squared_weight.sum()))
         return Task(
             parts=cohort.parts,
             sample=cohort.sample,
@@ -90,6 +91,11 @@ class Task:
             return self.sample
         return gathered(self.parts, Rows.join)
 
+    def people(self, most: int) -> Rows:
+        """A row for each person. Of a table of counts, only about `most` are written out."""
+        rows = self.gathered()
+        return rows if rows.counts.single else self.thinned(most).gathered().people()
+
     def lead(self, fit: Fitted, other: Fitted) -> float:
         """How much higher one fit's mean log likelihood is than another's, on the sample."""
         weight = self.sample.weight
@@ -119,13 +125,15 @@ class Task:
         return self._where(lambda rows: folds(rows) == fold, 1 / folds.count)
 
     def thinned(self, most: int) -> "Task":
-        """About `most` of the rows, picked by their hash, or all if there are no more."""
+        """About `most` of the people, picked by their hash, or all if there are no more."""
         share = most / self.size
         if share >= 1:
             return self
         seed = self.seed + 1  # the folds' own seed would tie the picks to the folds
-        thin = self._where(lambda rows: uniform(scramble(rows.key, seed)) < share, share)
-        return replace(thin, anchor=self.anchor, paired=self.paired)
+        thin = partial(Rows.thinned, share=share, seed=seed)
+        return replace(
+            self, parts=self.parts.map(thin), sample=thin(self.sample), size=self.size * share
+        )
 
     def _where(self, chosen: Callable[[Rows], Array], share: float) -> "Task":
         parts = self.parts.map(lambda rows: rows.take(chosen(rows)))

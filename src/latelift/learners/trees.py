@@ -39,11 +39,12 @@ class Growth:
     rounds: int
     leaf_rows: int = 20
 
-    def options(self, seed: int) -> dict[str, Json]:
+    def options(self, seed: int, rows_per_person: float) -> dict[str, Json]:
+        """LightGBM counts rows, of which a table of counts has fewer than people."""
         return {
             "learning_rate": self.learning_rate,
             "num_leaves": self.n_leaves,
-            "min_child_samples": self.leaf_rows,
+            "min_child_samples": max(round(self.leaf_rows * rows_per_person), 1),
             "min_child_weight": 5.0,
             "reg_lambda": 10.0,
             "max_delta_step": 2.0,
@@ -161,11 +162,12 @@ def _grow_here(task: Task, growth: Growth, validation: Task | None) -> Grown:
     import lightgbm
 
     training = _Held(task, task.paired)
-    options = growth.options(task.seed) | {
+    rows_per_person = len(training.rows) / training.rows.count.sum()
+    options = growth.options(task.seed, rows_per_person) | {
         "objective": "none",
         "metric": "None",
         "num_class": training.outputs.size,
-        "num_threads": thread_count() if task.size > THREADED_ROWS else 1,
+        "num_threads": thread_count() if task.size * rows_per_person > THREADED_ROWS else 1,
     }
     data = training.dataset()
     booster = lightgbm.Booster(options, data)
@@ -210,7 +212,8 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> Gro
 
     stages = Stages(task, validation)
     stop = Stop(stages.held_out_value(), growth, validation.size if validation else 0.0)
-    options = growth.options(task.seed)
+    n_people = stages.training.sum(lambda state: state.rows.count.sum())
+    options = growth.options(task.seed, sum(stages.lengths) / n_people)
     forests: list[Forest] = []
     for done in range(ROUNDS_PER_STAGE, growth.rounds + ROUNDS_PER_STAGE, ROUNDS_PER_STAGE):
         forests += stages.advance(options, ROUNDS_PER_STAGE)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from latelift.cohort.definition import Columns
 from latelift.cohort.first_response import ROUNDING
+from latelift.cohort.hashes import hash_labels
 from latelift.cohort.matching import as_floats, rounded_ids
 from latelift.cohort.records import Events, Records
-from latelift.cohort.rows import hash_labels
 from latelift.cohort.status import code_text
 from latelift.errors import Doubt, InputError, listing
 from latelift.metrics.protocol import FittedMetric, is_between

@@ -111,7 +111,7 @@ def pending(model: CurePredictor, cohort: Cohort) -> Table:
         (to_come,) = model.chances(codes, numbers[rows.arm], outcome, np.array([np.inf]))
         return pd.DataFrame({"pending": rows.event + to_come}, index=table.index)
 
-    return cohort.parts.zip(cohort.tables).frame(chances)
+    return cohort.per_person(cohort.parts.zip(cohort.tables), chances)
 
 
 def dose_curve(

@@ -89,8 +89,32 @@ def _slope_z(source: ScoreSource, horizons: Array) -> Array:
     pull = product.sum(axis=(0, 1))
     spread = square.sum(axis=(0, 1))
     slope = pull / np.maximum(spread, rounding)
-    variance = SHARED_FOLDS * ((product - slope * square) ** 2).sum(axis=(0, 1))
-    return np.where(spread > rounding, pull / np.sqrt(variance + 1e-300), 0.0)
+    if (
+        source.folds.by_piece
+    ):  # a bucket then has whole rows of people, who are far from independent
+        by_person = partial(_squared_errors, source.folds, x[:, 0], y[:, 0], slope)
+        variance = table.map(by_person).sum(unchanged)
+    else:
+        variance = ((product - slope * square) ** 2).sum(axis=(0, 1))
+    return np.where(spread > rounding, pull / np.sqrt(SHARED_FOLDS * variance + 1e-300), 0.0)
+
+
+def _precision(chunk: Scores) -> Array:
+    """(n, n_arms - 1): each row's weight in the regression."""
+    variance = 1 / chunk.propensity[:, 1:] + 1 / chunk.propensity[:, :1]
+    return chunk.rows.weight[:, None] / variance
+
+
+def _squared_errors(
+    folds: Folds, mean_x: Array, mean_y: Array, slope: Array, chunk: Scores
+) -> Array:
+    """For each arm, the sum of the squares of people's terms in the slope's normal equation."""
+    n_arms = chunk.propensity.shape[1]
+    fold = folds(chunk.rows)
+    x = _effects(chunk.predicted, n_arms) - mean_x[fold]
+    y = _effects(chunk.value, n_arms) - mean_y[fold]
+    terms = _precision(chunk) * (x * (y - slope * x)).sum(axis=1)
+    return (1 / chunk.rows.count) @ terms**2
 
 
 def _moments(folds: Folds, chunk: Scores) -> Array:
@@ -99,7 +123,7 @@ def _moments(folds: Folds, chunk: Scores) -> Array:
     n_arms = chunk.propensity.shape[1]
     y = _effects(chunk.value, n_arms)
     x = _effects(chunk.predicted, n_arms)
-    weight = rows.weight[:, None] / (1 / chunk.propensity[:, 1:] + 1 / chunk.propensity[:, :1])
+    weight = _precision(chunk)
     bucket = folds(rows).astype(int) * N_BUCKETS + (rows.cluster % np.uint64(N_BUCKETS)).astype(int)
     terms = np.array([np.ones_like(x), y, x, x * y, x * x]) * weight[:, None]
     columns = np.moveaxis(terms, 1, -1).reshape(np.prod(terms.shape[2:]) * 5, len(rows))

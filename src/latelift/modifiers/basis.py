@@ -64,11 +64,11 @@ class Basis:
             matrix[row] = matrix[first] * matrix[second]
         return matrix.T
 
-    def product_scores(self, columns: Array, residual: Array) -> tuple[Array, Array]:
+    def product_scores(self, columns: Array, residual: Array, count: Array) -> tuple[Array, Array]:
         """Each product of two trends' covariance with a weighted residual, and its variance."""
         terms = columns[:, self.order == TREND]
         squares = terms**2
-        return (terms.T * residual) @ terms, (squares.T * residual**2) @ squares
+        return (terms.T * residual) @ terms, (squares.T * (residual**2 / count)) @ squares
 
     def with_products(self, score: Array, variance: Array, most: int = 10) -> "Basis":
         """This basis and the products, between features, whose scores stand out among them all."""

@@ -127,8 +127,7 @@ def _f_tests(statistics: Array, dof: Array, parts: Parts[PseudoOutcome]) -> Arra
 
 
 def _sampling_weights(part: PseudoOutcome) -> tuple[float, float]:
-    weight = part.rows.weight
-    return weight.sum(), float(weight @ weight)
+    return part.rows.weight.sum(), float(part.rows.squared_weight.sum())
 
 
 def _design(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, Array]:
@@ -143,7 +142,7 @@ def _design(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array
 def _gram(part: PseudoOutcome, basis: Basis, conditional: bool) -> tuple[Array, float]:
     design, weight = _design(part, basis, conditional)
     design *= np.sqrt(weight)[:, None]
-    return design.T @ design, float(weight @ weight)
+    return design.T @ design, float(weight @ (weight / part.rows.count))
 
 
 def _regressions(
@@ -204,6 +203,7 @@ def _sums(
 ) -> tuple[tuple[Array, ...], tuple[Array, float], tuple[Array, Array]]:
     """The scores' variance (with clusters, what it is made of), the noise, and product scores."""
     design, weight = _design(part, basis, conditional)
+    count = part.rows.count
     residuals = (fits.nulls.T @ design.T) * weight  # (n_groups + 1, n)
     features = fits.features[:-1].T.astype(np.float32) @ design.T[:-1].astype(np.float32)
     scores = features * residuals[fits.group]  # (n_tested, n)
@@ -213,14 +213,17 @@ def _sums(
         buckets = _buckets(part.rows.cluster)
         adjusted = design[:, fits.adjusted] * weight[:, None]
         variance = (buckets @ scores.T, buckets @ adjusted, buckets @ weight)
-    elif fits.crowded:
-        adjusted = design[:, fits.adjusted] * weight[:, None]
-        variance = _sandwich(scores.T, adjusted, weight, fits)
     else:
-        variance = _squares(scores, fits)
-    seen_noise = np.einsum("ij,ij->i", residuals, residuals)
-    least_noise = weight**2 @ part.least_variance
-    product_scores = basis.product_scores(design[:, :-1], residuals[-1])
+        scores /= np.sqrt(count)  # so that a row's square is the sum of its people's
+        if fits.crowded:
+            of_one_person = weight / count
+            adjusted = design[:, fits.adjusted] * of_one_person[:, None]
+            variance = _sandwich(scores.T, adjusted, of_one_person, fits)
+        else:
+            variance = _squares(scores, fits)
+    seen_noise = np.einsum("ij,ij->i", residuals, residuals / count)
+    least_noise = weight**2 / count @ part.least_variance
+    product_scores = basis.product_scores(design[:, :-1], residuals[-1], count)
     return variance, (seen_noise, least_noise), product_scores
 
 

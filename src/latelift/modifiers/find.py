@@ -7,6 +7,7 @@ import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.cohort import Cohort
+from latelift.cohort.counts import repeated
 from latelift.errors import InputError, checked_measure, listing, require_extra
 from latelift.inference.source import ScoreSource
 from latelift.learners.training import seed_from
@@ -105,8 +106,9 @@ def _selective(source: ScoreSource, seed: int) -> pd.DataFrame:
     basis = Basis.of(cohort.encoding, len(cohort))
     table = source.at(None)
     chunks = table.pieces.gather(table.compute)
-    means = np.vstack([chunk.predicted for chunk in chunks])
-    treated = np.vstack([chunk.propensity for chunk in chunks])[:, 1]
+    row_of = repeated(np.concatenate([chunk.rows.count for chunk in chunks]))  # each person
+    means = np.vstack([chunk.predicted for chunk in chunks])[row_of]
+    treated = np.vstack([chunk.propensity for chunk in chunks])[row_of, 1]
     columns = basis.columns(rows.codes)
     linear = np.isin(basis.order, (TREND, MISSING))
     expected = (1 - treated) * means[:, 0] + treated * means[:, 1]

@@ -34,12 +34,15 @@ class Gains:
     channels: Array
 
     @staticmethod
-    def of(codes: Array, fold: Array, weight: Array, net: Array) -> "Gains":
-        """An arm whose cost is infinite loses a little for everyone, and adds no noise."""
+    def of(codes: Array, fold: Array, weight: Array, net: Array, count: Array | int = 1) -> "Gains":
+        """For rows of `count` people.
+
+        An arm whose cost is infinite loses a little for everyone, and adds no noise.
+        """
         gains = (net[:, 1:] - net[:, :1]).T
         barred = np.isinf(gains)
         gains = np.where(barred, -1e-9, gains) * weight
-        noise = np.sum(gains**2, axis=0) / np.maximum(np.sum(~barred, axis=0), 1)
+        noise = np.sum(gains**2, axis=0) / np.maximum(np.sum(~barred, axis=0), 1) / count
         return Gains(codes, fold, channels=np.vstack([weight, noise, gains]))
 
 

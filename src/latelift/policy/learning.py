@@ -226,7 +226,7 @@ def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
 
 def _gains(slope: Array | float, offset: Array | float, folds: Folds, chunk: Scores) -> Gains:
     rows = chunk.rows
-    return Gains.of(rows.codes, folds(rows), rows.weight, slope * chunk.value + offset)
+    return Gains.of(rows.codes, folds(rows), rows.weight, slope * chunk.value + offset, rows.count)
 
 
 def _choices(by_fold: CrossFit[Node], final: Node, chunk: Scores) -> Array:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from latelift.cohort import Cohort
+from latelift.cohort.counts import repeated
 from latelift.errors import InputError, listing
 from latelift.inference.scores import Scores, ScoreTable
 from latelift.learners.folds import Folds
@@ -95,11 +96,11 @@ def _ranked(table: ScoreTable, scores: Parts[Array], folds: Folds | None) -> Ran
 
 def _cuts(pieces: Parts[tuple[Scores, Array]], n_rows: int) -> Array:
     """The distinct scores of rows picked by their hash; if those are too many, their quantiles."""
-    step = np.uint64(n_rows // ROWS_FOR_CUTS + 1)
+    step = n_rows // ROWS_FOR_CUTS + 1
 
     def picked(piece: tuple[Scores, Array]) -> Array:
         chunk, scores = piece
-        return scores[chunk.rows.key % step == 0]
+        return scores[chunk.rows.one_in(step)]
 
     ordered = np.sort(np.concatenate(pieces.gather(picked)))
     distinct = np.unique(ordered)
@@ -141,10 +142,22 @@ def _column(cohort: Cohort, name: Hashable, option: str) -> Parts[Array]:
 
 
 def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:
+    """From a number for each row of the table, or for each person."""
     if cohort.parts.distributed:
         raise InputError(f"On Dask, give {option} as the name of a column that is listed in keep.")
-    indexes = cohort.tables.gather(lambda table: table.index)
-    index = indexes[0].append(indexes[1:])
+    first, *others = cohort.given.gather(lambda table: table.index)
+    index = first.append(others)
+    count = np.concatenate(cohort.parts.gather(lambda rows: rows.count))
+    by_person = cohort.counted and np.shape(scores) == (len(cohort),) and len(cohort) > len(index)
+    if by_person and not (isinstance(scores, pd.Series) and scores.index.is_unique):
+        numbers = _alike_in_each_row(_numbers(scores, option), count, option)
+    else:
+        numbers = _numbers(_on_index(scores, index, option), option)[_rows_of_table(cohort)]
+    ends = np.cumsum(cohort.parts.gather(len))
+    return cohort.parts.beside(np.split(numbers, ends[:-1]))
+
+
+def _on_index(scores: Any, index: pd.Index, option: str) -> Any:
     if isinstance(scores, pd.Series) and not scores.index.equals(index):
         if not (scores.index.is_unique and index.is_unique and index.isin(scores.index).all()):
             raise InputError(
@@ -157,6 +170,29 @@ def _given(cohort: Cohort, scores: Any, option: str) -> Parts[Array]:
             f"{option} has the shape {np.shape(scores)}, and the cohort has {len(index):,} rows. "
             "Give one number per row. If rows were dropped, give a Series on the table's index."
         )
-    numbers = values.numbers(pd.Series(np.asarray(scores), name=option))
-    ends = np.cumsum([len(piece) for piece in indexes])
-    return cohort.parts.beside(np.split(numbers, ends[:-1]))
+    return scores
+
+
+def _numbers(scores: Any, option: str) -> Array:
+    return values.numbers(pd.Series(np.asarray(scores), name=option))
+
+
+def _rows_of_table(cohort: Cohort) -> Array | slice:
+    """For each row of the cohort's parts, the position of the table's row that it comes from."""
+    if not cohort.counted:
+        return slice(None)
+    in_table = cohort.given.gather(
+        lambda table: cohort.roles.formats.numbers(table[cohort.roles.count])
+    )
+    in_parts = cohort.parts.gather(lambda rows: rows.count)
+    return np.searchsorted(np.cumsum(np.concatenate(in_table)), np.cumsum(np.concatenate(in_parts)))
+
+
+def _alike_in_each_row(of_people: Array, count: Array, option: str) -> Array:
+    of_rows = of_people[np.cumsum(count).astype(int) - 1]
+    if not np.array_equal(of_rows[repeated(count)], of_people, equal_nan=True):
+        raise InputError(
+            f"{option} differs between people of one row, whom a table of counts cannot tell "
+            "apart. Give one number for each row of the table."
+        )
+    return of_rows

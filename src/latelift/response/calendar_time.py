@@ -149,7 +149,7 @@ def _entrants(cohort: Cohort, edges: Array) -> tuple[Array, Array]:
 
     def counted(rows: Rows) -> tuple[Array, Array]:
         cell = bin_of(edges, rows.outcome.entry) * n_arms + rows.arm
-        counts = np.bincount(cell, minlength=n_bins * n_arms).astype(float)
+        counts = np.bincount(cell, rows.count, n_bins * n_arms).astype(float)
         weights = np.bincount(cell, rows.weight, n_bins * n_arms).astype(float)
         return counts.reshape(n_bins, n_arms), weights.reshape(n_bins, n_arms)
 

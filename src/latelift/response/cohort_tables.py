@@ -27,7 +27,8 @@ def life_tables(
 
     def counted(piece: T) -> tuple[Array, Array]:
         rows, weight, group = sorted_out(piece)
-        return knots.count(rows, weight, group, count), np.bincount(group, weight**2, count)
+        squares = np.bincount(group, weight**2 / rows.count, count)
+        return knots.count(rows, weight, group, count), squares
 
     counts, squared_weights = parts.sum(counted)
     return LifeTable.by_arm(knots, counts, squared_weights)

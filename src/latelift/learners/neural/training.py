@@ -17,6 +17,7 @@ from latelift.learners.task import Task
 
 STEPS_IN_ROUND = 25  # that compiled code takes before it returns
 MOST_ROUNDS_IN_CHECK = 40  # between two looks at the held-out likelihood
+MOST_PEOPLE = 1_000_000  # of a table of counts, who are written out for the batches
 LEAST_MEMORY = 50  # in steps, of the network's running average
 
 
@@ -47,7 +48,7 @@ class Trainer:
         self.seed = task.seed
         one_step = replace(settings, max_steps=1, patience=1, n_networks=1)  # no step reads these
         self.program = Program(one_step, task.family, distance)
-        self.examples = Examples.of(task, task.gathered())
+        self.examples = Examples.of(task, task.people(MOST_PEOPLE))
         self.basis = task.arms.basis.astype(np.float32)
         self.groups = balance_groups(task)
         self.levels = starting_levels(task)
