@@ -65,6 +65,12 @@ def policy(analysis, **options):
     return ll.learn_policy(analysis, horizon=HORIZON, cost=0.06, **options).values
 
 
+def top_half(analysis):
+    """The members, whatever the folds make of the near ties among them."""
+    curves = ll.evaluate(analysis, horizon=HORIZON).curves.query("share == 0.5")
+    return curves.rename(columns={"qini": "estimate", "qini_lower": "lower", "qini_upper": "upper"})
+
+
 QUESTIONS = {
     "ate": lambda a: a.ate([3, HORIZON, None]),
     "rates": lambda a: a.rates(20),
@@ -76,15 +82,15 @@ QUESTIONS = {
     "scorecard": lambda a: a.scorecard(HORIZON),
     "people": lambda a: a.model.predict_frame(KINDS, horizon=HORIZON),
     "ranking": lambda a: ll.evaluate(a, scores="member", horizon=HORIZON).summary,
-    "own ranking": lambda a: ll.evaluate(a, horizon=HORIZON).summary,
+    "own ranking": top_half,
     "tree": lambda a: policy(a, depth=1),
     "model rule": lambda a: policy(a, depth=None),
     "profiles": lambda a: ll.modifier_profiles(a, features=["member"], horizon=HORIZON),
     "monitor": lambda a: ll.monitor(a, horizon=3, every=6, delay="weibull"),
     "replay": lambda a: ll.replay(a, horizon=3, cutoffs=["2026-01-12"], **QUICK),
 }
-# The largest gap, in standard errors. These lean on the folds or the sample, as another seed shows.
-LEEWAY = {"own ranking": 0.75, "forecast": 0.25}
+# In standard errors. The forecast of a table without counts has the noise of 1,500 sampled rows.
+LEEWAY = {"forecast": 0.3}
 EXACT = ["arm", "rows", "so_far", "verdict", "decision", "finding", "policy"]
 
 

@@ -54,14 +54,15 @@ def write_analysis(
     model = analysis.model.about(measure) if cohort.metrics else analysis.model
     horizon = None if findings.payback is None else findings.leading["horizon"].iloc[0]
     predict: Predict = partial(model.predict_frame, measure=measure, horizon=horizon)
-    if parquet or cohort.parts.distributed or len(cohort) > MOST_CSV_ROWS:
+    if parquet or cohort.parts.distributed or cohort.given.sum(len) > MOST_CSV_ROWS:
         target = out / PARQUET
         stale = out / CSV
     else:
         target = out / CSV
         stale = out / PARQUET
         predict = partial(_rounded, predict)
-    copied = [name for name in (cohort.roles.id, *cohort.roles.keep) if name is not None]
+    roles = cohort.roles
+    copied = [name for name in (roles.id, *roles.keep, roles.count) if name is not None]
 
     with (
         atomic(out / REPORT) as report,
@@ -71,7 +72,7 @@ def write_analysis(
         report.write_text(render(findings, title), encoding="utf-8")
         results.write_text(dumps(findings) + "\n", encoding="utf-8")
         model.save(saved)
-        predictions = cohort.tables.frame(partial(labelled, copied=copied, predict=predict))
+        predictions = cohort.given.frame(partial(labelled, copied=copied, predict=predict))
         if target.is_dir() != cohort.parts.distributed:  # a file is to replace a folder, or back
             _remove_predictions(target)
         write_rows(predictions, target)

@@ -181,9 +181,8 @@ def _rows_of_table(cohort: Cohort) -> Array | slice:
     """For each row of the cohort's parts, the position of the table's row that it comes from."""
     if not cohort.counted:
         return slice(None)
-    in_table = cohort.given.gather(
-        lambda table: cohort.roles.formats.numbers(table[cohort.roles.count])
-    )
+    roles = cohort.roles
+    in_table = cohort.given.gather(lambda table: roles.formats.numbers(table[roles.count]))
     in_parts = cohort.parts.gather(lambda rows: rows.count)
     return np.searchsorted(np.cumsum(np.concatenate(in_table)), np.cumsum(np.concatenate(in_parts)))
 

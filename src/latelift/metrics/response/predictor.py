@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -13,13 +14,14 @@ from latelift.cohort.first_response import DatedResponse, FirstResponse
 from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, Lack, cannot, warn
 from latelift.learners import registry
-from latelift.learners.protocol import Saved
+from latelift.learners.protocol import Fit, Saved
 from latelift.learners.training import Training
 from latelift.metrics.fitted_predictor import CLOCK, FittedPredictor
 from latelift.metrics.predictor import Common, Details, Predictions, Predictor
 from latelift.metrics.response.recalibration import MOST_ROWS, Course
 from latelift.metrics.response.strata import preferred, shares
 from latelift.metrics.schedule import Schedule
+from latelift.parallel.parts import LocalParts
 from latelift.response import follow_up
 from latelift.response.borrowing import lend
 from latelift.response.cohort_tables import knots_of, plain_tables
@@ -88,8 +90,12 @@ class CurePredictor(FittedPredictor):
             parameters = draft.fit.parameters(rows.codes, arm)
             remainder = np.average(draft.remainder(parameters, tail.horizon), weights=rows.weight)
             remainders.append(float(remainder))
-            own = np.flatnonzero((rows.arm == arm) & (rows.weight > 0))[:MOST_ROWS]
-            courses.append(Course.of(table, tail, task.family, rows.take(own), parameters[:, own]))
+            if training.cohort.counted:  # a few rows would be too rough beside so many people
+                fitted = task.parts.map(partial(_in_arm, draft.fit, number, task.arms.continuous))
+            else:
+                own = np.flatnonzero((rows.arm == arm) & (rows.weight > 0))[:MOST_ROWS]
+                fitted = LocalParts([(rows.take(own), parameters[:, own])])
+            courses.append(Course.of(table, tail, task.family, fitted))
             restricted |= not draft._shows_mean_delay(parameters, rows.weight)
 
         if shapes:
@@ -337,6 +343,12 @@ class CurePredictor(FittedPredictor):
             courses=courses,
             loans=loans,
         )
+
+
+def _in_arm(fit: Fit, number: int, doses: bool, rows: Rows) -> tuple[Rows, Array]:
+    """One arm's rows, and their parameters. All doses count as one arm."""
+    own = rows if doses else rows.take(rows.arm == number)
+    return own, fit.parameters(own.codes, own.arm)
 
 
 def with_delays(predictor: Predictor, purpose: str) -> CurePredictor:

@@ -6,12 +6,14 @@ of the hazard observed there to the hazard that the model expected of those at r
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from latelift.cohort.clock import INSTANT, Clock
 from latelift.cohort.rows import Rows
+from latelift.parallel.parts import Parts
 from latelift.response.families import Family
 from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable, share
@@ -51,16 +53,19 @@ class Course:
         return float(np.sum(steps**2 / responses) / steps.sum() ** 2)
 
     @staticmethod
-    def of(table: LifeTable, tail: Tail, family: Family, rows: Rows, parameters: Array) -> "Course":
-        """From some of the arm's `rows` and their parameters. The tail is the model's, within
-        what the verdict allows."""
+    def of(
+        table: LifeTable, tail: Tail, family: Family, fitted: Parts[tuple[Rows, Array]]
+    ) -> "Course":
+        """From some of the arm's rows, each chunk with its `fitted` parameters. The tail is the
+        model's, within what the verdict allows."""
         clock = table.knots.clock
         knots = table.outline(tail.horizon)
         seen_ends = table.knots.ends[knots]
         later_ends = seen_ends.max(initial=INSTANT * clock.scale) * BEYOND
         ends = np.concatenate([[0.0], seen_ends, later_ends])
         last_seen = len(knots)
-        expected = _expected_hazard(family, clock, rows, parameters, ends, last_seen)
+        entering, remaining = fitted.sum(partial(_expected_silent, family, clock, ends, last_seen))
+        expected = np.append(0.0, np.cumsum(np.log(entering / remaining)))
 
         chances = -np.expm1(expected[last_seen] - expected[last_seen + 1 :])
         remainder = max((1 - tail.seen) * chances[-1], 1e-300)
@@ -114,13 +119,14 @@ class Course:
         return observed * (own + even) / (rise(self.expected) + even)
 
 
-def _expected_hazard(
-    family: Family, clock: Clock, rows: Rows, parameters: Array, ends: Array, last_seen: int
-) -> Array:
-    """The cumulative hazard at `ends` that the model expects of those at risk.
+def _expected_silent(
+    family: Family, clock: Clock, ends: Array, last_seen: int, chunk: tuple[Rows, Array]
+) -> tuple[Array, Array]:
+    """The weight at risk that the model expects to be silent as each cell begins, and as it ends.
 
     Past the end numbered `last_seen`, those at risk there stand for all.
     """
+    rows, parameters = chunk
     silent = _silent(family, clock, parameters, ends[:, None])  # (n_ends, n)
     starts = np.minimum(ends[:-1, None], ends[last_seen] * (1 - 1e-9))
     silent_at_start = silent[np.minimum(np.arange(len(starts)), last_seen)]
@@ -129,7 +135,7 @@ def _expected_hazard(
     weight = (at_risk + 1e-6) * rows.weight
     entering = np.sum(weight * silent[:-1], axis=1)
     remaining = np.sum(weight * silent[1:], axis=1)
-    return np.append(0.0, np.cumsum(np.log(entering / remaining)))
+    return entering, remaining
 
 
 def _silent(family: Family, clock: Clock, parameters: Array, ends: Array) -> Array:
