@@ -30,7 +30,7 @@ Shapes = list[Shape | None]
 
 @runtime_checkable
 class Model(Protocol):
-    def timed(self, purpose: str) -> CurePredictor: ...
+    def timed(self, purpose: str, measure: str | None) -> CurePredictor: ...
 
 
 @runtime_checkable
@@ -64,13 +64,13 @@ History = Finished | Sequence[Finished] | Lenders | None
 def lenders_of(cohort: Cohort, history: History, drift: float) -> Lenders | None:
     if history is None:
         return None
-    _default_response(cohort)
+    measure, _ = _default_response(cohort)
     cohort.arms.require_discrete("history")
-    return lenders(history, drift, cohort.unit)
+    return lenders(history, drift, cohort.unit, measure)
 
 
-def lenders(history: History, drift: float, unit: str) -> Lenders:
-    """From one or several cohorts, analyses or models."""
+def lenders(history: History, drift: float, unit: str, measure: str = "response") -> Lenders:
+    """From cohorts, analyses or models. A model lends its `measure`, or else its default."""
     if isinstance(history, Lenders):
         return history
     if isinstance(drift, bool) or not (isinstance(drift, Real) and 0 <= float(drift) <= 2):
@@ -81,7 +81,7 @@ def lenders(history: History, drift: float, unit: str) -> Lenders:
     given = history if isinstance(history, list | tuple) else [history]
     if not given:
         raise InputError("The list given as history is empty. Leave it out to borrow nothing.")
-    return Lenders([_shapes(past, max(float(drift), LEAST_DRIFT), unit) for past in given])
+    return Lenders([_shapes(past, max(float(drift), LEAST_DRIFT), unit, measure) for past in given])
 
 
 def _default_response(cohort: Cohort) -> tuple[str, FittedMetric]:
@@ -92,7 +92,7 @@ def _default_response(cohort: Cohort) -> tuple[str, FittedMetric]:
     return name, metric
 
 
-def _shapes(past: object, drift: float, unit: str) -> Shapes:
+def _shapes(past: object, drift: float, unit: str, measure: str) -> Shapes:
     if isinstance(past, Analysed):
         past = past.model
     if isinstance(past, Cohort):
@@ -101,7 +101,9 @@ def _shapes(past: object, drift: float, unit: str) -> Shapes:
         shapes = _of_cohort(cohort, drift)
         clock = cohort.clock
     elif isinstance(past, Model):
-        model = past.timed("history")
+        model = past.timed(
+            "history", measure if measure in getattr(past, "measures_", ()) else None
+        )
         shapes = _of_model(model, drift)
         clock = model.clock
     else:
