@@ -16,6 +16,7 @@ from latelift.cohort.status import code_text
 from latelift.errors import Doubt, InputError, listing
 from latelift.metrics.protocol import FittedMetric, is_between
 from latelift.parallel.parts import Parts
+from latelift.tables.spelling import plain_spelling
 from latelift.types import Array
 
 Where = Mapping[Hashable, object]
@@ -31,7 +32,7 @@ class OfEvents(FittedMetric):
 
     Args:
         where: {column: a value or a list of values}. Only events that match in every column
-            count. Case does not matter, and None matches an empty cell.
+            count. Case and spacing do not matter, and None matches an empty cell.
         after: Only events at this time since the start, or later, count.
     """
 
@@ -117,7 +118,7 @@ def keys_of(events: Columns, column: Hashable) -> Array:
 
 
 def _text(value: object) -> str:
-    return EMPTY if value is None else code_text(value).casefold()
+    return EMPTY if value is None else plain_spelling(code_text(value))
 
 
 def _texts(wanted: object) -> list[str]:

@@ -22,13 +22,17 @@ NO = ("0", "false", "f", "no", "n")
 GLANCE = 99  # cells that are tried before a whole column, which most wrong readings fail on
 
 
+def plain_spelling(label: str) -> str:
+    """Without what case, spacing, width or a final full stop add."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return " ".join(words).rstrip(".")
+
+
 def look_alikes(labels: Iterable[object]) -> list[object]:
     """The first set of labels that differ only in case, spacing, width or a final full stop."""
     groups = defaultdict(list)
     for label in labels:
-        words = unicodedata.normalize("NFKC", str(label)).casefold().split()
-        plain = " ".join(words).rstrip(".")
-        groups[plain].append(label)
+        groups[plain_spelling(str(label))].append(label)
     return next((group for group in groups.values() if len(group) > 1), [])
 
 
