@@ -183,6 +183,8 @@ def _covered_past(records: Parts[Array], first_start: float) -> float:
 def _doubts(counts: pd.Series, how: Joining) -> list[Doubt]:
     doubts = matching.respelled(counts["respelled"], how.id)
     for name, (found, remedy) in _WARNINGS.items():
+        if name == "repeated" and how.metrics and how.log.amount is None:
+            continue  # an order's lines then look alike, so each metric judges its own columns
         if counts[name]:
             message = f"The log has {found}: {counts[name]:,} of its rows."
             doubts.append(Doubt("events", message, remedy))

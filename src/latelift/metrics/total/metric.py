@@ -168,6 +168,14 @@ class TotalMetric(Growth):
             message = f"Metric {name!r} has no value for {missing:,} rows of the log."
             remedy = "They count as 0. Fill them in, or the totals are too low."
             doubts.append(Doubt("metrics", message, remedy))
+        repeated = 0 if self.distinct is not None else events.sum(partial(_repeated, self))
+        if repeated:
+            message = f"Metric {name!r} adds up rows of the log that repeat another: {repeated:,}."
+            remedy = (
+                "If the export repeats rows, remove them first. If an order's total stands on each "
+                "of its lines, give distinct."
+            )
+            doubts.append(Doubt("metrics", message, remedy))
         return doubts
 
 
@@ -227,6 +235,11 @@ class Count(Growth):
     @property
     def with_quantile(self) -> str:
         return "Count(cap_quantile=0.99)"
+
+
+def _repeated(metric: TotalMetric, events: Columns) -> int:
+    """The matching rows that equal an earlier one in every column that was read."""
+    return int(np.sum(events.frame.duplicated().to_numpy() & metric.matching(events)))
 
 
 def _missing(metric: TotalMetric, events: Columns) -> int:
