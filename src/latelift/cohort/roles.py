@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from numbers import Real
 
 import pandas as pd
@@ -355,6 +356,7 @@ def require_column(column: Hashable, role: str, header: Sequence[Hashable]) -> N
     if not isinstance(column, Hashable):
         raise InputError(f"{role} must be the name of a column, not a {type(column).__name__}.")
     if column not in header:
+        header = list(takewhile(lambda name: name != FIRST, header))  # the rest come from a log
         by_lowercase = {str(name).lower(): name for name in header}
         close = get_close_matches(str(column).lower(), by_lowercase, n=1)
         hint = f" Did you mean {by_lowercase[close[0]]!r}?" if close else ""
