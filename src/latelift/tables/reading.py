@@ -43,7 +43,10 @@ def read_table(
         if not path.is_file() or suffix in PARQUET_SUFFIXES:
             from latelift.tables.parquet import read_parquet  # Arrow's datasets load slowly
 
-            return read_parquet(path, wanted)
+            frame = read_parquet(path, wanted)
+            if decimal is not None:  # for numbers that are stored as text
+                frame.attrs["decimal"] = decimal
+            return frame
         if suffix in _WORKBOOKS:
             return read_workbook(path, wanted, sheet, decimal)
         return read_delimited(path, wanted, encoding, decimal)
