@@ -234,3 +234,90 @@ def test_a_bad_table_is_named(latelift, table, message):
 def test_metrics_that_do_not_fit_the_tables_are_refused(latelift, text, message):
     configure(text)
     assert message in refusal(latelift(f"analyze {SHOP}"))
+
+
+def test_a_model_lends_its_first_event_whichever_metric_leads(latelift):
+    plan = "plan --horizon 14 --per-day 500 --lift 0.1 --history model --json"
+    monitor = f"monitor {SHOP} --history model --cutoffs 2026-01-25 --json"
+    said = []
+    for metrics in ("", FIVE, FIVE[FIVE.index("[metrics.unsubscribed]") :]):
+        configure(JOINED + metrics)
+        assert latelift(f"fit {SHOP} --out model").status == 0
+        said.append([results(latelift(plan)), results(latelift(monitor))])
+    assert said[0] == said[1] == said[2]
+    assert "not to metric 'tickets'" in refusal(latelift(f"{monitor} --measure tickets"))
+
+
+def test_spellings_of_the_files_change_nothing(latelift, exports):
+    command = f"monitor {SHOP} --measure basket --horizon 14 --cutoffs 2026-02-19 --json"
+    (expected,) = results(latelift(command))
+    lines = exports.lines.copy()
+    spellings = ["PAID", " paid ", "Paid.", "\uff50aid", "paid\xa0"]
+    paid = lines["status"] == "paid"
+    lines.loc[paid, "status"] = np.resize(spellings, paid.sum())
+    lines["order_id"] = lines["order_id"].map("9000000000000000{:05}".format)
+    lines.rename(columns=str.upper).to_csv("lines.csv", index=False, sep=";", decimal=",")
+    exports.people.to_csv("people.csv", index=False, date_format="%d/%m/%Y")
+    toml = (JOINED + FIVE).replace('"shipped"', '" Shipped"').replace('"count"', '"Count"')
+    Path("settings/shop.toml").write_text(toml, encoding="utf-8-sig", newline="\r\n")
+    (found,) = results(latelift(command))
+    for name in ("rows", "estimate", "std_error"):
+        assert found[name] == pytest.approx(expected[name], rel=1e-9)
+
+
+def test_numbers_as_text_in_parquet_take_the_decimal_mark(latelift, exports):
+    grams = exports.people["age"].map("{},000".format)
+    exports.people.assign(grams=grams).to_parquet("p.parquet")
+    configure(QUICK + '[metrics.grams]\nkind = "mean"\ncolumn = "grams"')
+    command = "fit p.parquet --config settings/shop.toml --out model"
+    assert "--decimal" in refusal(latelift(command))
+    for mark, factor in ((",", 1), (".", 1_000)):
+        assert latelift(f"{command} --decimal {mark}").status == 0
+        mean = ll.load("model").response_rate(exports.people, arm="control")[0]
+        age = exports.people.query("arm == 'control'")["age"].mean()
+        assert mean == pytest.approx(factor * age, rel=0.05)
+
+
+def test_an_orders_lines_are_no_repeats_but_a_doubled_export_is(latelift, exports):
+    lines = exports.lines.drop_duplicates(["order_id", "total"])
+    lines.to_csv("lines.csv", index=False)
+    assert "repeat" not in latelift(f"fit {SHOP} --out model").err
+    pd.concat([lines, lines.query("status == 'paid'")[:40]]).to_csv("lines.csv", index=False)
+    warned = latelift(f"fit {SHOP} --out model").err
+    assert "'revenue' adds up rows of the log that repeat another: 40." in warned
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('treatment =\xa0"arm"\n'.encode(), "line 1, column 12), in 'treatment =\\xa0"),
+        ('treatment = "arm"'.encode("utf-16"), "save the file as UTF-8"),
+        (b"[metrics.a]\n[metrics.a]\n", "in '[metrics.a]'"),
+    ],
+)
+def test_a_file_that_is_no_toml_has_its_fault_shown(latelift, content, message):
+    Path("settings/shop.toml").write_bytes(content)
+    assert message in refusal(latelift(f"analyze {SHOP}"))
+
+
+def test_a_flag_without_effect_is_refused_and_another_commands_key_is_not(latelift):
+    configure("horizon = 14\nvalue = 3\ndrift = 0.2\npast = 0\n" + JOINED + FIVE)
+    assert latelift(f"fit {SHOP} --out model").status == 0
+    assert latelift(f"policy {SHOP} --out rule").status == 0
+    assert latelift(f"policy {SHOP} --evaluate rule").status == 0
+    assert latelift(f"predict rule {SHOP} --out arms.csv").status == 0
+    for command, flag in [
+        (f"analyze {SHOP}", "--drift 0.2"),
+        (f"replay {SHOP}", "--history-cutoff 2026-01-01"),
+        (f"fit {SHOP} --out other --history model", "--history-cutoff 2026-01-01"),
+        (f"monitor {SHOP} --cutoffs 2026-02-01", "--every 7"),
+        (f"analyze {SHOP} --scheduler local", "--sheet People"),
+        (f"policy {SHOP} --evaluate rule", "--measure revenue"),
+        (f"policy {SHOP} --evaluate rule", "--cost 2"),
+        (f"predict rule {SHOP}", "--measure revenue"),
+        (f"predict rule {SHOP}", "--horizon 7"),
+        (f"predict model {SHOP}", "--events lines.csv"),
+        ("predict model people.csv", "--start 2026-03-01"),
+        ("predict model people.csv", "--amount total"),
+    ]:
+        assert flag.split()[0] in refusal(latelift(f"{command} {flag}"))

@@ -1,5 +1,6 @@
 """The TOML file of `--config`: any option under its flag's name, and a table for each metric."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,12 +19,7 @@ def _read(context: typer.Context, path: Path | None) -> None:
     """The file's values become defaults, so flags still win. One file may serve every command."""
     if path is None:
         return
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeError:
-        raise InputError(f"Cannot read the options in {path}: save the file as UTF-8.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the options in {path}: {error}") from None
+    settings = _parsed(path)
     if METRICS in settings:
         context.meta[METRICS] = (settings.pop(METRICS), path)
 
@@ -58,6 +54,23 @@ def metrics(context: typer.Context) -> dict[str, "Metric"]:
 
     tables, path = context.meta[METRICS]
     return read_metrics(tables, path)
+
+
+def _parsed(path: Path) -> dict[str, object]:
+    failure = f"Cannot read the options in {path}"
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{failure}: save the file as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{failure}: {error}") from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        lines = text.split("\n")
+        line = lines[int(place[1]) - 1] if place else lines[-1]
+        raise InputError(f"{failure}: {error}, in {line!r}.") from None
 
 
 def _all_keys(context: typer.Context) -> set[str]:

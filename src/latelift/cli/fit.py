@@ -1,5 +1,6 @@
 """latelift fit."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -38,15 +39,21 @@ def fit(
             step(f"Fitting {len(cohort):,} rows")
             model = DelayedUplift(**fitting.arguments())
             model.fit(cohort, history=history, drift=borrowing.drift)
-            try:
-                model = model.about(leading_measure(cohort, borrows=bool(history)))
-            except InputError as refusal:
-                warn(f"{refusal} The model's default is {model.measures_[0]!r}.")
-            model.save(out)
             if cohort.arms.continuous:
                 result = model.dose_curve(cohort)
             elif model.follow_up_ is None:
                 result = cohort.summary
             else:
                 result = model.follow_up_
+            try:
+                model = model.about(leading_measure(cohort, borrows=bool(history)))
+            except InputError as refusal:  # that metric could not be fitted
+                warn(str(refusal))
+            model.save(out)
     console.show(result, json)
+    if cohort.metrics:
+        print(
+            f"\nThe table is about {cohort.measures[0]!r}. With {out}, predict takes "
+            f"{model.measures_[0]!r} unless --measure names another.",
+            file=sys.stderr,
+        )
