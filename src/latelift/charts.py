@@ -1,23 +1,33 @@
 """The report's charts, one at a time. Each displays in a notebook, and has `save(path)`.
 
+Each takes the name of a metric as `measure`, by default the analysis's own, and labels its axes in
+that metric's unit. A chart that the metric cannot give is refused.
+
 Where a chart has a curve or a panel per arm, it draws up to six treated arms: those in `arms`, or
 else the first six.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from latelift import findings
 from latelift.analysis import Analysis, require_analysis
-from latelift.errors import InputError, checked_level, checked_measure
+from latelift.analysis.averages import By
+from latelift.cohort.cohort import plain_count
+from latelift.errors import InputError, Lack, cannot, checked_level, checked_measure
+from latelift.findings import describe, firm_horizon
+from latelift.findings.scope import agreed_measure
+from latelift.findings.steps import average_strata, quick_replay
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
 from latelift.report import looks
-from latelift.report.charts import MOST_ARMS, Charts
+from latelift.report.charts import curves, rows
+from latelift.report.charts.canvas import MOST_ARMS, Canvas
 from latelift.report.svg import Chart
+from latelift.types import Label
 
 __all__ = [
     "Chart",
@@ -39,94 +49,156 @@ __all__ = [
     "toc",
 ]
 
-Arms = Sequence[Any] | None
+Arms = Sequence[Label] | None
+Ranking: TypeAlias = Hashable | ArrayLike | pd.DataFrame
+"""The `scores` of `evaluate`. None is the model's own predictions."""
 
 
-def response_curves(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
+def response_curves(
+    analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
+) -> Chart:
     """Each arm's response rate over time, dashed where it is extrapolated."""
-    return _charts(analysis, arms, level).response_curves(analysis.response_curves(level=level))
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    return curves.response_curves(canvas, analysis.response_curves(level=level))
 
 
 def effect_by_horizon(
     analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
 ) -> Chart:
     """Each arm's effect over time, with a band that holds for the whole curve."""
-    charts = _charts(analysis, arms, level, measure)
-    return charts.effect_by_horizon(analysis.curve(level=level, measure=measure))
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    return curves.effect_by_horizon(canvas, analysis.curve(level=level))
 
 
-def effects(analysis: Analysis, *, level: float = 0.95) -> Chart:
-    """Each arm's effect with its interval, for any kind of outcome."""
-    found = analysis.ate(findings.firm_horizon(analysis), level=level)
-    return _charts(analysis, None, level).effects(found)
+def effects(analysis: Analysis, *, level: float = 0.95, measure: str | None = None) -> Chart:
+    """Each arm's effect with its interval."""
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, level=level)
+    return rows.effects(canvas, analysis.ate(firm_horizon(analysis), level=level))
 
 
-def more_and_sooner(analysis: Analysis, *, level: float = 0.95) -> Chart:
+def more_and_sooner(
+    analysis: Analysis, *, level: float = 0.95, measure: str | None = None
+) -> Chart:
     """The effect on how many respond, beside the delay-blind count and the effect on delay."""
-    return _charts(analysis, None, level).more_and_sooner(
-        analysis.ate(findings.firm_horizon(analysis), level=level),
-        analysis.delay_ate(level=level),
-        analysis.cohort.delay_blind(),
-    )
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, level=level)
+    sooner = analysis.delay_ate(level=level)
+    more = analysis.ate(firm_horizon(analysis), level=level)
+    blind = plain_count(analysis.cohort.arms.labels, "share_responded", analysis.source.so_far())
+    return rows.more_and_sooner(canvas, more, sooner, blind)
 
 
-def strata(analysis: Analysis) -> Chart:
+def strata(analysis: Analysis, *, measure: str | None = None) -> Chart:
     """The shares who respond either way, are helped, are harmed and never respond."""
-    return _charts(analysis).strata(findings.average_strata(analysis))
+    analysis = _about(analysis, measure)
+    return rows.strata(_canvas(analysis), average_strata(analysis))
 
 
 def ranked_groups(
-    analysis: Analysis, *, scores: Any = None, arms: Arms = None, level: float = 0.95
+    analysis: Analysis,
+    *,
+    scores: Ranking = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
 ) -> Chart:
     """The effect found in each fifth of a ranking: `scores` as in `evaluate`, or the model's."""
-    charts, table = _charts(analysis, arms, level), _evaluation(analysis, scores, level).calibration
-    return charts.ranked_groups(table, predicted=scores is None)
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    fifths = _evaluation(analysis, scores, level).calibration
+    return rows.ranked_groups(canvas, fifths, predicted=scores is None)
 
 
 def qini(
-    analysis: Analysis, *, scores: Any = None, arms: Arms = None, level: float = 0.95
+    analysis: Analysis,
+    *,
+    scores: Ranking = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
 ) -> Chart:
     """The total benefit of treating the top share of a ranking, by default the model's own."""
-    charts = _charts(analysis, arms, level)
-    return charts.ranking_curves(_evaluation(analysis, scores, level).curves, "qini")
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    return curves.qini(canvas, _evaluation(analysis, scores, level).curves)
 
 
-def toc(analysis: Analysis, *, scores: Any = None, arms: Arms = None, level: float = 0.95) -> Chart:
+def toc(
+    analysis: Analysis,
+    *,
+    scores: Ranking = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
+) -> Chart:
     """How much more than the average the top share of a ranking benefits."""
-    charts = _charts(analysis, arms, level)
-    return charts.ranking_curves(_evaluation(analysis, scores, level).curves, "toc")
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    return curves.toc(canvas, _evaluation(analysis, scores, level).curves)
 
 
 def profiles(
-    analysis: Analysis, *, features: Sequence[Any] | None = None, level: float = 0.95
+    analysis: Analysis,
+    *,
+    features: Sequence[Hashable] | None = None,
+    level: float = 0.95,
+    measure: str | None = None,
 ) -> Chart:
     """The effect across the values of `features`, by default the selected modifiers."""
-    charts, tests = _charts(analysis, None, level), find_modifiers(analysis)
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, level=level)
+    tests = find_modifiers(analysis)
     if features is None:
         features = tests.loc[tests["selected"], "feature"].tolist()
     if not len(features):
         raise InputError("No feature was found to modify the effect. Name some in features.")
-    return charts.profiles(tests, modifier_profiles(analysis, features=features, level=level))
+    groups = modifier_profiles(analysis, features=features, level=level)
+    return rows.profiles(canvas, tests, groups)
 
 
-def policy_values(analysis: Analysis, *, policy: Policy | None = None, arms: Arms = None) -> Chart:
+def policy_values(
+    analysis: Analysis,
+    *,
+    policy: Policy | None = None,
+    arms: Arms = None,
+    measure: str | None = None,
+) -> Chart:
     """What a policy gains, beside treating everybody and the delay-blind policy."""
-    options = policy.options if policy else {}
-    charts = _charts(analysis, arms, options.get("level", 0.95), options.get("measure"))
-    policy = policy or learn_policy(analysis, horizon=findings.firm_horizon(analysis))
-    return charts.policy_values(policy.values, policy.options)
+    given = policy.options if policy else {}
+    analysis = _about(analysis, agreed_measure(measure, given.get("measure")))
+    canvas = _canvas(analysis, arms, given.get("level", 0.95))
+    policy = policy or learn_policy(analysis, horizon=firm_horizon(analysis))
+    return rows.policy_values(canvas, policy.values, policy.options)
 
 
-def replay(analysis: Analysis, *, table: pd.DataFrame | None = None, arms: Arms = None) -> Chart:
-    """The answers at earlier cut-offs, from a `table` of `latelift.replay` or else a quick one."""
-    charts = _charts(analysis, arms)
-    analysis.cohort.require_times("replay")
-    return charts.replay(findings.quick_replay(analysis) if table is None else table)
+def replay(
+    analysis: Analysis,
+    *,
+    table: pd.DataFrame | None = None,
+    arms: Arms = None,
+    horizon: float | None = None,
+    measure: str | None = None,
+) -> Chart:
+    """The answers at earlier cut-offs, from a `table` of `latelift.replay` or else a quick one.
+
+    A table must be of the same `measure`. Without one, a metric that has no end needs a `horizon`.
+    """
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms)
+    analysis.source.in_time("replay")
+    if table is None:
+        table = quick_replay(analysis, horizon)
+    elif horizon is not None:
+        raise InputError("A table of replay has its own horizon. Give table or horizon, not both.")
+    return rows.replay(canvas, table)
 
 
 def forest(
     analysis: Analysis,
-    variables: Any,
+    variables: By,
     *,
     horizon: float | None = None,
     arms: Arms = None,
@@ -134,50 +206,68 @@ def forest(
     measure: str | None = None,
 ) -> Chart:
     """The effect in each group of the `variables`, as `Analysis.subgroups` gives it."""
-    charts = _charts(analysis, arms, level, measure)
-    if np.ndim(horizon):  # type: ignore[arg-type]
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    if np.iterable(horizon):
         raise InputError(f"Give one horizon here, not {horizon!r}.")
-    return charts.forest(analysis.subgroups(variables, horizon, level=level, measure=measure))
+    return rows.forest(canvas, analysis.subgroups(variables, horizon, level=level))
 
 
-def incidences(analysis: Analysis, *, arms: Arms = None, level: float = 0.95) -> Chart:
+def incidences(
+    analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
+) -> Chart:
     """Each arm's cumulative incidence of the response, beside that of the competing event."""
-    charts = _charts(analysis, arms, level)
-    checked_measure(analysis.cohort.measures, "competing")
-    return charts.incidences(analysis.rates(analysis.grid(), level=level))
+    analysis = _about(analysis, measure)
+    canvas = _canvas(analysis, arms, level)
+    if not canvas.about.competing:
+        raise cannot("incidences", analysis.measure, Lack.RIVAL)
+    return curves.incidences(canvas, analysis.rates(analysis.grid(), level=level))
 
 
-def monitor(table: pd.DataFrame) -> Chart:
-    """Each arm's effect as it was known on each day, from the `table` of `latelift.monitor`."""
+def monitor(table: pd.DataFrame, *, measure: str | None = None) -> Chart:
+    """Each arm's effect as it was known on each day, from the `table` of `latelift.monitor`.
+
+    A table is of one metric, so `measure` can name only that one.
+    """
     if not isinstance(table, pd.DataFrame) or "decision" not in table:
         raise InputError("This chart takes the table that latelift.monitor returns.")
+    checked_measure([table.attrs.get("measure", "response")], measure)
     return looks.chart(table)
 
 
-def fit(analysis: Analysis, *, arms: Arms = None) -> Chart:
+def fit(analysis: Analysis, *, arms: Arms = None, measure: str | None = None) -> Chart:
     """The held-out model's response curves beside Kaplan-Meier's."""
-    return _charts(analysis, arms).fit(analysis.fitted_curves)
+    analysis = _about(analysis, measure)
+    return curves.fit(_canvas(analysis, arms), analysis.fitted_curves)
 
 
-def balance(analysis: Analysis) -> Chart:
-    """The features that differ most between the arms, before and after weighting."""
-    charts = _charts(analysis)
+def balance(analysis: Analysis, *, measure: str | None = None) -> Chart:
+    """The features that differ most between the arms, before and after weighting.
+
+    A cohort's metrics share their weights, so it is the same for every `measure`.
+    """
+    analysis = _about(analysis, measure)
     if not analysis.cohort.features:
         raise InputError("The cohort has no features to balance.")
-    return charts.balance(analysis.balance)
+    return rows.balance(_canvas(analysis), analysis.balance)
 
 
-def _charts(
-    analysis: Analysis, arms: Arms = None, level: float = 0.95, measure: str | None = None
-) -> Charts:
+def _about(analysis: Analysis, measure: str | None) -> Analysis:
     require_analysis(analysis, "A chart")
+    return analysis.about(measure)
+
+
+def _canvas(analysis: Analysis, arms: Arms = None, level: float = 0.95) -> Canvas:
     known = analysis.cohort.arms
-    numbers = range(len(known)) if arms is None else dict.fromkeys(map(known.number, arms))
-    shown = [known.labels[number] for number in numbers if number]
-    if arms is not None and not 0 < len(shown) <= MOST_ARMS:
-        raise InputError(f"arms must name from 1 to {MOST_ARMS} treated arms.")
-    return Charts(findings.describe(analysis, checked_level(level), measure), shown[:MOST_ARMS])
+    if arms is None:
+        shown = list(known.labels[1:])[:MOST_ARMS]
+    else:
+        numbers = dict.fromkeys(map(known.number, arms))
+        shown = [known.labels[number] for number in numbers if number != 0]
+        if not 0 < len(shown) <= MOST_ARMS:
+            raise InputError(f"arms must name from 1 to {MOST_ARMS} treated arms.")
+    return Canvas(describe(analysis, checked_level(level)), shown)
 
 
-def _evaluation(analysis: Analysis, scores: Any, level: float) -> Evaluation:
-    return evaluate(analysis, scores=scores, horizon=findings.firm_horizon(analysis), level=level)
+def _evaluation(analysis: Analysis, scores: Ranking, level: float) -> Evaluation:
+    return evaluate(analysis, scores=scores, horizon=firm_horizon(analysis), level=level)

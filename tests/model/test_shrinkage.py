@@ -71,7 +71,7 @@ def test_fit_and_a_saved_file_shrink_as_analyze_does(late, tmp_path):
 
 def test_the_report_says_whose_predictions_are_averages(late):
     findings = gather(late[1], replay=False)
-    assert findings.about["confirmed"] == [0.01, 1.0]
+    assert findings.about.confirmed == [0.01, 1.0]
     assert render(findings, None).count("close to its average effect") == 1
 
 

@@ -29,7 +29,7 @@ def test_a_step_that_refuses_does_not_sink_the_rest(trial, monkeypatch):
     def refuse(*_, **__):
         raise ll.InputError("Too few rows.")
 
-    monkeypatch.setattr(findings, "find_modifiers", refuse)
+    monkeypatch.setattr(findings.steps, "find_modifiers", refuse)
     found = findings.gather(trial(), replay=False)
     assert found.modifiers is None
     assert found.left_out["modifiers"] == "Too few rows."

@@ -180,7 +180,9 @@ def test_hundreds_of_features_stay_a_short_page(found):
         name: getattr(found, name).iloc[[-1] * len(names)].assign(feature=names)
         for name in ("modifiers", "balance")
     }
-    page = render(replace(found, about=found.about | {"features": names}, profiles=None, **tables))
+    page = render(
+        replace(found, about=replace(found.about, features=names), profiles=None, **tables)
+    )
     assert "the worst 12 of 200" in text(page, "diagnostics")
     assert "and 170 more" in text(page, "assumptions")
     assert len(page) < 300_000

@@ -50,7 +50,7 @@ def write_analysis(
 ) -> list[Path]:
     """Write every file in full before any replaces an earlier one. Then nothing stale is left."""
     cohort = analysis.cohort
-    measure = findings.about["measure"]
+    measure = findings.about.measure
     model = analysis.model.about(measure) if cohort.metrics else analysis.model
     horizon = None if findings.payback is None else findings.leading["horizon"].iloc[0]
     predict: Predict = partial(model.predict_frame, measure=measure, horizon=horizon)

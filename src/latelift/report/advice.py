@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from latelift.findings import Findings
-from latelift.report.numbers import amount, span
-from latelift.report.vocabulary import PER, Row, Vocabulary, capitalised, joined, priced, records
+from latelift.report.numbers import Row, amount, span
+from latelift.report.vocabulary import Vocabulary, capitalised, joined, priced, records
 
 MOST_AUDIENCES = 3  # on the first screen
 HOPELESS = 25  # times the rows
@@ -52,20 +52,20 @@ def worth(findings: Findings) -> list[str]:
     if advice.policy == "nobody":
         return _nothing(findings)
     sentences = [
-        f"That is worth {_size(row['gain'])} {_unit(findings)}"
-        f"{say.dated(row)}, with a {say.interval} of {_size(row['gain_lower'])} to "
-        f"{_size(row['gain_upper'])}."
+        f"That is worth {_size(say, row['gain'])} {_unit(findings)}"
+        f"{say.dated(row)}, with a {say.interval} of {_size(say, row['gain_lower'])} to "
+        f"{_size(say, row['gain_upper'])}."
     ]
     if advice.policy != "learned":
-        tried = bool(findings.about["features"])
+        tried = bool(findings.about.features)
         return (
             sentences + ["There is no evidence that choosing between people does better."] * tried
         )
     if advice.rival:
         lead = next(r for r in records(policy.comparison) if r["against"] == advice.rival)
         sentences.append(
-            f"It beats {say.policy(advice.rival)} by {_size(lead['estimate'])} "
-            f"({_size(lead['lower'])} to {_size(lead['upper'])})."
+            f"It beats {say.policy(advice.rival)} by {_size(say, lead['estimate'])} "
+            f"({_size(say, lead['lower'])} to {_size(say, lead['upper'])})."
             if lead["lower"] > 0
             else f"There is no evidence that it beats {say.policy(advice.rival)}."
         )
@@ -87,12 +87,13 @@ def _nothing(findings: Findings) -> list[str]:
     counted = f", counted{say.dated(values['learned'])}" * ("horizon" in values["learned"])
     sentences = [f"There is no evidence that any rule beats treating nobody{counted}."]
     if advice.promising and advice.times:
-        row, rows = values[advice.promising], findings.about["rows"]
+        row, rows = values[advice.promising], findings.about.rows
         settle = f"about {float(f'{advice.times * rows:.2g}'):,.0f} people in all would settle it"
         sentences.append(
             f"The best hope is {'the ' * (advice.promising == 'learned')}"
-            f"{say.policy(advice.promising)}, at {_size(row['gain'])} ({_size(row['gain_lower'])} "
-            f"to {_size(row['gain_upper'])}) {_unit(findings)}. "
+            f"{say.policy(advice.promising)}, at {_size(say, row['gain'])} "
+            f"({_size(say, row['gain_lower'])} to {_size(say, row['gain_upper'])}) "
+            f"{_unit(findings)}. "
             + (
                 f"If that is right, {settle}."
                 if advice.times < HOPELESS
@@ -102,10 +103,10 @@ def _nothing(findings: Findings) -> list[str]:
     elif not _all_lose(findings):
         most = np.nanmax([row["gain_upper"] for row in _everybody(findings)])
         sentences.append(
-            f"Treating everyone is worth at most {_size(most)} {_unit(findings)}. Four times as "
-            "many people would halve the doubt."
+            f"Treating everyone is worth at most {_size(say, most)} {_unit(findings)}. "
+            "Four times as many people would halve the doubt."
         )
-    if findings.about["verdict"] in ("too early", "maturing") and findings.about["cutoff"]:
+    if findings.about.verdict in ("too early", "maturing") and findings.about.cutoff:
         sentences.append(f"Waiting for more {say.responses} may settle it too.")
     return sentences
 
@@ -124,11 +125,12 @@ def _all_lose(findings: Findings) -> bool:
 
 def _unit(findings: Findings) -> str:
     say, options = Vocabulary(findings.about), findings.policy.options
-    return f"{'in ' * priced(options)}{say.gain(options)} per {PER:,} people"
+    is_counted = findings.about.adds_up and not priced(options)
+    return say.gain(options) if is_counted else f"in {say.gain(options)}"
 
 
-def _size(per_person: float) -> str:
-    return amount(PER * per_person)
+def _size(say: Vocabulary, per_person: float) -> str:
+    return amount(say.per * per_person)
 
 
 def _share(share: float) -> str:
@@ -140,8 +142,8 @@ def losses(findings: Findings) -> list[str]:
     say, options = Vocabulary(findings.about), findings.policy.options
     return [
         f"Do not give {say.policy(row['policy']).replace(' for all', ' to everyone')}: "
-        f"it loses {amount(-PER * row['gain'])} ({amount(-PER * row['gain_upper'])} to "
-        f"{amount(-PER * row['gain_lower'])}) in {say.gain(options)} per {PER:,} people"
+        f"it loses {_size(say, -row['gain'])} ({_size(say, -row['gain_upper'])} to "
+        f"{_size(say, -row['gain_lower'])}) in {say.gain(options)}"
         f"{say.when(row)}."
         for row in sorted(_everybody(findings), key=lambda row: row["gain"])
         if row["gain_upper"] < 0
@@ -152,20 +154,19 @@ def stakes(findings: Findings) -> list[str]:
     """What the rule was told about values, costs and limits."""
     say, options = Vocabulary(findings.about), findings.policy.options
     costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
-    one = f"{'One' if findings.about['desirable'] else 'Preventing one'} {say.response}"
+    one = f"{'One' if findings.about.desirable else 'Preventing one'} {say.response}"
     price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
     sentences = [f"{one} is taken to be worth {options['value']:,.10g}, and {price}."]
     if not priced(options):
-        aim = "a response to be good" if findings.about["desirable"] else "an event to be bad"
-        aim = (
-            aim if say.timing else f"{'more' if findings.about['desirable'] else 'less'} to be good"
-        )
+        aim = "a response to be good" if findings.about.desirable else "an event to be bad"
+        if not findings.about.timing:
+            aim = f"{'more' if findings.about.desirable else 'less'} to be good"
         sentences = [f"No costs were given, so treatment is taken to be free, and {aim}."]
     for name, each in (("cost_per_response", "who responds"), ("cost_per_event", "and event")):
         if own := [f"{c:,.10g} for {say.arm(a)}" for a, c in options.get(name, {}).items() if c]:
             sentences.append(f"It also costs {joined(own)} per person {each}.")
     if options["discount"]:
-        step = span(1, findings.about["unit"])
+        step = span(1, findings.about.unit)
         sentences.append(
             f"That worth is discounted at a rate of {options['discount']:g} per {step}."
         )

@@ -11,7 +11,7 @@ from latelift.types import Json
 
 
 def dumps(result: object) -> str:
-    """A table becomes a list of records, and a dataclass an object."""
+    """A table becomes a list of records, and a record an object."""
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 
@@ -20,6 +20,8 @@ def _plain(value: object) -> Json:
         return _plain(value.to_dict("records"))
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return _plain(value._asdict())
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):

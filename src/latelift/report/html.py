@@ -1,7 +1,7 @@
 """The report: one HTML file with no script, which loads nothing."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TypeVar, cast
 
 import jinja2
 import numpy as np
@@ -9,10 +9,24 @@ import numpy as np
 from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
-from latelift.policy import Policy
-from latelift.report import advice, looks, numbers, scorecard, svg, tables, vocabulary, words
-from latelift.report.charts import Charts
+from latelift.findings.gathering import Grouping, PolicyOption
+from latelift.report import (
+    advice,
+    differences,
+    looks,
+    maturity,
+    numbers,
+    scorecard,
+    svg,
+    tables,
+    vocabulary,
+    words,
+)
+from latelift.report.charts import curves, rows
+from latelift.report.charts.canvas import Canvas
 from latelift.storage.files import FilePath, atomic
+
+T = TypeVar("T")
 
 LONGEST_TITLE = 100  # characters
 
@@ -23,8 +37,8 @@ def write_report(
     *,
     title: str | None = None,
     horizons: Sequence[float | None] = (),
-    by: Sequence[Any] = (),
-    policy: Policy | Mapping[str, Any] | None = None,
+    by: Sequence[Grouping] = (),
+    policy: PolicyOption | None = None,
     replay: bool | None = None,
     level: float = 0.95,
     measure: str | None = None,
@@ -42,7 +56,8 @@ def write_report(
         dialect: Of the advised rule's SQL, as in `Policy.sql`.
         policy: A result of `learn_policy`, or options for it. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
-        measure: For a log of events, "count" or "amount" in place of the first "response".
+        measure: The name of the metric that the advice and the sections are about. By default the
+            first of the cohort's named `metrics`, or without any, its response or its outcome.
         sequential: As in `Analysis.ate`. With dates, the test is also shown day by day.
     """
     require_analysis(analysis, "write_report")
@@ -71,16 +86,20 @@ def render(findings: Findings, title: str | None = None) -> str:
         lstrip_blocks=True,
         finalize=_harmless,
     )
-    about, say = findings.about, vocabulary.Vocabulary(findings.about)
+    say = vocabulary.Vocabulary(findings.about)
     return environment.get_template("report.html").render(
         findings=findings,
-        about=about,
+        about=findings.about,
         title=title or _title(say),
         say=say,
-        charts=Charts.featuring(about, findings.leading, advice.arms(findings)),
+        canvas=Canvas.featuring(findings.about, findings.leading, advice.arms(findings)),
         advice=advice,
+        curves=curves,
+        differences=differences,
         looks=looks,
+        maturity=maturity,
         numbers=numbers,
+        row_charts=rows,
         scorecard=scorecard,
         svg=svg,
         tables=tables,
@@ -89,17 +108,17 @@ def render(findings: Findings, title: str | None = None) -> str:
     )
 
 
-def _harmless(value: Any) -> Any:
+def _harmless(value: object) -> object:
     """Control characters in users' text are shown. Markup is the package's own."""
     return numbers.printable(value) if type(value) is str else value
 
 
 def _title(say: vocabulary.Vocabulary) -> str:
-    arms = vocabulary.joined([say.arm(arm) for arm in say.about["arms"][1:]])
-    named = f"The effect of {arms} against {say.control}"
+    named = f"The effect of {say.arms(say.about.treated_arms)} against {say.control}"
     return named if len(named) <= LONGEST_TITLE else "The effect of treatment against the control"
 
 
-def _listed(given: Any) -> list[Any]:
+def _listed(given: T | Iterable[T]) -> list[T]:
     """One value stands for a list of it."""
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    is_several = np.iterable(given) and not isinstance(given, str)
+    return list(cast(Iterable[T], given)) if is_several else [cast(T, given)]

@@ -1,12 +1,47 @@
 """Numbers, times and labels as people read them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 UNKNOWN = "n/a"  # in place of a missing number
+NOISE = 1e-3  # standard errors: a number this small is 0 but for rounding
+
+Row = Mapping[str, Any]
+"""A row of a table of results, whose columns have many types."""
+
+Shown = Callable[[float], str]
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one metric's numbers are written: rates in percent, and their differences in points."""
+
+    is_rate: bool
+    unit: str = ""
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.is_rate else 1
+
+    @property
+    def difference_unit(self) -> str:
+        return "points" if self.is_rate else self.unit
+
+    def level(self, value: float) -> str:
+        return percent(value) if self.is_rate else amount(value)
+
+    def difference(self, value: float) -> str:
+        return points(value) if self.is_rate else signed_amount(value)
+
+    def level_with_unit(self, value: float) -> str:
+        return _with_unit(self.level(value), "" if self.is_rate else self.unit)
+
+    def difference_with_unit(self, value: float) -> str:
+        return _with_unit(self.difference(value), self.difference_unit)
 
 
 def amount(value: float, *, signed: bool = False) -> str:
@@ -33,6 +68,23 @@ def percent(value: float) -> str:
     return UNKNOWN if np.isnan(value) else f"{points(value, signed=False)}%"
 
 
+def relative(lift: float) -> str:
+    return UNKNOWN if np.isnan(lift) else f"{points(lift)}%"
+
+
+def whole(count: float) -> str:
+    return UNKNOWN if np.isnan(count) else f"{count:,.0f}"
+
+
+def counted(count: int, things: str) -> str:
+    """A count with its noun: "1 response", "1,200 responses"."""
+    return f"{count:,} {things.removesuffix('s') if count == 1 else things}"
+
+
+def denoised(value: float, std_error: float) -> float:
+    return 0.0 if abs(value) < NOISE * std_error else value
+
+
 def span(time: float, unit: str) -> str:
     """A time with its unit: "1 day", "30 days"."""
     text = f"{time:,.0f}" if abs(time) >= 1000 else f"{time:.4g}"
@@ -53,11 +105,16 @@ def signed_amount(value: float) -> str:
     return amount(value, signed=True)
 
 
-def limits(row: Mapping[str, Any], shown: Callable[[float], str] = points) -> str:
-    """The interval of a row of estimates."""
-    if np.isnan(row["lower"]):
-        return UNKNOWN
-    return f"{shown(row['lower'])} to {shown(row['upper'])}"
+def limits(row: Row, shown: Shown = points, prefix: str = "") -> str:
+    """The interval of a row of estimates, whose columns may begin with a `prefix`."""
+    lower = row[f"{prefix}lower"]
+    upper = row[f"{prefix}upper"]
+    return UNKNOWN if np.isnan(lower) else f"{shown(lower)} to {shown(upper)}"
+
+
+def clear(row: Row, prefix: str = "") -> bool:
+    """Whether that interval leaves out zero."""
+    return bool(row[f"{prefix}lower"] > 0 or row[f"{prefix}upper"] < 0)
 
 
 def chance(p_value: float) -> str:
@@ -74,3 +131,7 @@ def day(moment: pd.Timestamp) -> str:
 def printable(value: object) -> str:
     """Control characters in users' text are shown, not obeyed."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def _with_unit(number: str, unit: str) -> str:
+    return f"{number} {unit}" if unit and number != UNKNOWN else number

@@ -1,13 +1,13 @@
 """The scorecard as text: a line for each metric and arm, in the metric's own unit."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from latelift.findings import Findings
-from latelift.report.numbers import UNKNOWN, amount, limits, percent, points, signed_amount, when
-from latelift.report.vocabulary import Row, Vocabulary, records
+from latelift.report.numbers import Row, Style, denoised, limits, relative
+from latelift.report.tables import UNTOLD
+from latelift.report.vocabulary import Vocabulary, records
 
 NO_ANSWER = "no answer"
 
@@ -45,9 +45,8 @@ class Entry:
 def entries(findings: Findings) -> list[Entry]:
     assert findings.scorecard is not None
     say = Vocabulary(findings.about)
-    labels = findings.about["labels"]
     by_metric = findings.scorecard.groupby("measure", sort=False)
-    return [_entry(records(rows), labels, say) for _, rows in by_metric]
+    return [_entry(records(rows), say) for _, rows in by_metric]
 
 
 def table(findings: Findings) -> list[dict[str, str]]:
@@ -80,39 +79,29 @@ def notes(findings: Findings) -> list[str]:
     return said
 
 
-def _entry(rows: list[Row], labels: Mapping[str, str], say: Vocabulary) -> Entry:
+def _entry(rows: list[Row], say: Vocabulary) -> Entry:
     first = rows[0]
-    horizon = first["horizon"]
-    control = percent(first["control"]) if first["is_rate"] else amount(first["control"])
+    style = Style(first["is_rate"], first["unit"])
     return Entry(
         name=first["measure"],
-        label=labels[first["measure"]],
+        label=say.about.labels[first["measure"]],
         desirable=first["desirable"],
-        when="" if np.isnan(horizon) else when(horizon, say.about["unit"]),
-        control=_with_unit(control, "" if first["is_rate"] else first["unit"]),
-        lines=[_line(row, say) for row in rows],
+        when=say.when(first).strip(),
+        control=style.level_with_unit(denoised(first["control"], first["std_error"])),
+        lines=[_line(row, style, say) for row in rows],
         notes=list(dict.fromkeys(row["note"] for row in rows if row["note"])),
     )
 
 
-def _line(row: Row, say: Vocabulary) -> Line:
-    shown = points if row["is_rate"] else signed_amount
-    unit = "points" if row["is_rate"] else row["unit"]
-    lift_limits = {"lower": row["lift_lower"], "upper": row["lift_upper"]}
+def _line(row: Row, style: Style, say: Vocabulary) -> Line:
+    verdict = row.get("verdict", "")
+    settled = verdict != "too early"
     return Line(
         arm=say.arm(row["arm"]),
-        effect=_with_unit(shown(row["estimate"]), unit),
-        interval=limits(row, shown),
-        lift=_relative(row["lift"]),
-        lift_interval=limits(lift_limits, _relative),
+        effect=style.difference_with_unit(row["estimate"]) if settled else UNTOLD,
+        interval=limits(row, style.difference),
+        lift=relative(row["lift"]) if settled else UNTOLD,
+        lift_interval=limits(row, relative, "lift_"),
         finding=NO_ANSWER if np.isnan(row["estimate"]) else row["finding"],
-        verdict=row.get("verdict", ""),
+        verdict=verdict,
     )
-
-
-def _relative(lift: float) -> str:
-    return UNKNOWN if np.isnan(lift) else f"{points(lift)}%"
-
-
-def _with_unit(number: str, unit: str) -> str:
-    return f"{number} {unit}" if unit and number != UNKNOWN else number

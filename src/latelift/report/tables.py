@@ -1,7 +1,6 @@
 """Findings as tables of text, for the terminal and the report. A table is a list of rows."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,233 +8,298 @@ import pandas as pd
 from latelift.findings import Findings
 from latelift.report.numbers import (
     UNKNOWN,
+    Row,
+    Shown,
+    Style,
     amount,
     chance,
     day,
+    denoised,
     lapse,
     limits,
     percent,
     points,
+    relative,
     signed_amount,
     span,
     when,
+    whole,
 )
-from latelift.report.vocabulary import PER, Row, Vocabulary, records
+from latelift.report.vocabulary import Vocabulary, records, rows_of
 
-Table = list[dict[str, str]]
+Cells = dict[str, str]
+Table = list[Cells]
 UNTOLD = "not yet known"
+CURVES = {"qini": "Qini", "toc": "TOC"}
 
 
-def filled(rows: Table) -> list[str]:
+def filled(rows: Sequence[Mapping[str, object]]) -> list[str]:
     """The columns that have anything in them. Every row of a table has the same columns."""
     return [name for name in rows[0] if any(row[name] for row in rows)]
 
 
+# Effects on the main metric
+
+
+def overall_effects(findings: Findings) -> Table:
+    """With the delay-blind count beside each eventual effect, and any known truth."""
+    say = Vocabulary(findings.about)
+    table = []
+    for row in records(findings.effects):
+        cells = _arm(row) | _effect(row, say)
+        (blind,) = rows_of(findings.delay_blind, row["arm"])
+        cells["delay-blind"] = points(blind["estimate"]) if _is_eventual(row) else ""
+        if findings.truth is not None:
+            truth = _truth(findings, row, row["horizon"])
+            cells["truth"] = say.style.difference(truth["effect"])
+        table.append(cells | _note(row))
+    return table
+
+
 def effects(findings: Findings, found: pd.DataFrame) -> Table:
-    """`found` is the overall effects, or those by group."""
-    shown = Vocabulary(findings.about).shown
-    blind, rows = {row["arm"]: row["estimate"] for row in records(findings.delay_blind)}, []
-    named = found.columns[
-        1 : found.columns.get_loc("horizon" if "horizon" in found else "estimate")
-    ]
+    """Those in groups, whose columns stand right after the arm's, or in another population."""
+    say = Vocabulary(findings.about)
+    end = found.columns.get_loc("horizon" if "horizon" in found else "estimate")
+    grouping = found.columns[1:end]
+    table = []
     for row in records(found):
-        eventual, overall = np.isinf(row.get("horizon", 0)), "rows" not in row
         cells = _arm(row)
-        if not overall:
-            cells |= {"group": ", ".join(str(row[n]) for n in named), "people": _count(row["rows"])}
-        cells |= _when(findings, row) | _signed(row, "effect", shown)
-        cells |= _verdict(row) | {"without history": without_history(row, shown)}
-        if "compliers" in row:
-            cells["compliers"] = percent(row["compliers"])
-        if "competing_estimate" in row:
-            cells["competing event"] = with_limits(row, shown, "competing_")
-        if found is findings.effects:
-            cells["delay-blind"] = points(blind[row["arm"]]) if eventual else ""
-        if found is findings.effects and findings.truth is not None:
-            cells["truth"] = shown(_truth(findings, row["arm"], row["horizon"])["effect"])
-        rows.append(cells | {"note": row.get("note", "")})
-    return rows
-
-
-def with_limits(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:
-    ends = {end: row[prefix + end] for end in ("lower", "upper")}
-    estimate = row[prefix + "estimate"]
-    return UNKNOWN if np.isnan(estimate) else f"{shown(estimate)} ({limits(ends, shown)})"
-
-
-def incidences(findings: Findings) -> Table:
-    """Each arm's share with the response and with the competing event."""
-    response = Vocabulary(findings.about).response
-    return [
-        _arm(row)
-        | _when(findings, row)
-        | {response: with_limits(row, percent)}
-        | {"competing event": with_limits(row, percent, "competing_")}
-        for row in records(findings.rates)
-        if np.isfinite(row["horizon"])
-    ]
+        if "rows" in row:
+            cells["group"] = ", ".join(str(row[column]) for column in grouping)
+            cells["people"] = whole(row["rows"])
+        table.append(cells | _effect(row, say) | _note(row))
+    return table
 
 
 def interactions(findings: Findings) -> Table:
+    assert findings.subgroups is not None
+    say = Vocabulary(findings.about)
     return [
-        _arm(row)
-        | {"variable": str(row["variable"])}
-        | _when(findings, row)
-        | {"p, same effect in every group": chance(row["p_interaction"])}
+        {
+            **_arm(row),
+            "variable": str(row["variable"]),
+            **_when(row, say),
+            "p, same effect in every group": chance(row["p_interaction"]),
+        }
         for row in records(findings.subgroups.drop_duplicates(["arm", "variable"]))
     ]
 
 
-def without_history(row: Row, shown: Callable[[float], str], prefix: str = "") -> str:
-    """The limits of a borrowed row's own answer."""
-    if not row.get("borrowed") or f"own_{prefix}lower" not in row:
-        return ""
-    return limits({end: row[f"own_{prefix}{end}"] for end in ("lower", "upper")}, shown)
-
-
 def means(findings: Findings) -> Table:
-    """For an outcome without a delay: each arm as it stands, and had everyone had it."""
-    shown, seen = Vocabulary(findings.about).mean, findings.counts.set_index("arm")
-    return [
-        _arm(row)
-        | {"people": _count(seen["rows"][row["arm"]])}
-        | _when(findings, row)
-        | {"as seen": shown(seen["mean"][row["arm"]]) if "mean" in seen else ""}
-        | _signed(row, "if everyone had it", shown)
-        for row in records(findings.rates)
-    ]
+    """Each arm's level had everyone had it, and for a number known at once, as it stands."""
+    say = Vocabulary(findings.about)
+    shown = say.style.level
+    table = []
+    for row in records(findings.rates):
+        (seen,) = rows_of(findings.counts, row["arm"])
+        cells = {
+            **_arm(row),
+            "people": whole(seen["rows"]),
+            **_when(row, say),
+            "as seen": "" if "horizon" in row else shown(seen["mean"]),
+            **_estimate(row, "if everyone had it", shown),
+        }
+        table.append(cells)
+    return table
 
 
 def course(findings: Findings) -> Table:
-    """A few points of the curve, with a column per time."""
-    shown, unit = Vocabulary(findings.about).shown, findings.about["unit"]
+    """Every third point of the curve, counting back from the last, with a column per time."""
+    about = findings.about
+    shown = Vocabulary(about).style.difference
+    table = []
+    for arm in about.treated_arms:
+        cells = {"arm": str(arm)}
+        for row in reversed(rows_of(findings.curve, arm)[::-3]):
+            effect = denoised(row["estimate"], row["std_error"])
+            cells[span(row["horizon"], about.unit)] = shown(effect)
+        table.append(cells)
+    return table
+
+
+def lift(findings: Findings) -> Table:
+    say = Vocabulary(findings.about)
     return [
-        {"arm": str(arm)}
-        | {span(row["horizon"], unit): shown(row["estimate"]) for row in records(own)[::-3][::-1]}
-        for arm, own in findings.curve.groupby("arm", sort=False)
+        _arm(row) | _when(row, say) | _estimate(row, "change", relative) | _verdict(row)
+        for row in records(findings.lift)
+    ]
+
+
+def confounding(findings: Findings) -> Table:
+    say = Vocabulary(findings.about)
+    return [
+        {
+            **_arm(row),
+            **_when(row, say),
+            "to erase it": amount(row["e_value"]),
+            "to reach zero": amount(row["e_value_interval"]),
+            **_verdict(row),
+        }
+        for row in records(findings.sensitivity)
+    ]
+
+
+# First responses
+
+
+def counts(findings: Findings) -> Table:
+    responses = Vocabulary(findings.about).responses
+    return [
+        {
+            **_arm(row),
+            "people": whole(row["rows"]),
+            f"{responses} so far": whole(row["responses"]),
+            "share": percent(row["share_responded"]),
+        }
+        for row in records(findings.counts)
+    ]
+
+
+def incidences(findings: Findings) -> Table:
+    """Each arm's share with the response and with the competing event."""
+    say = Vocabulary(findings.about)
+    return [
+        {
+            **_arm(row),
+            **_when(row, say),
+            say.response: _with_limits(row, percent),
+            "competing event": _with_limits(row, percent, "competing_"),
+        }
+        for row in records(findings.rates)
+        if not _is_eventual(row)
     ]
 
 
 def delays(findings: Findings) -> Table:
-    rows = []
+    table = []
     for row in records(findings.delay):
-        cells = _arm(row) | _signed(row, "change", lapse) | _verdict(row)
-        if np.isfinite(row["horizon"]):
-            cells["counted up to"] = span(row["horizon"], findings.about["unit"])
+        cells = _arm(row) | _estimate(row, "change", lapse) | _verdict(row)
+        if not _is_eventual(row):
+            cells["counted up to"] = span(row["horizon"], findings.about.unit)
         if findings.truth is not None:
-            cells["truth"] = lapse(_truth(findings, row["arm"], np.inf)["delay_effect"])
-        rows.append(cells)
-    return rows
+            cells["truth"] = lapse(_truth(findings, row, np.inf)["delay_effect"])
+        table.append(cells)
+    return table
 
 
 def follow_up(findings: Findings) -> Table:
-    coming = records(findings.forecast[np.isinf(findings.forecast["after"])])
+    ever = [row for row in records(findings.forecast) if _is_eventual(row)]
     return [
         {
             **_arm(row),
             **_verdict(row),
-            "supported": span(row["supported_horizon"], findings.about["unit"]),
-            "eventual rate": _settled(row, percent),
-            "still to come": _settled(more, _count),
+            "supported": span(row["supported_horizon"], findings.about.unit),
+            "eventual rate": _if_settled(row, percent),
+            "still to come": _if_settled(to_come, whole),
         }
-        for row, more in zip(records(findings.follow_up), coming, strict=True)
-    ]
-
-
-def replay(said: pd.DataFrame) -> Table:
-    return [
-        {
-            "cut-off": _cutoff(row["cutoff"]),
-            **_arm(row),
-            **_signed(row, "said then", points),
-            **_verdict(row),
-            "without history": without_history(row, points),
-            "delay-blind": points(row["delay_blind"]),
-            "seen later": points(row["later"]),
-        }
-        for row in records(said)
-    ]
-
-
-def counts(findings: Findings) -> Table:
-    so_far = f"{Vocabulary(findings.about).responses} so far"
-    return [
-        _arm(row)
-        | {"people": _count(row["rows"]), so_far: _count(row["responses"])}
-        | {"share": percent(row["share_responded"])}
-        for row in records(findings.counts)
+        for row, to_come in zip(records(findings.follow_up), ever, strict=True)
     ]
 
 
 def forecast(findings: Findings) -> Table:
     def by(row: Row) -> str:
-        dated = not pd.isna(row.get("date"))
-        return f"by {day(row['date'])}" if dated else when(row["after"], findings.about["unit"])
+        if pd.isna(row.get("date")):
+            return when(row["after"], findings.about.unit)
+        return f"by {day(row['date'])}"
 
     return [
-        _arm(row)
-        | {"when": by(row)}
-        | _signed(row, "more", _count)
-        | _verdict(row)
-        | {"without history": without_history(row, _count)}
+        {
+            **_arm(row),
+            "when": by(row),
+            **_estimate(row, "more", whole),
+            **_verdict(row),
+            "without history": without_history(row, whole),
+        }
         for row in records(findings.forecast)
-    ]
-
-
-def lift(findings: Findings) -> Table:
-    def shown(value: float) -> str:
-        return UNKNOWN if np.isnan(value) else f"{points(value)}%"
-
-    return [
-        _arm(row) | _when(findings, row) | _signed(row, "change", shown) | _verdict(row)
-        for row in records(findings.lift)
     ]
 
 
 def time_gained(findings: Findings) -> Table:
     """Where the event is bad, the gain is in time without it."""
-    found = findings.time_gained
-    if not findings.about["desirable"]:
-        found = found.assign(
-            estimate=-found["estimate"], lower=-found["upper"], upper=-found["lower"]
+    say = Vocabulary(findings.about)
+    gains = findings.time_gained
+    assert gains is not None
+    if not findings.about.desirable:
+        gains = gains.assign(
+            estimate=-gains["estimate"], lower=-gains["upper"], upper=-gains["lower"]
         )
     return [
-        _arm(row) | _when(findings, row) | _signed(row, findings.about["unit"], lapse)
-        for row in records(found)
+        _arm(row) | _when(row, say) | _estimate(row, findings.about.unit, lapse)
+        for row in records(gains)
     ]
 
 
 def strata(findings: Findings) -> Table:
-    def share(row: Row, name: str) -> str:
-        bounds = (percent(row[f"{name}_{end}"]) for end in ("lower", "upper"))
-        return f"{percent(row[name])}, with bounds of {' and '.join(bounds)}"
+    table = []
+    for row in records(findings.strata):
+        cells = _arm(row) | _verdict(row)
+        for name, title in Vocabulary(findings.about).strata.items():
+            lower = percent(row[f"{name}_lower"])
+            upper = percent(row[f"{name}_upper"])
+            cells[title] = f"{percent(row[name])}, with bounds of {lower} and {upper}"
+        table.append(cells)
+    return table
 
-    names = Vocabulary(findings.about).strata
+
+def delay_sensitivity(findings: Findings) -> Table:
     return [
-        _arm(row) | _verdict(row) | {title: share(row, name) for name, title in names.items()}
-        for row in records(findings.strata)
+        {
+            **_arm(row),
+            "others take": f"{row['ratio']:.0%} as long",
+            "moved both ways": f"{row['defiers']:.0%}",
+            **_estimate(row, "change", lapse),
+            **_verdict(row),
+        }
+        for row in records(findings.delay_sensitivity)
     ]
+
+
+def replay(said: pd.DataFrame, style: Style) -> Table:
+    def moment(cutoff: pd.Timestamp | float) -> str:
+        return day(cutoff) if isinstance(cutoff, pd.Timestamp) else amount(cutoff)
+
+    shown = style.difference
+    return [
+        {
+            "cut-off": moment(row["cutoff"]),
+            **_arm(row),
+            **_estimate(row, "said then", shown),
+            **_verdict(row),
+            "without history": without_history(row, shown),
+            "delay-blind": shown(row["delay_blind"]),
+            "seen later": shown(row["later"]),
+        }
+        for row in records(said)
+    ]
+
+
+# Who benefits, and whom to treat
 
 
 def areas(findings: Findings) -> Table:
+    """An arm's test of heterogeneity stands on its first row."""
     assert findings.evaluation is not None
-    tests = {row["arm"]: row["p_value"] for row in records(findings.evaluation.heterogeneity)}
-    return [
-        _arm(row)
-        | {"curve": {"qini": "Qini", "toc": "TOC"}[row["metric"]]}
-        | _signed(row, "area", Vocabulary(findings.about).shown)
-        | _verdict(row)
-        | {"p, same effect for all": chance(tests[row["arm"]]) * (row["metric"] == "qini")}
-        for row in records(findings.evaluation.summary)
-    ]
+    shown = Vocabulary(findings.about).style.difference
+    table = []
+    for row in records(findings.evaluation.summary):
+        (test,) = rows_of(findings.evaluation.heterogeneity, row["arm"])
+        cells = {
+            **_arm(row),
+            "curve": CURVES[row["metric"]],
+            **_estimate(row, "area", shown),
+            **_verdict(row),
+            "p, same effect for all": chance(test["p_value"]) if row["metric"] == "qini" else "",
+        }
+        table.append(cells)
+    return table
 
 
 def modifiers(findings: Findings, tests: pd.DataFrame) -> Table:
-    aspect = Vocabulary(findings.about).aspect
+    say = Vocabulary(findings.about)
     return [
         {
             "feature": str(row["feature"]),
-            "changes the effect on": aspect(row["kind"]) if row["selected"] else "no evidence",
+            "changes the effect on": say.aspect(row["kind"]) if row["selected"] else "no evidence",
             "most for": str(row["arm"]) if row["selected"] else "",
             "q-value": chance(row["q_value"]),
             "tested with": row["tested_with"],
@@ -245,78 +309,88 @@ def modifiers(findings: Findings, tests: pd.DataFrame) -> Table:
 
 
 def policies(findings: Findings) -> Table:
-    def shown(value: float) -> str:
-        return signed_amount(PER * value)
-
-    say, rows = Vocabulary(findings.about), []
+    say = Vocabulary(findings.about)
     leads = {row["against"]: row for row in records(findings.policy.comparison)}
+
+    def shown(value: float) -> str:
+        return signed_amount(say.per * value)
+
+    table = []
     for row in records(findings.policy.values):
-        name = say.policy(row["policy"]) + " (over the limit)" * (not row["within_limit"])
-        cells = {"rule": name, "treats": percent(row["share_treated"])}
-        cells |= {"gain": shown(row["gain"])} | _verdict(row)
-        cells["without history"] = without_history(row, shown, "gain_")
-        lead = _signed(leads.get(row["policy"], row), "learned rule's lead", shown)
-        rows.append(cells | (lead if row["policy"] in leads else dict.fromkeys(lead, "")))
-    return rows
-
-
-def confounding(findings: Findings) -> Table:
-    return [
-        _arm(row)
-        | _when(findings, row)
-        | {"to erase it": amount(row["e_value"]), "to reach zero": amount(row["e_value_interval"])}
-        | _verdict(row)
-        for row in records(findings.sensitivity)
-    ]
-
-
-def delay_sensitivity(findings: Findings) -> Table:
-    return [
-        _arm(row)
-        | {
-            "others take": f"{row['ratio']:.0%} as long",
-            "moved both ways": f"{row['defiers']:.0%}",
+        name = say.policy(row["policy"])
+        cells = {
+            "rule": name if row["within_limit"] else f"{name} (over the limit)",
+            "treats": percent(row["share_treated"]),
+            "gain": shown(row["gain"]),
+            **_verdict(row),
+            "without history": without_history(row, shown, "gain_"),
+            "learned rule's lead": "",
+            "interval": "",
         }
-        | _signed(row, "change", lapse)
-        | _verdict(row)
-        for row in records(findings.delay_sensitivity)
-    ]
+        if row["policy"] in leads:
+            cells |= _estimate(leads[row["policy"]], "learned rule's lead", shown)
+        table.append(cells)
+    return table
 
 
-def _arm(row: Row) -> dict[str, str]:
+# Cells
+
+
+def without_history(row: Row, shown: Shown, prefix: str = "") -> str:
+    """The limits of a borrowed row's own answer."""
+    if not row.get("borrowed") or f"own_{prefix}lower" not in row:
+        return ""
+    return limits(row, shown, f"own_{prefix}")
+
+
+def _effect(row: Row, say: Vocabulary) -> Cells:
+    shown = say.style.difference
+    cells = _when(row, say) | _estimate(row, "effect", shown) | _verdict(row)
+    cells["without history"] = without_history(row, shown)
+    if "compliers" in row:
+        cells["compliers"] = percent(row["compliers"])
+    if "competing_estimate" in row:
+        cells["competing event"] = _with_limits(row, shown, "competing_")
+    return cells
+
+
+def _estimate(row: Row, title: str, shown: Shown) -> Cells:
+    """Where it is too early for an eventual figure, only its limits are given."""
+    untold = _is_eventual(row) and row.get("verdict") == "too early" and not np.isnan(row["lower"])
+    return {title: UNTOLD if untold else shown(row["estimate"]), "interval": limits(row, shown)}
+
+
+def _with_limits(row: Row, shown: Shown, prefix: str = "") -> str:
+    estimate = row[f"{prefix}estimate"]
+    return UNKNOWN if np.isnan(estimate) else f"{shown(estimate)} ({limits(row, shown, prefix)})"
+
+
+def _if_settled(row: Row, shown: Shown) -> str:
+    if row["verdict"] == "too early":
+        return f"anywhere from {limits(row, shown)}"
+    return _with_limits(row, shown)
+
+
+def _arm(row: Row) -> Cells:
     return {"arm": str(row["arm"])}
 
 
-def _when(findings: Findings, row: Row) -> dict[str, str]:
-    return {"when": Vocabulary(findings.about).when(row).strip()}
+def _when(row: Row, say: Vocabulary) -> Cells:
+    return {"when": say.when(row).strip()}
 
 
-def _verdict(row: Row) -> dict[str, str]:
+def _verdict(row: Row) -> Cells:
     return {"verdict": "" if pd.isna(row.get("verdict")) else row["verdict"]}
 
 
-def _signed(row: Row, title: str, shown: Callable[[float], str]) -> dict[str, str]:
-    untold = row.get("verdict") == "too early" and not np.isnan(row["lower"])
-    eventual = np.isinf(row.get("horizon", row.get("after", 0)))
-    return {
-        title: UNTOLD if untold and eventual else shown(row["estimate"]),
-        "interval": limits(row, shown),
-    }
+def _note(row: Row) -> Cells:
+    return {"note": row.get("note", "")}
 
 
-def _settled(row: Row, shown: Callable[[float], str]) -> str:
-    early = row["verdict"] == "too early"
-    return f"anywhere from {limits(row, shown)}" if early else with_limits(row, shown)
+def _is_eventual(row: Row) -> bool:
+    """A forecast's rows have a wait, `after`, in place of a horizon."""
+    return bool(np.isinf(row.get("horizon", row.get("after", 0))))
 
 
-def _count(value: float) -> str:
-    return UNKNOWN if np.isnan(value) else f"{value:,.0f}"
-
-
-def _cutoff(cutoff: Any) -> str:
-    return day(cutoff) if isinstance(cutoff, pd.Timestamp) else amount(cutoff)
-
-
-def _truth(findings: Findings, arm: Any, horizon: float) -> Row:
-    assert findings.truth is not None
-    return next(r for r in records(findings.truth) if (r["arm"], r["horizon"]) == (arm, horizon))
+def _truth(findings: Findings, row: Row, horizon: float) -> Row:
+    return next(true for true in rows_of(findings.truth, row["arm"]) if true["horizon"] == horizon)

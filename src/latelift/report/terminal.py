@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -12,7 +11,7 @@ from latelift.report.numbers import amount, day, printable
 WIDTH = 96  # characters in a line of a paragraph
 
 
-def table(rows: pd.DataFrame | Sequence[Mapping[Any, Any]]) -> str:
+def table(rows: pd.DataFrame | Sequence[Mapping[str, object]]) -> str:
     """Aligned columns. Control characters in users' text are shown, not sent to the terminal."""
     frame = pd.DataFrame(rows)
     if isinstance(rows, list) and rows:

@@ -5,88 +5,113 @@ from collections.abc import Iterator
 import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report import advice, looks, scorecard, tables, words
-from latelift.report.numbers import printable, span
+from latelift.report import advice, differences, looks, maturity, scorecard, tables, words
+from latelift.report.numbers import Style, counted, printable, span
 from latelift.report.terminal import paragraph, table
 from latelift.report.vocabulary import POPULATIONS, Vocabulary
 
 
 def summary(findings: Findings) -> str:
-    return "\n\n".join(_sections(findings))
+    say = Vocabulary(findings.about)
+    sections = [_opening(findings)]
+    if findings.scorecard is not None:
+        sections.append(_scorecard(findings, say))
+    sections += [paragraph(prose) for prose in _prose(findings, say)]
+    sections += [f"{printable(title)}\n{table(rows)}" for title, rows in _tables(findings, say)]
+    sections.append(_whom_to_treat(findings))
+    if findings.doubts:
+        sections.append(_warnings(findings, say))
+    return "\n\n".join(sections)
 
 
 def replay(said: pd.DataFrame) -> str:
-    title = "Replay: effects in percentage points, from what was known then"
-    return f"{title}\n{table(tables.replay(said))}\n\n{paragraph(words.NOT_FOR_STOPPING)}"
-
-
-def _sections(findings: Findings) -> Iterator[str]:
-    about, unit, say = findings.about, findings.about["unit"], Vocabulary(findings.about)
-    yield _opening(findings)
-    if findings.scorecard is not None:
-        yield _scorecard(findings, say)
-    step = f"in steps of {span(about['resolution'], unit)}" if about["resolution"] else "exact"
-    weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["learner_weights"].items())
-    rows, features = f"{about['rows']:,} rows", f"{len(about['features'])} features"
-    if say.timing:
-        yield paragraph(
-            f"{rows}, {findings.counts['responses'].sum():,} {say.responses} so far, {features}. "
-            f"Times are {step}. The model has {about['delay_family']} delays and the learners "
-            f"{weights}."
-        )
-    else:
-        yield paragraph(f"{rows}, {features}. The model has the learners {weights}.")
-    for arm in about["arms"][1:]:
-        yield paragraph(" ".join(words.answer(findings, arm)))
-    yield from map(paragraph, [*words.rivals(findings), *words.paid_back(findings)])
-    yield paragraph(" ".join([words.who_gains(findings), *words.unconfirmed(findings)]))
-    if say.timing:
-        yield paragraph(words.verdict(findings))
-    yield from map(paragraph, words.borrowed(findings))
-    if findings.looks is not None:
-        yield from map(paragraph, looks.decisions(findings.looks))
-
-    title = f"{'How many more' if say.timing else 'The effect'}, in {printable(say.effect_unit)}"
-    effects = table(tables.effects(findings, findings.effects))
-    looked = ", with intervals that hold however often one looks" * bool(about["sequential"])
-    yield f"{title} against {printable(about['control'])}{looked}\n{effects}"
-    if findings.payback is not None:
-        yield f"The cumulative effect over time\n{table(tables.course(findings))}"
-    for column, grouped in findings.groups.items():
-        yield f"By {printable(column)}\n{table(tables.effects(findings, grouped))}"
-    if findings.subgroups is not None:
-        yield f"Tests of interaction\n{table(tables.interactions(findings))}"
-    for name, among in findings.populations.items():
-        yield f"{POPULATIONS[name]}\n{table(tables.effects(findings, among))}"
-    if findings.competing is not None:
-        yield f"Cumulative incidence\n{table(tables.incidences(findings))}"
-    if say.timing:
-        title = f"Change in delay, in {unit}, for those who {say.respond} either way"
-        yield f"{title}\n{table(tables.delays(findings))}"
-        yield f"Follow-up\n{table(tables.follow_up(findings))}"
-    stated = [*advice.stakes(findings), *advice.losses(findings)]
-    yield "\n".join(["Whom to treat", paragraph(" ".join(stated), "  "), *_rule(findings)])
-    if findings.doubts:
-        notes = [
-            paragraph(say.own(f"{doubt.message} {doubt.remedy}"), "  - ")
-            for doubt in findings.doubts
-        ]
-        yield "\n".join(["Warnings", *notes])
+    """Of the table of `latelift.replay`, in which only a first response's rate has a verdict."""
+    style = Style(is_rate="verdict" in said)
+    effects = "effects in percentage points" if style.is_rate else "effects"
+    title = f"Replay: {effects}, from what was known then"
+    rows = tables.replay(said, style)
+    return f"{title}\n{table(rows)}\n\n{paragraph(maturity.NOT_FOR_STOPPING)}"
 
 
 def _opening(findings: Findings) -> str:
-    lines = [paragraph(line, "  - ") for line in advice.whom(findings, None)]
+    audiences = [paragraph(line, "  - ") for line in advice.whom(findings, None)]
     why = " ".join([*advice.worth(findings), *advice.caution(findings)])
-    return "\n".join([paragraph(advice.headline(findings)), *lines, paragraph(why)])
+    return "\n".join([paragraph(advice.headline(findings)), *audiences, paragraph(why)])
 
 
 def _scorecard(findings: Findings, say: Vocabulary) -> str:
     title = paragraph(f"Scorecard, against {say.control}, with {say.interval}s")
     notes = [paragraph(note, "  - ") for note in scorecard.notes(findings)]
-    main = findings.about["labels"][findings.about["measure"]]
-    scope = paragraph(f"The advice, and all that follows, are about {main} alone.")
+    scope = paragraph(f"The advice, and all that follows, are about {findings.about.label} alone.")
     return "\n".join([title, table(scorecard.table(findings)), *notes, scope])
 
 
-def _rule(findings: Findings) -> list[str]:
-    return [f"  {printable(line)}" for line in findings.policy.advice.rules.split("\n")]
+def _prose(findings: Findings, say: Vocabulary) -> Iterator[str]:
+    yield _study(findings, say)
+    for arm in findings.about.treated_arms:
+        yield " ".join(words.answer(findings, arm))
+    if findings.remark:
+        yield findings.remark
+    yield from words.rivals(findings)
+    yield from words.paid_back(findings)
+    yield " ".join([differences.who_gains(findings), *differences.unconfirmed(findings)])
+    if findings.about.timing:
+        yield maturity.verdict(findings)
+    yield from maturity.reach(findings)
+    yield from maturity.borrowed(findings)
+    if findings.looks is not None:
+        yield from looks.decisions(findings.looks, say.style)
+    if "looks" in findings.left_out:
+        yield f"There are no daily looks: {findings.left_out['looks']}"
+
+
+def _study(findings: Findings, say: Vocabulary) -> str:
+    about = findings.about
+    rows = counted(about.rows, "rows")
+    features = counted(len(about.features), "features")
+    learners = ", ".join(f"{name} {weight:.2f}" for name, weight in about.learner_weights.items())
+    if not about.timing:
+        return f"{rows}, {features}. The model has the learners {learners}."
+    so_far = counted(findings.counts["responses"].sum(), say.responses) + " so far"
+    if not about.is_own:
+        so_far += f" ({about.label})"
+    times = f"in steps of {span(about.resolution, about.unit)}" if about.resolution else "exact"
+    return (
+        f"{rows}, {so_far}, {features}. Times are {times}. The model has {about.delay_family} "
+        f"delays and the learners {learners}."
+    )
+
+
+def _tables(findings: Findings, say: Vocabulary) -> Iterator[tuple[str, tables.Table]]:
+    """Each with its title."""
+    about = findings.about
+    subject = "How many more" if about.timing else "The effect"
+    title = f"{subject}, in {say.effect_unit} against {about.control}"
+    if about.sequential:
+        title += ", with intervals that hold however often one looks"
+    yield title, tables.overall_effects(findings)
+    if findings.payback is not None:
+        yield "The cumulative effect over time", tables.course(findings)
+    for column, grouped in findings.groups.items():
+        yield f"By {column}", tables.effects(findings, grouped)
+    if findings.subgroups is not None:
+        yield "Tests of interaction", tables.interactions(findings)
+    for name, among in findings.populations.items():
+        yield POPULATIONS[name], tables.effects(findings, among)
+    if findings.competing is not None:
+        yield "Cumulative incidence", tables.incidences(findings)
+    if about.timing:
+        title = f"Change in delay, in {about.unit}, for those who {say.respond} either way"
+        yield title, tables.delays(findings)
+        yield "Follow-up", tables.follow_up(findings)
+
+
+def _whom_to_treat(findings: Findings) -> str:
+    stated = " ".join([*advice.stakes(findings), *advice.losses(findings)])
+    rule = [f"  {printable(line)}" for line in findings.policy.advice.rules.split("\n")]
+    return "\n".join(["Whom to treat", paragraph(stated, "  "), *rule])
+
+
+def _warnings(findings: Findings, say: Vocabulary) -> str:
+    messages = [say.own(f"{doubt.message} {doubt.remedy}") for doubt in findings.doubts]
+    return "\n".join(["Warnings", *(paragraph(message, "  - ") for message in messages)])

@@ -1,16 +1,17 @@
 """What things are called in one study. A response that is bad is an event."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from latelift.findings import About
 from latelift.policy.follow_through import COSTS
-from latelift.report.numbers import amount, percent, points, signed_amount, when
+from latelift.report.numbers import Row, Style, when
+from latelift.types import Json, Label
 
-Row = Mapping[str, Any]
 PER = 1_000  # people, for a policy's value
 MOST_NAMED = 4
 POPULATIONS = {
@@ -18,99 +19,177 @@ POPULATIONS = {
     "treated": "Among those assigned to each arm",
     "overlap": "Among those who could have had any arm",
 }
+ASPECTS = {"when": "how soon", "spread": "the spread", "shape": "the shape of the spread"}
+POLICIES = {
+    "learned": "learned rule",
+    "nobody": "treating nobody",
+    "delay-blind": "delay-blind rule",
+}
 
 
+@dataclass(frozen=True)
 class Vocabulary:
-    def __init__(self, about: Mapping[str, Any]) -> None:
-        self.about, good = about, about["desirable"]
-        self.response = "response" if good else "event"
-        self.responses = f"{self.response}s"
-        self.respond = "respond" if good else "have the event"
-        self.won = "responses won" if good else "events prevented"
-        codes, columns = about["codes"]["event"], about["columns"]
-        self.column = columns.get("event", columns.get("response", columns.get("time")))
-        self.column = f"{self.column} = {joined(codes, 'or')}" if codes else self.column
-        self.timing = about["timing"]
-        self.how_many, self.how_many_people = (
-            f"how many {n}{self.respond}" for n in ("", "people ")
-        )
-        if not self.timing:
-            wording = about["wording"]
-            self.response = wording["one"]
-            self.how_many = self.how_many_people = wording["quantity"]
-            self.won = f"{wording['things']} {'won' if good else 'prevented'}"
-        # Rates are shown in percent, and their differences in points.
-        self.scale, self.points = (100, " points") if about["is_rate"] else (1, "")
-        self.shown = points if about["is_rate"] else signed_amount
-        self.mean = percent if about["is_rate"] else amount
-        self.effect_unit = "percentage points" if about["is_rate"] else self.how_many
-        self.better = "" if good else " (lower is better)"
-        self.control = self.arm(about["control"])
-        self.follow_up = f"follow-up {about['verdict']}"
-        self.level = f"{100 * about['level']:g}%"
-        self.interval = f"{self.level} interval"
-        self.strata = {
+    about: About
+
+    # The arms
+
+    @property
+    def control(self) -> str:
+        return self.arm(self.about.control)
+
+    def arm(self, label: Label) -> str:
+        """Bare numbers, single letters, or yes and no would not read as names."""
+        texts = [str(each).lower() for each in self.about.arms]
+        all_bare = all(len(text) < 2 or text in ("yes", "no") for text in texts)
+        if isinstance(label, str) and not all_bare:
+            return label
+        return f"{self.about.columns['treatment']} = {label}"
+
+    def arms(self, labels: Iterable[Label], last: str = "and") -> str:
+        return joined(map(self.arm, labels), last)
+
+    # The main metric
+
+    @property
+    def response(self) -> str:
+        """One of whatever the metric counts."""
+        return self.about.wording.one
+
+    @property
+    def responses(self) -> str:
+        return "responses" if self.about.desirable else "events"
+
+    @property
+    def respond(self) -> str:
+        return "respond" if self.about.desirable else "have the event"
+
+    @property
+    def origin(self) -> str:
+        """What a response is: the column that has it, or else the metric's label."""
+        if not self.about.is_own:
+            return self.about.label
+        columns = self.about.columns
+        column = columns.get("event", columns.get("response", columns.get("time")))
+        codes = self.about.codes.event
+        return f"{column} = {joined(codes, 'or')}" if codes else str(column)
+
+    @property
+    def how_many(self) -> str:
+        return f"how many {self.respond}" if self.about.timing else self.about.wording.quantity
+
+    @property
+    def how_many_people(self) -> str:
+        return f"how many people {self.respond}" if self.about.timing else self.how_many
+
+    @property
+    def strata(self) -> dict[str, str]:
+        return {
             "always": f"{self.respond} either way",
             "helped": "helped",
             "harmed": "harmed",
             "never": f"never {self.respond}",
         }
 
-    def arm(self, label: Any) -> str:
-        """Bare numbers, single letters, or yes and no would not read as names."""
-        texts = [str(each).lower() for each in self.about["arms"]]
-        bare = not isinstance(label, str) or all(len(x) < 2 or x in ("yes", "no") for x in texts)
-        return f"{self.about['columns']['treatment']} = {label}" if bare else label
-
-    def own(self, message: str) -> str:
-        """A warning in this study's words. What stands in quotes is the user's."""
-        return re.sub(r"'[^']*'|\b(?<!a )responses\b", self._renamed, message)
-
-    def _renamed(self, found: re.Match) -> str:
-        return found[0] if found[0][0] == "'" else self.responses
-
-    def change(self, value: float) -> str:
-        return self.shown(value) + self.points
-
     def moved(self, more: bool, people: bool = False) -> str:
-        if not self.timing:
+        if not self.about.timing:
             return f"{self.how_many} is {'higher' if more else 'lower'}"
-        return f"{'more' if more else 'fewer'} {'people ' * people}{self.respond}"
-
-    def aspect(self, kind: str) -> str:
-        """What a modifier of this kind changes the effect on."""
-        named = {"when": "how soon", "spread": "the spread", "shape": "the shape of the spread"}
-        return named.get(kind, self.how_many)
-
-    def when(self, found: Any) -> str:
-        """Of a row or a table: its horizon after a space, or nothing if it has none."""
-        return f" {when(_horizon(found), self.about['unit'])}" if "horizon" in found else ""
-
-    def dated(self, found: Any) -> str:
-        """The same, and an eventual one comes with its verdict."""
-        eventual = "horizon" in found and np.isinf(_horizon(found))
-        return self.when(found) + f" ({self.follow_up})" * bool(eventual)
+        amount = "more" if more else "fewer"
+        return f"{amount} people {self.respond}" if people else f"{amount} {self.respond}"
 
     def judged(self, more: bool) -> str:
         """More of a good thing needs no comment. With a bad one, readers must not have to think."""
-        return "" if self.about["desirable"] else ", which is a " + ("harm" if more else "benefit")
+        if self.about.desirable:
+            return ""
+        return ", which is a harm" if more else ", which is a benefit"
 
-    def gain(self, options: Mapping[str, Any]) -> str:
-        """What a policy's value is measured in."""
-        return "net value" if priced(options) else self.won
+    def aspect(self, kind: str) -> str:
+        """What a modifier of this kind changes the effect on."""
+        return ASPECTS.get(kind, self.how_many)
+
+    def own(self, message: str) -> str:
+        """A warning in this study's words. What stands in quotes is the user's."""
+
+        def renamed(found: re.Match[str]) -> str:
+            return found[0] if found[0].startswith("'") else self.responses
+
+        return re.sub(r"'[^']*'|\b(?<!a )responses\b", renamed, message)
+
+    # Its numbers
+
+    @property
+    def style(self) -> Style:
+        return Style(self.about.is_rate, self.about.measure_unit)
+
+    @property
+    def effect_unit(self) -> str:
+        about = self.about
+        if about.is_rate:
+            return "percentage points" if about.is_own else f"percentage points of {about.label}"
+        return f"{self.how_many} ({about.measure_unit})" if about.measure_unit else self.how_many
+
+    @property
+    def share_of_people(self) -> str:
+        return "Share of people" if self.about.is_own else f"Share of people: {self.about.label}"
+
+    @property
+    def better(self) -> str:
+        return "" if self.about.desirable else " (lower is better)"
+
+    @property
+    def level(self) -> str:
+        return f"{100 * self.about.level:g}%"
+
+    @property
+    def interval(self) -> str:
+        return f"{self.level} interval"
+
+    # Time
+
+    @property
+    def follow_up(self) -> str:
+        return f"follow-up {self.about.verdict}"
+
+    def when(self, found: Row | pd.DataFrame) -> str:
+        """Of a row or a table: its horizon after a space, or nothing if it has none."""
+        horizon = _horizon(found)
+        return "" if np.isnan(horizon) else f" {when(horizon, self.about.unit)}"
+
+    def dated(self, found: Row | pd.DataFrame) -> str:
+        """The same, and an eventual one comes with its verdict."""
+        if np.isinf(_horizon(found)):
+            return f"{self.when(found)} ({self.follow_up})"
+        return self.when(found)
+
+    # Policies
+
+    @property
+    def won(self) -> str:
+        """What a gain in the metric is counted in."""
+        about = self.about
+        if not about.adds_up:
+            return self.effect_unit if about.desirable else f"lower {self.effect_unit}"
+        things = about.wording.things
+        if not about.is_own and about.timing:
+            things = f"{things} ({about.label})"
+        elif about.measure_unit and about.measure_unit != things:
+            things = f"{about.measure_unit} of {things}"
+        return f"{things} {'won' if about.desirable else 'prevented'}"
+
+    @property
+    def per(self) -> int:
+        """For how many people a gain is told. A ratio's is the same for any number."""
+        return PER if self.about.adds_up else 1
+
+    def gain(self, options: Mapping[str, Json]) -> str:
+        """What a policy's value is counted in, once it is multiplied by `per`."""
+        counted = "net value" if priced(options) else self.won
+        return f"{counted} per {PER:,} people" if self.about.adds_up else counted
 
     def policy(self, name: str) -> str:
-        arms = {f"everybody: {arm}": f"{self.arm(arm)} for all" for arm in self.about["arms"]}
-        return {
-            "learned": "learned rule",
-            "nobody": "treating nobody",
-            "delay-blind": "delay-blind rule",
-            **arms,
-        }.get(name, name)
-
-
-def _horizon(found: Any) -> float:
-    return float(np.ravel(found["horizon"])[0])
+        for arm in self.about.arms:
+            if name == f"everybody: {arm}":
+                return f"{self.arm(arm)} for all"
+        return POLICIES.get(name, name)
 
 
 def capitalised(text: str) -> str:
@@ -118,18 +197,31 @@ def capitalised(text: str) -> str:
     return text if re.match(r"\S+ = ", text) else text[:1].upper() + text[1:]
 
 
-def priced(options: Mapping[str, Any]) -> bool:
-    costs = (cost for name in COSTS for cost in options.get(name, {}).values())
-    return bool(options["value"] != 1 or options["discount"] or any(costs))
+def priced(options: Mapping[str, Json]) -> bool:
+    """Whether a policy was given any value, cost or discount."""
+    has_costs = any(any(options.get(name, {}).values()) for name in COSTS)
+    return bool(options["value"] != 1 or options["discount"] or has_costs)
 
 
-def joined(names: Sequence[Any], last: str = "and") -> str:
+def joined(names: Iterable[object], last: str = "and") -> str:
     """Names in a sentence: all of them, or the first few and how many more."""
     texts = list(map(str, names))
     if len(texts) > MOST_NAMED:
-        texts = [*texts[: MOST_NAMED - 1], f"{len(texts) - MOST_NAMED + 1} others"]
-    return f" {last} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+        named = texts[: MOST_NAMED - 1]
+        texts = [*named, f"{len(texts) - len(named)} others"]
+    if len(texts) < 2:
+        return "".join(texts)
+    return f"{', '.join(texts[:-1])} {last} {texts[-1]}"
 
 
-def records(table: pd.DataFrame) -> list[Row]:
-    return table.to_dict("records")
+def records(table: pd.DataFrame | None) -> list[Row]:
+    """A table that was not made has no rows."""
+    return [] if table is None else table.to_dict("records")
+
+
+def rows_of(table: pd.DataFrame | None, arm: Label) -> list[Row]:
+    return [row for row in records(table) if row["arm"] == arm]
+
+
+def _horizon(found: Row | pd.DataFrame) -> float:
+    return float(np.ravel(found["horizon"])[0]) if "horizon" in found else np.nan

@@ -1,272 +1,151 @@
-"""The answer in plain sentences, for the terminal and the report alike."""
-
-from typing import Any
+"""The average effects in plain sentences, for the terminal and the report alike."""
 
 import numpy as np
-import pandas as pd
 
 from latelift.findings import Findings
-from latelift.report.numbers import lapse, limits, points, span, when
-from latelift.report.vocabulary import Row, Vocabulary, capitalised, joined, records
-
-NOT_FOR_STOPPING = (
-    "Each of these intervals holds for one look alone. They are not for stopping a test early: "
-    "monitoring gives intervals that are."
-)
+from latelift.report import differences
+from latelift.report.numbers import Row, clear, lapse, limits, points, span, when
+from latelift.report.vocabulary import Vocabulary, capitalised, joined, records, rows_of
+from latelift.types import Label
 
 
 def overview(findings: Findings) -> list[str]:
-    """Three sentences on all the arms: how many more, how much sooner, and for whom."""
+    """A few sentences on all the arms: how many more, how much sooner, and for whom."""
     if findings.leading["lower"].isna().all():
         return ["There are no intervals, so no effect can be told from chance."]
-    timing = [] if findings.delay is None else [_all_how_soon(findings)]
-    return [
-        _all_how_many(findings),
-        *rivals(findings),
-        *timing,
-        *paid_back(findings),
-        who_gains(findings),
-    ]
+    sentences = [_all_how_many(findings), *rivals(findings)]
+    if findings.delay is not None:
+        sentences.append(_all_how_soon(findings))
+    return [*sentences, *paid_back(findings), differences.who_gains(findings)]
 
 
-def answer(findings: Findings, arm: Any) -> list[str]:
+def answer(findings: Findings, arm: Label) -> list[str]:
     """A few sentences on one arm: how many more, how much sooner, and the blind count."""
-    say, (*earlier, eventual) = Vocabulary(findings.about), _of(findings.effects, arm)
-    if not say.timing:
-        return [_how_many(findings, effect) for effect in (*earlier, eventual)]
+    say = Vocabulary(findings.about)
+    effects = rows_of(findings.effects, arm)
+    if not findings.about.timing:
+        return [_how_many(findings, effect) for effect in effects]
+
+    *earlier, eventual = effects
     if eventual["verdict"] == "too early":
-        sentences = [
-            _how_many(findings, earlier[-1]),
-            "It is too early to tell the eventual effect" + _anywhere(eventual),
-        ]
+        sentences = [_how_many(findings, earlier[-1]), _too_early(eventual)]
     else:
-        sentences = [_how_many(findings, eventual), _how_soon(findings, arm)]
-        if not clear(eventual) and (shown := list(filter(clear, earlier))):
-            sentences.insert(
-                1,
-                f"There is a difference {when(shown[-1]['horizon'], findings.about['unit'])}: "
-                f"{points(shown[-1]['estimate'])} points ({limits(shown[-1])}).",
+        sentences = [_how_many(findings, eventual)]
+        differing = [effect for effect in earlier if clear(effect)]
+        if differing and not clear(eventual):
+            last = differing[-1]
+            sentences.append(
+                f"There is a difference{say.when(last)}: "
+                f"{points(last['estimate'])} points ({limits(last)})."
             )
-    blind = points(_of(findings.delay_blind, arm)[0]["estimate"])
-    return [*sentences, f"A delay-blind count of {say.responses} so far says {blind} points."]
+        sentences.append(_how_soon(findings, arm))
+    (blind,) = rows_of(findings.delay_blind, arm)
+    sentences.append(
+        f"A delay-blind count of {say.responses} so far says {points(blind['estimate'])} points."
+    )
+    return sentences
 
 
 def rivals(findings: Findings) -> list[str]:
     """What the arms do to the competing event, by the last horizon that follow-up shows."""
     if findings.competing is None:
         return []
-    say, horizons = Vocabulary(findings.about), findings.effects["horizon"]
-    rows = records(findings.effects[horizons == horizons[np.isfinite(horizons)].max()])
+    say = Vocabulary(findings.about)
+    horizons = findings.effects["horizon"]
+    last = horizons[np.isfinite(horizons)].max()
+    rows = records(findings.effects[horizons == last])
+    time = say.when(rows[0])
     moved = [
-        f"{say.arm(row['arm'])} ({say.change(row['competing_estimate'])})"
+        f"{say.arm(row['arm'])} ({points(row['competing_estimate'])} points)"
         for row in rows
-        if row["competing_lower"] > 0 or row["competing_upper"] < 0
+        if clear(row, "competing_")
     ]
     if not moved:
-        return [f"There is no evidence of a change in the competing event{say.when(rows[0])}."]
+        return [f"There is no evidence of a change in the competing event{time}."]
     return [
-        f"The competing event changes too{say.when(rows[0])}, with {joined(moved)}. Whoever has it "
+        f"The competing event changes too{time}, with {joined(moved)}. Whoever has it "
         f"can no longer {say.respond}, so read the two effects together."
     ]
 
 
 def paid_back(findings: Findings) -> list[str]:
-    """A sentence for each arm whose early gain is paid back later."""
-    say, unit = Vocabulary(findings.about), findings.about["unit"]
-    return [
-        f"{capitalised(say.arm(row['arm']))} pulls events forward: it gains "
-        f"{say.mean(row['peak'])} a person {when(row['peak_horizon'], unit)}, and "
-        f"{'all' if row['effect'] <= 0 else format(row['estimate'] / row['peak'], '.0%')} of that "
-        f"is paid back {when(row['horizon'], unit)}, when the effect is "
-        f"{say.change(row['effect'])}."
-        for row in ([] if findings.payback is None else records(findings.payback))
-    ]
-
-
-def verdict(findings: Findings) -> str:
-    """What the worst arm's follow-up allows, and how long to wait."""
-    about, responses = findings.about, Vocabulary(findings.about).responses
-    horizon = span(about["supported_horizon"], about["unit"])
-    wait = span(longer := findings.follow_up["wait"].max(), about["unit"])
-    again = f"Look again after roughly {wait} more; {responses} may not level off even then."
-    if longer > max(about["supported_horizon"], about["resolution"]):
-        again = f"{responses.capitalize()} show no sign of ending, so waiting may not settle it."
-    return {
-        "mature": (
-            f"Follow-up is mature: most {responses} have come within {horizon}, so eventual "
-            "effects can be read, unless a second wave starts after follow-up ends."
-        ),
-        "maturing": (
-            f"Follow-up is maturing: effects within {horizon} are firm, but eventual ones lean on "
-            f"{responses} still to come. Roughly {wait} more would settle them."
-        ),
-        "too early": (
-            f"It is too early for eventual effects: act on effects within {horizon}. {again}"
-        ),
-    }[about["verdict"]]
-
-
-def borrowed(findings: Findings) -> list[str]:
-    """What history has added, and what is known without it."""
-    if findings.borrowed is None:
-        return []
-    loans, say = findings.borrowed[findings.borrowed["share"] > 0], Vocabulary(findings.about)
-    if not len(loans):
-        return ["Nothing could be borrowed from the history."]
-    low, high = (f"{share:.0%}" for share in (loans["share"].min(), loans["share"].max()))
-    own = [
-        f"{say.arm(row['arm'])} could be anywhere from {points(row['own_lower'])} to "
-        f"{points(row['own_upper'])}"
-        for row in records(findings.effects[np.isinf(findings.effects["horizon"])])
-        if row.get("borrowed") and not np.isnan(row["own_lower"])
-    ]
-    return [
-        f"The timing of {say.responses} after {span(loans['after'].min(), findings.about['unit'])} "
-        f"is borrowed from history: {' to '.join(dict.fromkeys([low, high]))} of an arm's total."
-        + f" Without it, the eventual effect of {joined(own)} points."
-        * bool(own)
-    ]
-
-
-def who_gains(findings: Findings) -> str:
-    """The best and the worst group of the clearest modifier of how many respond, or else `who`."""
-    say, tests, profiles = Vocabulary(findings.about), findings.modifiers, findings.profiles
-    if tests is None or profiles is None:
-        return who(findings)
-    keys, good = ["feature", "arm", "kind"], findings.about["desirable"]
-    for test in records(tests[tests["kind"].isin(["whether", "mean"])]):
-        own = profiles[np.all([profiles[key] == test[key] for key in keys], axis=0)]
-        if len(own := own.dropna(subset="lower")) > 1:
-            worst, *_, best = records(own.sort_values("estimate", ascending=good))
-            return (
-                f"{capitalised(say.arm(test['arm']))} does best where {test['feature']} is "
-                f"{best['group']} ({say.change(best['estimate'])}{say.when(best)}), and worst "
-                f"where it is {worst['group']} ({say.shown(worst['estimate'])})."
+    """A sentence for each arm whose early rise is undone later."""
+    about = findings.about
+    say = Vocabulary(about)
+    sentences = []
+    for row in records(findings.payback):
+        arm = capitalised(say.arm(row["arm"]))
+        peak = say.style.level_with_unit(row["peak"])
+        early = when(row["peak_horizon"], about.unit)
+        share = "all" if row["effect"] <= 0 else f"{row['estimate'] / row['peak']:.0%}"
+        late = (
+            f"{say.when(row)}, when the effect is {say.style.difference_with_unit(row['effect'])}"
+        )
+        if about.adds_up:
+            verb = "gains" if about.desirable else "adds"
+            sentences.append(
+                f"{arm} pulls events forward: it {verb} {peak} a person {early}, and {share} of "
+                f"that is paid back{late}."
             )
-    return who(findings)
-
-
-def who(findings: Findings) -> str:
-    """One sentence on whether the effect differs between people, and with what."""
-    say = Vocabulary(findings.about)
-    if findings.modifiers is not None and findings.modifiers["selected"].any():
-        selected = findings.modifiers[findings.modifiers["selected"]]
-        parts = [
-            f"on {say.aspect(kind)} differs with {joined(own['feature'].tolist())}"
-            for kind, own in selected.groupby("kind", sort=False)
-        ]
-        return f"The effect {', and the effect '.join(parts)}."
-    if findings.evaluation is None:
-        return findings.left_out["evaluation"]
-    if varied := findings.varied_arms:
-        arms = joined(list(map(say.arm, varied)))
-        return f"The effect of {arms} differs between people, but no single feature stands out."
-    return "There is no evidence that the effect differs between people."
-
-
-def ranking(findings: Findings) -> list[str]:
-    """Whom the model's ranking finds, for the arms in which it finds anyone."""
-    assert findings.evaluation is not None
-    say, evaluation, sentences = Vocabulary(findings.about), findings.evaluation, []
-    areas = evaluation.summary
-    found = areas.loc[(areas["lower"] > 0), "arm"].tolist()
-    ranked = [arm for arm in findings.varied_arms if arm in found]
-    for arm in ranked[:3]:
-        groups = _of(evaluation.calibration, arm)
-        first, last = groups[0], groups[-1]
-        sentences.append(
-            f"The model can tell who benefits from {say.arm(arm)}. Its effect"
-            f"{say.dated(first)} is {say.change(first['estimate'])} in the {first['share']:.0%} "
-            f"of people ranked first, and {say.shown(last['estimate'])} in the "
-            f"{last['share']:.0%} ranked last."
-        )
-    if unranked := [say.arm(arm) for arm in findings.varied_arms if arm not in ranked]:
-        sentences.append(
-            f"The effect of {joined(unranked)} differs between people, but there is no evidence "
-            "that the model's ranking finds those who benefit."
-        )
-    if even := [say.arm(a) for a in findings.about["arms"][1:] if a not in findings.varied_arms]:
-        sentences.append(
-            f"For {joined(even)}, there is no evidence that the effect on {say.how_many} "
-            "differs between people."
-        )
-    return sentences + unconfirmed(findings)
-
-
-def unconfirmed(findings: Findings) -> list[str]:
-    """Says of which arms the predictions for people have been drawn to the average."""
-    about, say = findings.about, Vocabulary(findings.about)
-    shares = zip(about["arms"][1:], about["confirmed"], strict=True)
-    if not (arms := [say.arm(arm) for arm, share in shares if share < 0.5]):
-        return []
-    return [
-        f"Held-out rows do not bear out the model's differences between people for {joined(arms)}. "
-        "So each person's prediction for such an arm is close to its average effect."
-    ]
-
-
-def hindsight(said: pd.DataFrame) -> str:
-    """How the replay's intervals fared."""
-    covered = said["covered"].dropna()
-    if not len(covered):
-        return "Nothing could have been said at any of those cut-offs."
-    return f"Of {len(covered)} early intervals, {covered.sum()} held what was seen later."
-
-
-def clear(row: Row) -> bool:
-    """Whether an estimate's interval leaves out zero."""
-    return bool(row["lower"] > 0 or row["upper"] < 0)
-
-
-def _of(table: pd.DataFrame, arm: Any) -> list[Row]:
-    return records(table[table["arm"] == arm])
-
-
-def _length(time: float) -> str:
-    return lapse(abs(time), signed=False)
-
-
-def _anywhere(effect: Row) -> str:
-    known = not np.isnan(effect["lower"])
-    return f", which could be anywhere from {limits(effect)} points." if known else "."
+        else:
+            sentences.append(
+                f"{arm} raises {say.how_many} by {peak} {early}, and {share} of that is gone{late}."
+            )
+    return sentences
 
 
 def _all_how_many(findings: Findings) -> str:
-    say, rows = Vocabulary(findings.about), records(findings.leading)
-    time, parts = say.when(rows[0]), list[str]()
-    if not any(map(clear, rows)):
-        arms = joined([say.arm(row["arm"]) for row in rows], "or")
+    say = Vocabulary(findings.about)
+    rows = records(findings.leading)
+    time = say.when(rows[0])
+    unclear = [row["arm"] for row in rows if not clear(row)]
+    if len(unclear) == len(rows):
+        arms = say.arms(unclear, "or")
         return f"There is no evidence that {arms} changes {say.how_many_people}{time}."
+
+    largest_first = sorted(filter(clear, rows), key=lambda row: -abs(row["estimate"]))
+    parts: list[str] = []
     for more in (True, False):
-        if moved := [row for row in rows if clear(row) and (row["estimate"] > 0) == more]:
-            moved.sort(key=lambda row: -abs(row["estimate"]))
-            arms = joined([f"{say.arm(r['arm'])} ({say.change(r['estimate'])})" for r in moved])
-            parts.append(f"{say.moved(more, people=not parts)} with {arms}{say.judged(more)}")
-    if rest := [say.arm(row["arm"]) for row in rows if not clear(row)]:
-        parts.append(f"there is no evidence of a change with {joined(rest, 'or')}")
-    return capitalised(f"{time}, {'; '.join(parts)}.".lstrip(", "))
+        moved = [
+            f"{say.arm(row['arm'])} ({say.style.difference_with_unit(row['estimate'])})"
+            for row in largest_first
+            if (row["estimate"] > 0) == more
+        ]
+        if moved:
+            change = say.moved(more, people=not parts)
+            parts.append(f"{change} with {joined(moved)}{say.judged(more)}")
+    if unclear:
+        parts.append(f"there is no evidence of a change with {say.arms(unclear, 'or')}")
+    opening = f"{time.strip()}, " if time else ""
+    return capitalised(f"{opening}{'; '.join(parts)}.")
 
 
 def _all_how_soon(findings: Findings) -> str:
-    say, unit, parts = Vocabulary(findings.about), findings.about["unit"], list[str]()
-    if findings.about["verdict"] == "too early":
+    if findings.about.verdict == "too early":
         return "It is too early to say how much of any difference will last."
+    say = Vocabulary(findings.about)
+    parts = []
     for sooner in (True, False):
-        rows = [r for r in records(findings.delay) if clear(r) and (r["estimate"] < 0) == sooner]
-        arms = [f"{say.arm(r['arm'])} (by {_length(r['estimate'])} {unit})" for r in rows]
-        how = "sooner" if sooner else "later"
-        parts += [f"{how} with {joined(arms)}{say.judged(sooner)}"] * bool(arms)
-    if parts:
-        return f"Those who would {say.respond} either way do so {', and '.join(parts)}."
-    return (
-        f"There is no evidence that those who would {say.respond} either way do so sooner or later."
-    )
+        moved = [
+            f"{say.arm(row['arm'])} (by {_length(row['estimate'])} {findings.about.unit})"
+            for row in records(findings.delay)
+            if clear(row) and (row["estimate"] < 0) == sooner
+        ]
+        if moved:
+            direction = "sooner" if sooner else "later"
+            parts.append(f"{direction} with {joined(moved)}{say.judged(sooner)}")
+    those = f"who would {say.respond} either way do so"
+    if not parts:
+        return f"There is no evidence that those {those} sooner or later."
+    return f"Those {those} {', and '.join(parts)}."
 
 
 def _how_many(findings: Findings, effect: Row) -> str:
-    about, say = findings.about, Vocabulary(findings.about)
-    arm, time = say.arm(effect["arm"]), say.when(effect)
-    change, interval = say.change(effect["estimate"]), f"{say.interval} {limits(effect, say.shown)}"
+    say = Vocabulary(findings.about)
+    arm = say.arm(effect["arm"])
+    time = say.when(effect)
+    change = say.style.difference_with_unit(effect["estimate"])
+    interval = f"{say.interval} {limits(effect, say.style.difference)}"
     if np.isnan(effect["estimate"]):
         return f"The effect of {arm}{time} cannot be told. {effect['note']}"
     if np.isnan(effect["lower"]):
@@ -277,27 +156,44 @@ def _how_many(findings: Findings, effect: Row) -> str:
             f"{change} against {say.control} ({interval})."
         )
     rates = findings.rates
-    rates = rates[rates["horizon"] == effect["horizon"]] if "horizon" in rates else rates
-    treated, control = (_of(rates, a)[0]["estimate"] for a in (effect["arm"], about["control"]))
+    if "horizon" in rates:
+        rates = rates[rates["horizon"] == effect["horizon"]]
+    (treated,) = rows_of(rates, effect["arm"])
+    (control,) = rows_of(rates, findings.about.control)
     more = effect["estimate"] > 0
     return (
         f"With {arm}, {say.moved(more)}{time}{say.judged(more)}: "
-        f"{say.mean(treated)} against {say.mean(control)} with {say.control}, or {change} "
-        f"({interval})."
+        f"{say.style.level(treated['estimate'])} against {say.style.level(control['estimate'])} "
+        f"with {say.control}, or {change} ({interval})."
     )
 
 
-def _how_soon(findings: Findings, arm: Any) -> str:
-    (delay,), unit = _of(findings.delay, arm), findings.about["unit"]
-    those = f"those who would {Vocabulary(findings.about).respond} either way"
-    capped = f", counting up to {span(delay['horizon'], unit)}" * bool(delay["horizon"] < np.inf)
+def _how_soon(findings: Findings, arm: Label) -> str:
+    say = Vocabulary(findings.about)
+    unit = findings.about.unit
+    (delay,) = rows_of(findings.delay, arm)
     if np.isnan(delay["lower"]):
         return "The change in delay has no interval."
+    those = f"who would {say.respond} either way do so"
+    capped = ""
+    if np.isfinite(delay["horizon"]):
+        capped = f", counting up to {span(delay['horizon'], unit)}"
     if not clear(delay):
-        return f"There is no evidence that {those} do so sooner or later{capped}."
-    low, high = sorted(abs(delay[limit]) for limit in ("lower", "upper"))
+        return f"There is no evidence that those {those} sooner or later{capped}."
+    sooner = delay["estimate"] < 0
+    least, most = sorted([abs(delay["lower"]), abs(delay["upper"])])
     return (
-        f"{those.capitalize()} do so {_length(delay['estimate'])} {unit} "
-        f"{'sooner' if delay['estimate'] < 0 else 'later'} ({_length(low)} to {_length(high)})"
-        f"{capped}{Vocabulary(findings.about).judged(delay['estimate'] < 0)}."
+        f"Those {those} {_length(delay['estimate'])} {unit} {'sooner' if sooner else 'later'} "
+        f"({_length(least)} to {_length(most)}){capped}{say.judged(sooner)}."
     )
+
+
+def _too_early(eventual: Row) -> str:
+    sentence = "It is too early to tell the eventual effect"
+    if np.isnan(eventual["lower"]):
+        return f"{sentence}."
+    return f"{sentence}, which could be anywhere from {limits(eventual)} points."
+
+
+def _length(time: float) -> str:
+    return lapse(abs(time), signed=False)

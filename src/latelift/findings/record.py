@@ -1,0 +1,108 @@
+"""All that a report shows, as one record. `results.json` has its fields as keys."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from latelift.errors import Doubt
+from latelift.findings.about import About
+from latelift.policy import Evaluation
+from latelift.policy.advice import Advice
+from latelift.types import Json, Label
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """A `Policy` without the model that it may follow. `sql` is None where it follows one.
+
+    `rules` and `sql` are the learned rule's. The `advice` may be a simpler one.
+    """
+
+    rules: str
+    sql: str | None
+    values: pd.DataFrame
+    comparison: pd.DataFrame
+    options: dict[str, Json]
+    advice: Advice
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Findings:
+    """Summaries only: nothing here grows with the rows or describes one of them.
+
+    All but the `scorecard` and the checks is about the main metric. Most tables are those of the
+    `Analysis` method of the same name. One that does not apply is None.
+
+    Attributes:
+        effects: By the horizons asked for, or else the supported one; then the eventual effect.
+        remark: What a reader must know to read those aright, such as that they are capped.
+        groups: The same by each grouping column, and `populations` for compliers and the like.
+        subgroups: The groups at the last finite horizon.
+        policy, evaluation: About the eventual effect, unless it is too early for that.
+        looks: The table of `monitor`, where intervals are sequential.
+        competing: The curves of the response and of its competing event.
+        left_out: Why a step was not run, under its name.
+    """
+
+    about: About
+    counts: pd.DataFrame
+    delay_blind: pd.DataFrame
+    effects: pd.DataFrame
+    remark: str
+    rates: pd.DataFrame
+    lift: pd.DataFrame
+    sensitivity: pd.DataFrame
+    diagnostics: pd.DataFrame
+    balance: pd.DataFrame
+    calibration: pd.DataFrame
+    policy: Decision
+    doubts: Sequence[Doubt]
+    scorecard: pd.DataFrame | None = None
+
+    # Of a metric that takes a horizon
+    curve: pd.DataFrame | None = None
+    payback: pd.DataFrame | None = None
+
+    # Of a first response
+    time_gained: pd.DataFrame | None = None
+    delay: pd.DataFrame | None = None
+    follow_up: pd.DataFrame | None = None
+    response_curves: pd.DataFrame | None = None
+    strata: pd.DataFrame | None = None
+    forecast: pd.DataFrame | None = None
+    delay_sensitivity: pd.DataFrame | None = None
+    fitted_curves: pd.DataFrame | None = None
+    borrowed: pd.DataFrame | None = None
+    competing: pd.DataFrame | None = None
+    replay: pd.DataFrame | None = None
+
+    # As the options and the features allow
+    looks: pd.DataFrame | None = None
+    subgroups: pd.DataFrame | None = None
+    populations: dict[str, pd.DataFrame] = field(default_factory=dict)
+    groups: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
+    evaluation: Evaluation | None = None
+    modifiers: pd.DataFrame | None = None
+    profiles: pd.DataFrame | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    truth: pd.DataFrame | None = None
+
+    @property
+    def leading(self) -> pd.DataFrame:
+        """Each arm's effect to lead with: the eventual one, unless it is too early for that."""
+        if "horizon" not in self.effects:
+            return self.effects
+        horizons = self.effects["horizon"]
+        usable = np.isfinite(horizons) | (self.about.verdict != "too early")
+        return self.effects[horizons == horizons[usable].max()]
+
+    @property
+    def varied_arms(self) -> list[Label]:
+        """The arms whose effect differs between people, by Bonferroni's rule over the arms."""
+        if self.evaluation is None:
+            return []
+        tests = self.evaluation.heterogeneity
+        varied = tests["p_value"] * len(tests) < 1 - self.about.level
+        return tests.loc[varied, "arm"].tolist()

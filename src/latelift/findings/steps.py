@@ -1,0 +1,174 @@
+"""The steps that not every cohort allows. Each adds its tables to the findings so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from latelift.analysis import Analysis, monitor
+from latelift.analysis.replays import replay
+from latelift.errors import InputError
+from latelift.findings.record import Findings
+from latelift.findings.scope import Times, scored_measures
+from latelift.learners.training import seed_from
+from latelift.metrics.response.strata import shares
+from latelift.modifiers import find_modifiers, modifier_profiles
+from latelift.policy import evaluate
+
+MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
+MOST_PROFILED = 6  # modifiers
+FEWEST_PROFILED = 10  # rows; a smaller group of a profile would describe its members
+NO_FEATURES = "No features were given, so people cannot be told apart."
+
+Progress = Callable[[str], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """`replay` is None for "if the cohort is small enough". `progress` is told of slow steps."""
+
+    analysis: Analysis
+    times: Times
+    level: float
+    planned: float | None
+    replay: bool | None
+    progress: Progress
+
+    def added_to(self, findings: Findings) -> Findings:
+        """A step that refuses is left out, with its reason."""
+        refusable = {
+            "evaluation": self._evaluation,
+            "modifiers": self._modifiers,
+            "replay": self._replay,
+            "looks": self._looks,
+        }
+        left_out = {}
+        for name, step in refusable.items():
+            try:
+                findings = step(findings)
+            except InputError as refusal:
+                left_out[name] = str(refusal)
+        findings = self._scorecard(findings)
+        findings = self._over_time(findings)
+        return replace(findings, left_out=left_out)
+
+    def _evaluation(self, findings: Findings) -> Findings:
+        if not self.analysis.cohort.features:
+            raise InputError(NO_FEATURES)
+        self.progress("Ranking people")
+        evaluation = evaluate(self.analysis, horizon=self.times.deciding, level=self.level)
+        return replace(findings, evaluation=evaluation)
+
+    def _modifiers(self, findings: Findings) -> Findings:
+        analysis = self.analysis
+        if not analysis.cohort.features:
+            raise InputError(NO_FEATURES)
+        self.progress("Finding modifiers")
+        horizon = self.times.deciding
+        seed = _seed(analysis)
+        tests = find_modifiers(analysis, horizon=horizon, random_state=seed, n_jobs=analysis.n_jobs)
+        selected = tests.loc[tests["selected"], "feature"].tolist()
+        if not selected:
+            return replace(findings, modifiers=tests)
+        profiles = modifier_profiles(
+            analysis,
+            features=selected[:MOST_PROFILED],
+            horizon=horizon,
+            level=self.level,
+            random_state=seed,
+            n_jobs=analysis.n_jobs,
+        )
+        shown = profiles[profiles["rows"] >= FEWEST_PROFILED].reset_index(drop=True)
+        return replace(findings, modifiers=tests, profiles=shown)
+
+    def _replay(self, findings: Findings) -> Findings:
+        if not self.analysis.source.tails:
+            raise InputError("Only first responses are replayed.")
+        if self.replay is None and len(self.analysis.cohort) > MOST_REPLAYED:
+            raise InputError(f"Past {MOST_REPLAYED:,} rows, replay runs only when asked for.")
+        if self.replay is not None and not self.replay:
+            raise InputError("Replay was turned off.")
+        self.progress("Replaying earlier cut-offs")
+        return replace(findings, replay=quick_replay(self.analysis))
+
+    def _looks(self, findings: Findings) -> Findings:
+        analysis = self.analysis
+        if not self.planned or not analysis.cohort.calendar:
+            return findings
+        self.progress("Looking day by day")
+        looks = monitor(
+            analysis,
+            horizon=self.times.watched,
+            planned=self.planned,
+            level=self.level,
+            random_state=_seed(analysis),
+            n_jobs=analysis.n_jobs,
+        )
+        return replace(findings, looks=looks)
+
+    def _scorecard(self, findings: Findings) -> Findings:
+        measures = scored_measures(self.analysis)
+        if len(measures) == 1:
+            return findings
+        self.progress("Scoring every metric")
+        scorecard = self.analysis.scorecard(
+            self.times.scored, measures=measures, level=self.level, sequential=self.planned
+        )
+        return replace(findings, scorecard=scorecard)
+
+    def _over_time(self, findings: Findings) -> Findings:
+        analysis = self.analysis
+        level = self.level
+        if not self.times.finite:
+            return findings
+        self.progress("Forecasting and checking")
+        findings = replace(findings, curve=analysis.curve(level=level))
+        if not analysis.source.tails:
+            return replace(findings, payback=analysis.payback(level=level))
+        competes = findings.about.competing
+        return replace(
+            findings,
+            time_gained=analysis.time_gained(self.times.finite, level=level),
+            delay=analysis.delay_ate(level=level),
+            follow_up=analysis.follow_up,
+            response_curves=analysis.response_curves(level=level),
+            strata=average_strata(analysis),
+            forecast=analysis.forecast(level=level),
+            delay_sensitivity=analysis.delay_sensitivity(level=level),
+            fitted_curves=analysis.fitted_curves,
+            borrowed=analysis.borrowed if analysis.lenders else None,
+            competing=analysis.rates(analysis.grid(), level=level) if competes else None,
+        )
+
+
+def quick_replay(analysis: Analysis, horizon: float | None = None) -> pd.DataFrame:
+    """With the additive learner, and with each fit reused for later cut-offs."""
+    return replay(
+        analysis,
+        horizon=horizon,
+        learner="additive",
+        delay=analysis.model.delay,
+        reuse=True,
+        random_state=_seed(analysis),
+        n_jobs=analysis.n_jobs,
+    )
+
+
+def average_strata(analysis: Analysis) -> pd.DataFrame:
+    """The average of the model's strata, per arm, with their bounds and the verdict."""
+    model = analysis.model.timed("strata")
+    people = analysis.source.cohort.sample
+    arms = model.arms.labels
+    parameters = [model.parameters(people.codes, arm) for arm in arms]
+    control_rate, *treated_rates = model.means(arms, parameters, np.inf)  # each (n,)
+    rows = []
+    for arm, rate in zip(arms[1:], treated_rates, strict=True):
+        personal = shares(control_rate, rate, model.desirable)
+        means = {name: np.average(each, weights=people.weight) for name, each in personal.items()}
+        rows.append({"arm": arm, **means, "verdict": analysis.verdict(arm)})
+    return pd.DataFrame(rows)
+
+
+def _seed(analysis: Analysis) -> int:
+    return seed_from(analysis.model.random_state)

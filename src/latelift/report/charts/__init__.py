@@ -1,0 +1,1 @@
+"""Tables of results as charts. Rates and their differences are drawn in percent."""

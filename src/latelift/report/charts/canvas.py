@@ -1,0 +1,71 @@
+"""What all the charts of one study share: its arms, their colours and the axes' titles."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from latelift.findings import About
+from latelift.report.numbers import limits, signed_amount
+from latelift.report.palette import COLOURS
+from latelift.report.svg import ACROSS, INK, MUTED, Mark, Shape
+from latelift.report.vocabulary import Vocabulary, capitalised, records
+from latelift.types import Label
+
+MOST_ARMS = len(COLOURS) - 1
+TRUTH = Mark("cross", text="truth")
+
+
+class Canvas:
+    """Curves are drawn for the control and the treated arms `shown`."""
+
+    def __init__(self, about: About, shown: Sequence[Label]) -> None:
+        self.about = about
+        self.shown = shown
+        self.say = Vocabulary(about)
+        self.scale = self.say.style.scale
+        self.effect_title = capitalised(self.say.effect_unit) + self.say.better
+        self.time_title = f"{about.unit.capitalize()} since the start"
+        self.estimate_key = Mark("dot", text=f"estimate, {self.say.interval}")
+
+        # An arm keeps its colour whichever others are shown, while there are colours for all.
+        drawn = [about.arms[0], *shown]
+        coloured = about.arms if len(about.arms) <= len(COLOURS) else drawn
+        self.colours = {arm: COLOURS[coloured.index(arm)] for arm in drawn}
+
+    @classmethod
+    def featuring(cls, about: About, effects: pd.DataFrame, advised: Sequence[Label]) -> "Canvas":
+        """For the `advised` arms, and those whose `effects` are clearest."""
+        clearest_first = effects.sort_values("p_value", kind="stable")["arm"].tolist()
+        chosen = list(dict.fromkeys([*advised, *clearest_first]))[:MOST_ARMS]
+        return cls(about, [arm for arm in about.treated_arms if arm in chosen])
+
+    def colour(self, arm: Label) -> str:
+        return self.colours.get(arm, INK)
+
+    def each_arm(self, table: pd.DataFrame) -> Iterator[tuple[Label, pd.DataFrame]]:
+        """Each shown arm that has rows in the table, with those rows."""
+        for arm in self.shown:
+            own = table[table["arm"] == arm]
+            if len(own):
+                yield arm, own
+
+    def arm_keys(self, shape: Shape) -> list[Mark]:
+        return [
+            Mark(shape, colour=colour, text=self.say.arm(arm))
+            for arm, colour in self.colours.items()
+        ]
+
+    def whiskers(self, table: pd.DataFrame, scale: float) -> list[Mark]:
+        """Each row's estimate and interval, in its arm's colour, against a rule at zero."""
+
+        def shown(value: float) -> str:
+            return signed_amount(scale * value)
+
+        marks = [Mark("rule", 0, ACROSS, MUTED)]
+        for place, row in enumerate(records(table)):
+            colour = self.colour(row["arm"])
+            ends = (scale * row["lower"], scale * row["upper"])
+            tooltip = f"{shown(row['estimate'])} ({limits(row, shown)})"
+            marks.append(Mark("line", ends, place, colour))
+            marks.append(Mark("dot", scale * row["estimate"], place, colour, text=tooltip))
+        return marks
