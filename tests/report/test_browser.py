@@ -6,6 +6,7 @@ import pytest
 
 import latelift as ll
 from latelift.report.html import render
+from tests.metrics.shop import METRICS, shop
 
 DESKTOP, PHONE, PRINTED = 1200, 360, 642  # the last is A4 within margins of 2 cm
 SCRIPT, IMAGE = "<script>alert(1)</script>", "\"></svg><img src=x onerror='alert(2)'>{{ 7*7 }}"
@@ -104,3 +105,20 @@ def test_many_arms_with_long_names_fit_a_phone(browser, trial, tmp_path):
         assert page.locator("article").count() == 6
         assert page.locator("#sooner tbody tr").count() == 11
     assert path.stat().st_size < 1_000_000
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_the_scorecard_fits_and_its_names_stay_text(browser, tmp_path, width):
+    metrics = {
+        "revenue": ll.Total("total", label=SCRIPT, unit=IMAGE),
+        "a_long_name_" * 8: METRICS["tickets"],
+        "never": ll.Count(after=400),
+    }
+    cohort = shop(1_000).cohort(metrics, features=[], past=0)
+    path = tmp_path / "report.html"
+    ll.write_report(ll.analyze(cohort, learner="additive", delay="exponential"), path)
+    with opened(browser, path, width) as page:
+        drawn(page)
+        assert page.locator("script, img").count() == 0
+        said = page.locator("#scorecard").inner_text()
+        assert all(words in said for words in (SCRIPT, IMAGE, "better", "worse", "no answer"))

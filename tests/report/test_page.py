@@ -1,6 +1,5 @@
 """What the report says."""
 
-import html
 import re
 from dataclasses import replace
 
@@ -13,13 +12,7 @@ from latelift.report import advice
 from latelift.report.html import render
 from latelift.report.numbers import points
 from latelift.report.text import summary
-
-
-def text(page, section=None):
-    if section:
-        page = re.search(rf'id="{section}">(.*?)</(section|header)>', page, re.S)[1]
-    prose = html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.S))
-    return " ".join(prose.split())
+from tests.report.reading import text
 
 
 def page_of(analysis, **options):

@@ -109,7 +109,11 @@ def limits(row: Row, shown: Shown = points, prefix: str = "") -> str:
     """The interval of a row of estimates, whose columns may begin with a `prefix`."""
     lower = row[f"{prefix}lower"]
     upper = row[f"{prefix}upper"]
-    return UNKNOWN if np.isnan(lower) else f"{shown(lower)} to {shown(upper)}"
+    if np.isnan(lower):
+        return UNKNOWN
+    if np.isinf(lower):
+        return "no limits" if np.isinf(upper) else f"{shown(upper)} or less"
+    return f"{shown(lower)} or more" if np.isinf(upper) else f"{shown(lower)} to {shown(upper)}"
 
 
 def clear(row: Row, prefix: str = "") -> bool:

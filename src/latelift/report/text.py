@@ -40,10 +40,12 @@ def _opening(findings: Findings) -> str:
 
 
 def _scorecard(findings: Findings, say: Vocabulary) -> str:
-    title = paragraph(f"Scorecard, against {say.control}, with {say.interval}s")
+    title = f"Scorecard, against {say.control}, with {say.interval}s"
+    if findings.about.sequential:
+        title += " that hold however often one looks"
     notes = [paragraph(note, "  - ") for note in scorecard.notes(findings)]
     scope = paragraph(f"The advice, and all that follows, are about {findings.about.label} alone.")
-    return "\n".join([title, table(scorecard.table(findings)), *notes, scope])
+    return "\n".join([paragraph(title), table(scorecard.table(findings)), *notes, scope])
 
 
 def _prose(findings: Findings, say: Vocabulary) -> Iterator[str]:
