@@ -1,6 +1,8 @@
 """On a real cluster of worker processes, on loopback."""
 
 import socket
+import sys
+import types
 
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +14,7 @@ from benchmarks.designs import Design
 from benchmarks.trials import CODES, ROLES, Trial
 from latelift.cohort import sampling
 from latelift.parallel.distributed import cluster
+from tests.metrics.shop import METRICS, Shop, shop
 
 ADDITIVE = {"learner": "additive", "delay": "weibull"}
 
@@ -130,5 +133,36 @@ def test_a_trial_equals_that_in_memory():
         found.append(
             [analysis.ate(2, by=["old", "site"], population=p) for p in ("compliers", "treated")]
         )
+    for here, there in zip(*found, strict=True):
+        pd.testing.assert_frame_equal(there, here, rtol=1e-4)
+
+
+def test_a_metric_that_workers_cannot_import_is_named(monkeypatch):
+    module = types.ModuleType("only_here")
+    module.Mine = type("Mine", (ll.Count,), {"__module__": "only_here"})
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    study = shop(200)
+    spread = Shop(dd.from_pandas(study.people), study.lines, study.cutoff)
+    with pytest.raises(ll.InputError, match="cannot import 'only_here'"):
+        spread.cohort({"mine": module.Mine()})
+
+
+def test_metrics_equal_those_in_memory():
+    class Margin(ll.TotalMetric):
+        columns = ("total", "cost")
+
+        def values(self, events):
+            return events.numbers("total") - events.numbers("cost")
+
+    study = shop(2_000)
+    spread = [dd.from_pandas(table, npartitions=2) for table in (study.people, study.lines)]
+    metrics = {name: METRICS[name] for name in ("orders", "basket", "stayed", "tickets")}
+    metrics["revenue"] = Margin(cap_quantile=0.98)
+    found = []
+    for each in (study, Shop(*spread, study.cutoff)):
+        analysis = ll.analyze(each.cohort(metrics), **ADDITIVE)
+        policy = ll.learn_policy(analysis, measure="basket", horizon=28, depth=0)
+        groups = analysis.ate(28, measure="basket", by="member")
+        found.append([analysis.scorecard(28), groups, policy.values])
     for here, there in zip(*found, strict=True):
         pd.testing.assert_frame_equal(there, here, rtol=1e-4)

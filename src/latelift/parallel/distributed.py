@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+import cloudpickle
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -142,10 +143,27 @@ def _in_order(piece: tuple[pd.DataFrame, Array]) -> pd.DataFrame:
 
 
 class _Shipped(Generic[T, U]):
-    """A function as data, which Dask neither inspects nor calls by itself."""
+    """A function as bytes, which Dask neither inspects nor calls by itself.
+
+    They are unpacked within the task. So a worker that lacks a user's module fails the task, where
+    it would otherwise leave it waiting.
+    """
 
     def __init__(self, function: Callable[[T], U]) -> None:
         self.function = function
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"packed": vars(self).get("packed") or cloudpickle.dumps(self.function)}
+
+    @cached_property
+    def function(self) -> Callable[[T], U]:
+        try:
+            return cloudpickle.loads(vars(self)["packed"])
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"A Dask worker cannot import {error.name!r}. Install it there, or send its file "
+                "with client.upload_file."
+            ) from None
 
 
 def _constant(value: object) -> Delayed:
