@@ -44,7 +44,7 @@ class Feature:
     def of_numbers(name: Hashable, numbers: Array, weight: Array) -> "Feature":
         known = ~np.isnan(numbers)
         points = spread_points(numbers[known], MOST_CODES)
-        edges = points[:-1] + np.diff(points) / 2
+        edges = _midpoints(points, numbers[known])
         codes = np.where(known, np.searchsorted(edges, numbers) + 1, 0)
         size = len(points) + 1
         shares = np.bincount(codes, weight, size) / weight.sum()
@@ -200,3 +200,12 @@ def looked_up(tables: Sequence[Array], codes: Array) -> Array:
     """Each feature's table at its codes, side by side, as float32."""
     blocks = [table.take(codes[:, j], axis=0) for j, table in enumerate(tables)]
     return np.concatenate([np.zeros((len(codes), 0)), *blocks], axis=1, dtype=np.float32)
+
+
+def _midpoints(points: Array, numbers: Array) -> Array:
+    """A number that lies on one is below it, however the two were rounded."""
+    gaps = np.diff(points)
+    middles = points[:-1] + gaps / 2
+    ordered = np.sort(numbers)
+    last_below = np.searchsorted(ordered, middles + 1e-9 * gaps, side="right") - 1
+    return np.maximum(middles, ordered[last_below])

@@ -243,7 +243,7 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
     }
     if past:
         added["past_count"] = np.bincount(owner[earlier], real[earlier], n)
-        added["past_amount"] = np.bincount(owner[earlier], amounts[earlier], n).round(6)
+        added["past_amount"] = _sums(amounts[earlier], owner[earlier], n)
         added["past_recency"] = _least(-ages, owner, earlier & real, n) / SECONDS[how.unit]
     return frame.drop(columns=[matching.KEY, matching.SPELLING]).assign(**added), counts
 
@@ -274,6 +274,13 @@ def _like_previous(values: Array) -> Array:
     same = np.zeros(len(values), bool)
     same[1:] = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
     return same
+
+
+def _sums(amounts: Array, owner: Array, n_people: int) -> Array:
+    """Each person's sum to twelve digits, so that equal sums of different amounts are tied."""
+    sizes = np.bincount(owner, np.abs(amounts), n_people)
+    scale = 10.0 ** (11 - np.floor(np.log10(np.maximum(sizes, 1 / LARGEST))))
+    return np.round(np.bincount(owner, amounts, n_people) * scale) / scale
 
 
 def _least(values: Array, owner: Array, chosen: Array, n_people: int) -> Array:

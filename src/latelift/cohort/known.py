@@ -30,6 +30,11 @@ class Known(Outcome):
     def so_far(self) -> Array:
         return self.value
 
+    @property
+    def informative(self) -> Array:
+        """Zero may be an arbitrary point, so the least value stands for "nothing"."""
+        return self.value > self.value.min(initial=np.inf)
+
 
 @dataclass(frozen=True)
 class DatedKnown(Known):

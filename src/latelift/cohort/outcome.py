@@ -35,6 +35,11 @@ class Outcome(ABC):
     def so_far(self) -> Array:
         """What a plain count sees of each row. Samples keep the rows where it is not zero."""
 
+    @property
+    def informative(self) -> Array:
+        """A flag for the rows in which something has happened. Their number sizes a model."""
+        return self.so_far != 0
+
     @classmethod
     def completion(cls, sample: Rows) -> Callable[[Rows], "Outcome"]:
         """From a chunk of `Rows` to its final outcome, given what the cohort's sample shows."""

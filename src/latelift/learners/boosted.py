@@ -56,7 +56,7 @@ class Boosted:
 
 
 def _responses(task: Task) -> int:
-    return int(np.count_nonzero(task.sample.outcome.so_far))
+    return int(np.count_nonzero(task.sample.outcome.informative))
 
 
 def grown(task: Task, growth: Growth, validation: Task | None) -> "BoostedFit":

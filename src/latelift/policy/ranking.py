@@ -45,7 +45,9 @@ class Ranking:
         sign = 1.0 if table.source.desirable else -1.0
         benefit = predicted.map(lambda means: sign * (means[:, arm] - means[:, 0]))
         # Rounding keeps people with equal features tied, wherever they stand in a chunk.
-        return _ranked(table, benefit.map(lambda piece: piece.round(9)), table.source.folds)
+        grain = 1e-9 * (table.estimands[0].step or 1.0)
+        rounded = benefit.map(lambda piece: np.round(piece / grain) * grain)
+        return _ranked(table, rounded, table.source.folds)
 
     @staticmethod
     def of_scores(table: ScoreTable, scores: Any, option: str) -> "Ranking":

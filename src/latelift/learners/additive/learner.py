@@ -59,7 +59,7 @@ class Additive:
 
 def _usual_terms(rows: Rows) -> int:
     """From 3 spline terms at about 300 responses, to 10 at 100,000."""
-    responses = rows.weight @ (rows.outcome.so_far != 0)
+    responses = rows.weight @ rows.outcome.informative
     return int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
 
 
