@@ -1,6 +1,5 @@
-"""Counts and amounts: python -m benchmarks.totals [--data FOLDER] [coverage] [cuped] [scale]"""
+"""Counts and amounts: python -m benchmarks.totals [--data FOLDER] [coverage] [cuped]"""
 
-import time
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
+from benchmarks.harness import in_batches, markdown_table, publish, run_tables
 
 PAGE, LAUNCH, HORIZON, PAST = "benchmarks-outcomes.md", pd.Timestamp("2026-01-01"), 30, 90
 ROLES = {"id": "id", "treatment": "arm", "start": "sent", "time": "day", "amount": "total"}
@@ -178,29 +177,8 @@ def real_log(folder):
     publish(PAGE, "totals-cdnow", markdown_table(header, rows))
 
 
-def timed_at_scale():
-    shop = Shop(n=1_000_000, pace=0.074)
-    people, orders = shop.draw(0)
-    began = time.perf_counter()
-    cohort = shop.cohort(people, orders)
-    ll.analyze(cohort).ate(HORIZON, measure="amount")
-    between = time.perf_counter()
-    table = cohort.tables.frame(lambda piece: piece)
-    roles = {"treatment": "arm", "start": "sent", "response": cohort.roles.response, "id": "id"}
-    roles |= {"features": cohort.features, "cutoff": cohort.roles.cutoff}
-    ll.analyze(ll.Cohort.from_frame(table, **roles)).ate(HORIZON)
-    return [len(orders), between - began, time.perf_counter() - between]
-
-
-def scale():
-    events, whole, first = cached("totals-scale", {"people": 1_000_000}, timed_at_scale)
-    header = ["people", "events", "join and every measure, s", "first response alone, s", "ratio"]
-    rows = [["1,000,000", f"{events:,}", whole, first, whole / first]]
-    publish(PAGE, "totals-scale", markdown_table(header, rows, digits=1))
-
-
 def main():
-    tables = {"coverage": partial(coverage, 400), "cuped": against_cuped, "scale": scale}
+    tables = {"coverage": partial(coverage, 400), "cuped": against_cuped}
     run_tables(__doc__, tables, real_log, "cdnow_orders.csv.gz")
 
 
