@@ -321,3 +321,26 @@ def test_a_flag_without_effect_is_refused_and_another_commands_key_is_not(lateli
         ("predict model people.csv", "--amount total"),
     ]:
         assert flag.split()[0] in refusal(latelift(f"{command} {flag}"))
+
+
+def test_numbers_are_printed_on_their_metrics_own_scale(latelift):
+    replay = f"replay {SHOP} --measure basket --horizon 14 --cutoffs 2026-02-10"
+    (said,) = results(latelift(f"{replay} --json"))
+    printed = latelift(replay).out
+    assert "percentage points" not in printed
+    assert f" {said['later']:+.3g}" in printed
+
+    monitor = f"monitor {SHOP} --measure tickets --cutoffs 2026-02-19"
+    (look,) = results(latelift(f"{monitor} --json"))
+    printed = latelift(f"{monitor} --out looks").out
+    assert "stop for harm" in printed
+    assert f" {look['estimate']:+.3g}" in printed
+
+
+def test_metrics_of_the_people_alone_give_a_report(latelift, exports):
+    configure(DATED + FIVE[FIVE.index("[metrics.unsubscribed]") :])
+    found = results(latelift(f"analyze {SHOP} --no-replay --out o --json"))
+    assert [row["measure"] for row in found["scorecard"]] == ["unsubscribed", "tickets"]
+    seen = (exports.people["unsubscribed_at"] <= exports.cutoff).sum()
+    assert sum(row["responses"] for row in found["counts"]) == seen
+    assert "tickets" in Path("o/report.html").read_text(encoding="utf-8")
