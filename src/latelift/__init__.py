@@ -12,9 +12,11 @@ from latelift.version import __version__
 
 if TYPE_CHECKING:
     from latelift import charts, simulate
-    from latelift.analysis import Analysis, analyze, monitor, plan, replay
+    from latelift.analysis import Analysis, analyze, replay
     from latelift.cohort import Cohort
     from latelift.cohort.from_log import with_past
+    from latelift.decision.monitoring import monitor
+    from latelift.decision.planning import plan
     from latelift.learners.additive import Additive
     from latelift.learners.boosted import Boosted
     from latelift.learners.neural import CFRDF, TDF
@@ -45,8 +47,8 @@ _HOMES = {
     "with_past": "cohort.from_log",
     "analyze": "analysis",
     "replay": "analysis",
-    "monitor": "analysis",
-    "plan": "analysis",
+    "monitor": "decision.monitoring",
+    "plan": "decision.planning",
     "Competing": "metrics",
     "Count": "metrics",
     "Mean": "metrics",

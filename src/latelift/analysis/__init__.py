@@ -2,8 +2,6 @@
 
 from latelift.analysis.analysis import Analysis, require_analysis
 from latelift.analysis.fitting import analyze
-from latelift.analysis.monitoring import monitor
-from latelift.analysis.planning import plan
 from latelift.analysis.replays import replay
 
-__all__ = ["Analysis", "analyze", "monitor", "plan", "replay", "require_analysis"]
+__all__ = ["Analysis", "analyze", "replay", "require_analysis"]

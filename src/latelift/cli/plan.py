@@ -35,7 +35,7 @@ def plan(
     json: Json = False,
 ) -> None:
     """Say how long a test must run. The options about columns are for a table in --history."""
-    from latelift.analysis.planning import plan as planned
+    from latelift.decision.planning import plan as planned
     from latelift.report import looks
 
     borrowing.check(typed)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import Analysis, monitor
+from latelift.analysis import Analysis
 from latelift.analysis.replays import replay
+from latelift.decision.monitoring import monitor
 from latelift.errors import InputError
 from latelift.findings.record import Findings
 from latelift.findings.scope import Times, scored_measures

@@ -1,6 +1,6 @@
 """Learn whom to treat: once on every row, and once without each fold to value it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 
@@ -23,9 +23,9 @@ from latelift.policy.policy import Policy
 from latelift.policy.reversal import reversals
 from latelift.policy.search import grow
 from latelift.policy.stakes import Cost, Stakes
-from latelift.policy.tree import Node, TreeRule
-from latelift.policy.values import Worth, value_tables
-from latelift.types import Array, Label
+from latelift.policy.tree import Leaf, Node, TreeRule
+from latelift.policy.values import Rules, Worth, value_tables
+from latelift.types import Array, Json, Label
 
 DEEPEST = 4
 # The model's share in the gains that a tree is fitted to. Scores alone place splits poorly, and
@@ -79,55 +79,101 @@ def learn_policy(
     stakes = Stakes.of(
         cohort, measure, value, cost, budget, share, discount, cost_per_response, cost_per_event
     )
-    depth = None if depth is None else checked_depth(depth)
-    level = checked_level(level)
-    analysis = analysis.about(measure)
-
-    def sources(name: str) -> ScoreSource:
-        """Following held-out predictions needs the folds that they were held out from."""
-        source = analysis.study.source(name)
-        return source.first_split or source if depth is None else source
-
+    choice = Choice.of(analysis.about(measure), stakes, horizon, depth, level)
     with threads(analysis.n_jobs):
-        worth = Worth(sources(measure), sources, stakes, horizon)
-        rule, rules, doubts = _learned(analysis, worth, depth)
-        tuned_together = depth is None
-        values, comparison = value_tables(worth, rules, level, tuned_together)
+        policy, _ = choice.learned()
+    for doubt in policy.doubts:
+        doubt.warn()
+    return policy
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The choice of an arm for each person of an analysis, by what its metric is `worth`."""
+
+    analysis: Analysis
+    worth: Worth
+    depth: int | None
+    level: float
+
+    @staticmethod
+    def of(
+        analysis: Analysis, stakes: Stakes, horizon: float | None, depth: int | None, level: float
+    ) -> "Choice":
+        depth = None if depth is None else checked_depth(depth)
+
+        def sources(name: str) -> ScoreSource:
+            """Following held-out predictions needs the folds that they were held out from."""
+            source = analysis.study.source(name)
+            return source.first_split or source if depth is None else source
+
+        worth = Worth(sources(analysis.measure), sources, stakes, horizon)
+        return Choice(analysis, worth, depth, checked_level(level))
+
+    @property
+    def open_to_all(self) -> Array:
+        """A flag for each arm that may be given to everyone."""
+        return self.worth.stakes.load <= 1 + 1e-9
+
+    def learned(self) -> tuple[Policy, Parts[Array]]:
+        """The policy, and its choices as in `values.Rules`."""
+        worth = self.worth
+        rule, rules, doubts = _learned(self.analysis, worth, self.depth)
+        values, comparison = self.valued(worth, rules, self.level)
 
         def valued_by(later: float) -> tuple[pd.DataFrame, pd.DataFrame]:
             learned = {"learned": rules["learned"]}
-            return value_tables(replace(worth, horizon=later), learned, level, tuned_together)
+            return self.valued(replace(worth, horizon=later), learned, self.level)
 
         doubts += reversals(worth.source, values, valued_by)
-    doubts += _too_early(analysis, values)
+        doubts += _too_early(self.analysis, values)
+        policy = Policy(rule, values, comparison, self.options, doubts, self.about)
+        return policy, rules["learned"]
 
-    def by_arm(amounts: Array | float) -> dict[Label, float]:
-        each = np.broadcast_to(amounts, len(cohort.arms)).tolist()
-        return dict(zip(cohort.arms.labels, each, strict=True))
+    def everyone(self, arm: int) -> Policy:
+        """The policy that gives all one arm."""
+        cohort = self.analysis.cohort
+        rule = TreeRule.of(Leaf(arm, 1.0), cohort.encoding, cohort.arms)
+        choices = cohort.parts.map(lambda rows: np.full((len(rows), 2), arm, np.int8))
+        values, comparison = self.valued(self.worth, {"learned": choices}, self.level)
+        return Policy(rule, values, comparison, self.options, [], self.about)
 
-    by = worth.net.horizon
-    options = {
-        "value": float(value),
-        "cost": by_arm(stakes.costs),
-        "budget": None if budget is None else float(budget),
-        "share": None if share is None else float(share),
-        "depth": depth,
-        "horizon": by if np.isfinite(by) else None,
-        "discount": stakes.discount,
-        "level": level,
-        "measure": measure,
-        "cost_per_response": by_arm(stakes.per_response),
-        "cost_per_event": by_arm(stakes.per_event),
-    }
-    about = {
-        "rows": len(cohort),
-        "unit": cohort.unit,
-        "desirable": worth.source.desirable,
-        "past": cohort.roles.log.past if cohort.roles.log else None,
-    }
-    for doubt in doubts:
-        doubt.warn()
-    return Policy(rule, values, comparison, options, doubts, about)
+    def valued(self, worth: Worth, rules: Rules, level: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return value_tables(worth, rules, level, tuned_together=self.depth is None)
+
+    @property
+    def options(self) -> dict[str, Json]:
+        """The arguments of `learn_policy`, with a cost for every arm."""
+        stakes = self.worth.stakes
+        labels = self.analysis.cohort.arms.labels
+        horizon = self.worth.net.horizon
+
+        def by_arm(amounts: Array | float) -> dict[Label, float]:
+            return dict(zip(labels, np.broadcast_to(amounts, len(labels)).tolist(), strict=True))
+
+        return {
+            "value": abs(stakes.value),
+            "cost": by_arm(stakes.costs),
+            "budget": stakes.budget,
+            "share": stakes.share,
+            "depth": self.depth,
+            "horizon": horizon if np.isfinite(horizon) else None,
+            "discount": stakes.discount,
+            "level": self.level,
+            "measure": self.analysis.measure,
+            "cost_per_response": by_arm(stakes.per_response),
+            "cost_per_event": by_arm(stakes.per_event),
+        }
+
+    @property
+    def about(self) -> dict[str, Json]:
+        cohort = self.analysis.cohort
+        return {
+            "rows": len(cohort),
+            "unit": cohort.unit,
+            "desirable": self.worth.source.desirable,
+            "past": cohort.roles.log.past if cohort.roles.log else None,
+        }
 
 
 def _learned(

@@ -27,7 +27,7 @@ class Stakes:
     `costs` are per arm. `load` is how many times over the limit it would be to give everyone each
     arm: a policy is within the limit if its mean load is at most 1. Under two limits, it is the
     larger of the two. `charges` has each arm's cost per unit of a metric, for those that have one.
-    `per_response` and `per_event` are those charges as they were given.
+    `per_response` and `per_event` are those charges as given, and `budget` and `share` the limits.
     """
 
     value: float
@@ -37,6 +37,8 @@ class Stakes:
     charges: Mapping[str, Array]
     per_response: Array | float = 0.0
     per_event: Array | float = 0.0
+    budget: float | None = None
+    share: float | None = None
 
     @staticmethod
     def of(
@@ -74,6 +76,8 @@ class Stakes:
             charges=charges,
             per_response=per_response,
             per_event=per_event,
+            budget=None if budget is None else float(budget),
+            share=None if share is None else float(share),
         )
 
     @property

@@ -6,7 +6,7 @@ Without a `style`, numbers are written as the table's `attrs` say.
 import numpy as np
 import pandas as pd
 
-from latelift.analysis.monitoring import GO_ON
+from latelift.decision.monitoring import GO_ON
 from latelift.report.numbers import Style, day, limits, percent, points, when
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, Chart, Mark, Panel, band
