@@ -195,3 +195,17 @@ def test_impossible_counts_and_repeated_ids_are_refused():
         ll.Cohort.from_frame(table, **ROLES, count="people", id="cell")
     with pytest.raises(ll.InputError, match="'people' is over 1,000,000,000,000"):
         ll.Cohort.from_frame(table.assign(people=1e15), **ROLES, count="people")
+
+
+def test_a_few_large_clusters_count_as_a_few_assignments():
+    rng = np.random.default_rng(0)
+    table = table_of(10**7).query("visits == 0 and member == 0")
+    cities = []
+    for city in range(40):
+        own = table[table["arm"] == ["control", "offer"][city % 2]]
+        traffic = rng.lognormal(0, 0.3, 31)[own["sent_at"].dt.day]
+        cities.append(own.assign(city=city, people=rng.poisson(own["people"] * traffic)))
+    roles = ROLES | {"features": [], "cluster": "city", "count": "people"}
+    cohort = ll.Cohort.from_frame(pd.concat(cities, ignore_index=True), **roles)
+    assert cohort.assigned_share * len(cohort) == pytest.approx(40)
+    assert "split" not in ll.analyze(cohort, **QUICK).diagnostics["check"].tolist()

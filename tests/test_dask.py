@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import latelift as ll
+from benchmarks import counts
 from benchmarks.designs import Design
 from benchmarks.trials import CODES, ROLES, Trial
 from latelift.cohort import sampling
@@ -166,3 +167,18 @@ def test_metrics_equal_those_in_memory():
         found.append([analysis.scorecard(28), groups, policy.values])
     for here, there in zip(*found, strict=True):
         pd.testing.assert_frame_equal(there, here, rtol=1e-4)
+
+
+def test_a_billion_counted_people_equal_those_in_memory():
+    table = counts.table_of(10**9).reset_index(names="cell")
+    shuffled = dd.from_pandas(table.sample(frac=1, random_state=0), npartitions=2, sort=False)
+    found = []
+    for given in (table, shuffled):
+        cohort = ll.Cohort.from_frame(given, **counts.ROLES, id="cell", count="people")
+        analysis = ll.analyze(cohort, **ADDITIVE)
+        found.append([cohort.summary, analysis.ate(7, by="member"), analysis.forecast(3)])
+    for here, there in zip(*found, strict=True):
+        pd.testing.assert_frame_equal(there, here, rtol=1e-4)
+    doubled = dd.from_pandas(table.assign(cell=table["cell"] % 1_823), npartitions=2)
+    with pytest.raises(ll.InputError, match="repeats an earlier id"):
+        ll.Cohort.from_frame(doubled, **counts.ROLES, id="cell", count="people")

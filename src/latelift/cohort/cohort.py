@@ -305,9 +305,13 @@ class Cohort:
         if not self.clustered:
             return 1.0
         rows = self.sample
-        count = len(np.unique(rows.cluster))
-        whole = len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) == count
-        return count / len(rows) if whole else 1.0
+        _, sizes = np.unique(rows.cluster, return_counts=True)
+        if len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) > len(sizes):
+            return 1.0
+        # A sample holds few of a large cluster's people. Those that it misses are Chao's (1984).
+        seen_once = np.count_nonzero(sizes == 1)
+        missed = seen_once * (seen_once - 1) / (2 * (np.count_nonzero(sizes == 2) + 1))
+        return float(min(len(sizes) / len(rows), (len(sizes) + missed) / len(self)))
 
     def sampled(self, name: str, read: Reading) -> Rows:
         """The sample, with the outcome that `read` gives the metric called `name`."""
