@@ -1,7 +1,7 @@
 """Between recorded times, in the cohort's unit, and the scaled intervals that models see."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,21 @@ from latelift.types import Array
 INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
 MOST_STEPS = 100_000  # times on a finer grid than this count as exact
 SLACK = 1e-3  # of a step: rounding error that a recorded time may carry
+FEWEST_FOR_STEP = 30  # responses, whose own times can show the step
+MOST_DIVISIONS = 60  # of the closest gap between times, in the search for their step
+
+
+class Timed(Protocol):
+    """Rows that are followed for a first response, or their outcome."""
+
+    @property
+    def time(self) -> Array: ...
+
+    @property
+    def event(self) -> Array: ...
+
+    @property
+    def watched(self) -> Array: ...
 
 
 class Observed(NamedTuple):
@@ -39,12 +54,18 @@ class Clock:
     @staticmethod
     def read(time: Array, event: Array, unit: str, resolution: float | None) -> "Clock":
         if resolution is None:
-            # A cut-off may fall within a step. But responses that skip whole units are waves.
-            own = _step(time[event]) if event.sum() >= 30 else 0.0
-            resolution = own if 0 < own <= 1 else _step(time) or own
-        spans = (time[event] + resolution, time + resolution, np.ones(1))
-        delays = next(span[span > 0] for span in spans if (span > 0).any())
-        return Clock(unit, float(np.median(delays)), float(resolution), float(delays.min()))
+            resolution = _resolution(time, event)
+        # Without responses, the times followed stand in for the delays.
+        for candidates in (time[event] + resolution, time + resolution, np.ones(1)):
+            delays = candidates[candidates > 0]
+            if len(delays):
+                break
+        return Clock(
+            unit,
+            scale=float(np.median(delays)),
+            resolution=float(resolution),
+            earliest=float(delays.min()),
+        )
 
     def end(self, time: Array | float) -> Array:
         """The instant at which a recorded time is over: step k lasts until k + 1."""
@@ -57,8 +78,7 @@ class Clock:
         """`end`, on the models' scale."""
         return np.maximum(self.end(time) / self.scale, INSTANT)
 
-    def observed(self, rows: Any) -> Observed:
-        """Of rows, or of their outcome."""
+    def observed(self, rows: Timed) -> Observed:
         upper = self.scaled(rows.watched)
         if self.resolution:
             lower = upper - self.resolution / self.scale
@@ -67,14 +87,23 @@ class Clock:
         return Observed(upper, np.where(instant, self.earliest / self.scale, upper), rows.event)
 
 
+def _resolution(time: Array, event: Array) -> float:
+    """A cut-off may fall within a step. But responses that skip whole units are waves."""
+    of_responses = _step(time[event]) if event.sum() >= FEWEST_FOR_STEP else 0.0
+    if 0 < of_responses <= 1:
+        return of_responses
+    return _step(time) or of_responses
+
+
 def _step(time: Array) -> float:
     """The largest step of which all times are multiples, or 0 where there is none."""
     distinct = np.unique(np.append(time, 0.0))
-    longest, gaps = distinct[-1], np.diff(distinct)
+    longest = distinct[-1]
     if len(distinct) < 3:
         return 1.0 if longest % 1 == 0 else 0.0
+    gaps = np.diff(distinct)
     closest = gaps[gaps > 1e-9 * longest].min()
-    for divisor in range(1, 61):
+    for divisor in range(1, MOST_DIVISIONS + 1):
         n_steps = round(longest / closest * divisor)
         if n_steps > MOST_STEPS:
             break

@@ -16,6 +16,7 @@ from latelift.types import Array
 
 MOST_CODES = 255
 MOST_LEVELS = 20_000
+MOST_DENSE_FLAGS = 32  # levels of one feature that get a column of their own
 POOLED = "(other)"
 PAST_SECONDS = "past_seconds"  # the attribute of a frame that says how its past features were made
 PAST_GAP = 0.1  # of the window of the past features: a larger change moves them noticeably
@@ -58,15 +59,23 @@ class Feature:
                 f"Feature {name!r} has {len(counts):,} levels, and the limit is {MOST_LEVELS:,}. "
                 "Group them, or give the column as cluster."
             )
-        ranked = (counts / total).sort_index().round(12).sort_values(ascending=False, kind="stable")
-        own = len(ranked) if len(ranked) <= MOST_CODES else MOST_CODES - 1
-        common, rare = ranked.iloc[:own].sort_index(), ranked.iloc[own:]
+        by_name = (counts / total).sort_index().round(12)
+        ranked = by_name.sort_values(ascending=False, kind="stable")
+        n_own = len(ranked) if len(ranked) <= MOST_CODES else MOST_CODES - 1
+        common = ranked.iloc[:n_own].sort_index()
+        rare = ranked.iloc[n_own:]
         if len(rare):
             common = pd.concat([common, pd.Series({POOLED: rare.sum()})])
         missing = 1 - common.sum()
-        shares = np.append(missing if missing > 1e-7 else 0.0, common.to_numpy(float))
-        values = np.append(np.nan, np.arange(len(common)))
-        return Feature(name, True, shares, values, np.zeros(0), (*common.index,), (*rare.index,))
+        return Feature(
+            name,
+            categorical=True,
+            shares=np.append(missing if missing > 1e-7 else 0.0, common.to_numpy(float)),
+            values=np.append(np.nan, np.arange(len(common))),
+            edges=np.zeros(0),
+            levels=tuple(common.index),
+            pooled=tuple(rare.index),
+        )
 
     @property
     def size(self) -> int:
@@ -81,15 +90,24 @@ class Feature:
         """The codes, and what the column holds that the cohort did not: levels, or "missing"."""
         if self.size == 1:
             return np.zeros(len(column), np.uint8), []
-        if not self.categorical:
-            numbers = read.numbers(column, self.decimal)
-            codes, missing = np.searchsorted(self.edges, numbers) + 1, np.isnan(numbers)
-            codes[missing] = 0 if self.shares[0] else self.median_code
-            return codes.astype(np.uint8), ["missing"] * bool(missing.any() and not self.shares[0])
+        return self._encode_levels(column) if self.categorical else self._encode_numbers(column)
+
+    def _encode_numbers(self, column: pd.Series) -> tuple[Array, list[str]]:
+        numbers = read.numbers(column, self.decimal)
+        codes = np.searchsorted(self.edges, numbers) + 1
+        missing = np.isnan(numbers)
+        never_missing = not self.shares[0]
+        codes[missing] = self.median_code if never_missing else 0
+        unseen = ["missing"] if never_missing and missing.any() else []
+        return codes.astype(np.uint8), unseen
+
+    def _encode_levels(self, column: pd.Series) -> tuple[Array, list[str]]:
         found = read.labels(column).cat.remove_unused_categories().cat
         texts = [label_text(level) for level in found.categories]
-        table = np.array([self._codes.get(text, 0) for text in texts] + [0], np.uint8)
-        return table[found.codes.to_numpy()], [text for text in texts if text not in self._codes]
+        code_of_text = [self._codes.get(text, 0) for text in texts]
+        lookup = np.array([*code_of_text, 0], np.uint8)  # pandas numbers an empty cell -1
+        unseen = [text for text in texts if text not in self._codes]
+        return lookup[found.codes.to_numpy()], unseen
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -109,13 +127,12 @@ class Feature:
 
     def columns(self) -> Array:
         """(size, k): what `Encoding.dense` holds for each code."""
-        flags = self.indicators(MOST_CODES if self.size <= 33 else 32)
+        flags = self.indicators(MOST_DENSE_FLAGS)
         present = self.shares[1:]
         if self.categorical or np.count_nonzero(present) < 2:
             return flags
-        return np.column_stack(
-            [np.append(0, tamed(self.values[1:], present / present.sum())), flags]
-        )
+        standardised = tamed(self.values[1:], present / present.sum())
+        return np.column_stack([np.append(0, standardised), flags])
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +174,11 @@ class Encoding:
     def typical_codes(self, count: int) -> Array:
         """(count, n_features): made-up people, each of whose features is drawn by its shares."""
         rng = np.random.default_rng(0)
-        drawn = [rng.choice(f.size, count, p=f.shares / f.shares.sum()) for f in self.features]
-        return np.array(drawn, np.uint8).reshape(-1, count).T
+        codes = np.empty((count, len(self.features)), np.uint8)
+        for j, feature in enumerate(self.features):
+            chances = feature.shares / feature.shares.sum()
+            codes[:, j] = rng.choice(feature.size, count, p=chances)
+        return codes
 
     def encode(self, frame: pd.DataFrame, *, quiet: bool = False) -> Array:
         """(n_rows, n_features) uint8. Unless `quiet`, what the cohort never held is warned of."""
@@ -170,16 +190,8 @@ class Encoding:
             if column.ndim > 1:
                 raise InputError(f"More than one column is named {feature.name!r}. Rename them.")
             codes[:, j], unseen = feature.encode(column)
-            if unseen and not quiet and feature.categorical:
-                warn(
-                    f"Feature {feature.name!r} has levels that the model never saw "
-                    f"({listing(unseen)}). They count as missing."
-                )
-            elif unseen and not quiet:
-                warn(
-                    f"Feature {feature.name!r} has missing values, and had none when the model "
-                    "was fitted. Its median stands in for them."
-                )
+            if unseen and not quiet:
+                warn(_unseen_message(feature, unseen))
         return codes
 
     @cached_property
@@ -189,11 +201,24 @@ class Encoding:
     @property
     def owners(self) -> Array:
         """The feature behind each column of `dense`."""
-        return np.repeat(np.arange(len(self.features)), [t.shape[1] for t in self._columns])
+        widths = [table.shape[1] for table in self._columns]
+        return np.repeat(np.arange(len(self.features)), widths)
 
     def dense(self, codes: Array) -> Array:
         """float32 columns of mean 0: standardised numbers, and flags for levels and for missing."""
         return looked_up(self._columns, codes)
+
+
+def _unseen_message(feature: Feature, unseen: list[str]) -> str:
+    if feature.categorical:
+        return (
+            f"Feature {feature.name!r} has levels that the model never saw ({listing(unseen)}). "
+            "They count as missing."
+        )
+    return (
+        f"Feature {feature.name!r} has missing values, and had none when the model was fitted. "
+        "Its median stands in for them."
+    )
 
 
 def looked_up(tables: Sequence[Array], codes: Array) -> Array:

@@ -7,6 +7,8 @@ from scipy.linalg import eigh
 from latelift.types import Array
 
 HEAVY_TAILS = 8.0  # a kurtosis from which a number is better seen on a logarithmic scale
+EVEN_MASS = 0.03  # spread evenly over the values: keeps the curves calm where rows are few
+MOST_BREAKS = 12  # of the cubic splines
 
 
 def spread_points(values: Array, count: int) -> Array:
@@ -14,7 +16,9 @@ def spread_points(values: Array, count: int) -> Array:
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= count:
         return distinct
-    place = np.cumsum(counts) / len(values) + _unit_range(tamed(distinct, counts / len(values)))
+    by_quantile = np.cumsum(counts) / len(values)
+    by_value = _unit_range(tamed(distinct, counts / len(values)))
+    place = by_quantile + by_value
     picks = np.searchsorted(place, np.linspace(place[0], place[-1], count))
     return distinct[np.unique(np.minimum(picks, len(distinct) - 1))]
 
@@ -22,10 +26,11 @@ def spread_points(values: Array, count: int) -> Array:
 def tamed(values: Array, shares: Array) -> Array:
     """Ascending `values` with mean 0 and variance 1 under `shares`, heavy tails drawn in."""
     standard = _standardised(values, shares)
-    if shares @ standard**4 < HEAVY_TAILS or len(values) < 3:
+    kurtosis = shares @ standard**4
+    if kurtosis < HEAVY_TAILS or len(values) < 3:
         return standard
-    quartiles = np.minimum(np.searchsorted(np.cumsum(shares), [0.25, 0.5, 0.75]), len(values) - 1)
-    low, middle, high = values[quartiles]
+    quartiles = np.searchsorted(np.cumsum(shares), [0.25, 0.5, 0.75])
+    low, middle, high = values[np.minimum(quartiles, len(values) - 1)]
     width = (high - low) / 2 or np.median(np.abs(values - middle)) / 2
     return _standardised(np.arcsinh((values - middle) / width), shares)
 
@@ -38,26 +43,35 @@ def smooth_basis(values: Array, shares: Array, n_terms: int) -> Array:
     n_terms = min(n_terms, len(values) - 1)
     if n_terms < 1:
         return np.zeros((len(values), 0))
-    u = tamed(values, shares)
-    mass = 0.97 * shares + 0.03 / len(values)  # keeps the curves calm where rows are few
-    root = np.sqrt(mass)[:, None]
-    powers = np.vander(u, min(n_terms, 2) + 1, increasing=True)
-    columns = np.hstack([powers, _wiggles(u, mass)[:, : n_terms - 2]]) if n_terms > 2 else powers
-    orthonormal, triangle = np.linalg.qr(root * columns)
-    basis = (orthonormal * np.where(np.diag(triangle) < 0, -1, 1) / root)[:, 1:]
+    position = tamed(values, shares)
+    mass = (1 - EVEN_MASS) * shares + EVEN_MASS / len(values)
+    columns = np.vander(position, min(n_terms, 2) + 1, increasing=True)  # from the constant up
+    if n_terms > 2:
+        columns = np.hstack([columns, _wiggles(position, mass)[:, : n_terms - 2]])
+
+    root_mass = np.sqrt(mass)[:, None]
+    orthonormal, triangle = np.linalg.qr(root_mass * columns)
+    signs = np.where(np.diag(triangle) < 0, -1, 1)  # so that each points as its own column does
+    with_constant = orthonormal * signs / root_mass
+    basis = with_constant[:, 1:]
     return basis - shares @ basis
 
 
-def _wiggles(u: Array, mass: Array) -> Array:
+def _wiggles(position: Array, mass: Array) -> Array:
     """Cubic splines orthogonal to parabolas, smoothest first (a Demmler-Reinsch basis)."""
-    place = 0.5 * (_unit_range(np.cumsum(mass) - mass / 2) + _unit_range(u))
-    breaks = np.interp(np.linspace(0, 1, min(len(u) - 2, 12)), place, u)
+    mid_rank = np.cumsum(mass) - mass / 2
+    place = 0.5 * (_unit_range(mid_rank) + _unit_range(position))
+    n_breaks = min(len(position) - 2, MOST_BREAKS)
+    breaks = np.interp(np.linspace(0, 1, n_breaks), place, position)
     knots = np.pad(breaks, 3, mode="edge")
     splines = BSpline(knots, np.eye(len(knots) - 4), 3)
-    design, jerk = splines(u), splines((breaks[1:] + breaks[:-1]) / 2, nu=3)
-    jerk *= np.diff(breaks)[:, None] ** 1.5  # roughness counts for less where knots are close
+    design = splines(position)  # (n_values, n_splines)
+
+    third_derivative = splines((breaks[1:] + breaks[:-1]) / 2, nu=3)
+    roughness = third_derivative * np.diff(breaks)[:, None] ** 1.5  # less where knots are close
     gram = design.T @ (mass[:, None] * design) + 1e-9 * np.eye(design.shape[1])
-    return design @ eigh(jerk.T @ jerk, gram)[1][:, 3:]
+    _, smoothest_first = eigh(roughness.T @ roughness, gram)
+    return design @ smoothest_first[:, 3:]  # the first three span the parabolas
 
 
 def _standardised(values: Array, shares: Array) -> Array:

@@ -1,5 +1,6 @@
 """A column of status codes, as trials keep it: a response, a competing event, or censoring."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -28,52 +29,64 @@ def settled(roles: Roles, frames: Parts[pd.DataFrame]) -> Roles:
     """
     if not (roles.event_value or roles.competing_value or roles.censored_value):
         return roles
-    found = sorted(set().union(*frames.gather(lambda frame: _codes(frame[roles.event]))))
-    given = (roles.event_value or (1,), roles.competing_value, roles.censored_value)
-    events, competing, censored = (tuple(map(code_text, codes)) for codes in given)
+    by_piece = frames.gather(lambda frame: _codes(frame[roles.event]))
+    found = sorted(set().union(*by_piece))
+    events = tuple(map(code_text, roles.event_value or (1,)))
+    competing = tuple(map(code_text, roles.competing_value))
+    censored = tuple(map(code_text, roles.censored_value))
     has = f"Column {roles.event!r} has the codes {listing(found, MOST_CODES)}."
-    if twice := [c for c in found if (c in events) + (c in competing) + (c in censored) > 1]:
+
+    n_roles = {code: (code in events) + (code in competing) + (code in censored) for code in found}
+    twice = [code for code in found if n_roles[code] > 1]
+    if twice:
         raise InputError(f"{has} {listing(twice)} is given in two roles. Give each code one.")
-    rest = [code for code in found if code not in (*events, *competing, *censored)]
-    adam = events == ("0",) and all(code.isdigit() for code in rest)
-    if rest and (censored or (len(rest) > 1 and not adam)):
+    unnamed = [code for code in found if not n_roles[code]]
+    like_cdisc = events == ("0",) and all(code.isdigit() for code in unnamed)
+    if unnamed and (censored or (len(unnamed) > 1 and not like_cdisc)):
         raise InputError(
-            f"{has} Say what {listing(rest, MOST_CODES)} mean: list each in event_value, "
+            f"{has} Say what {listing(unnamed, MOST_CODES)} mean: list each in event_value, "
             "competing_value or censored_value (--event-value, --competing-value, "
             "--censored-value)."
         )
-    absent = [code for code in (*events, *competing) if code not in found]
-    if rest and absent and len(found) > 1 and not adam and events[0] in absent:
+    if unnamed and len(found) > 1 and not like_cdisc and events[0] not in found:
+        absent = [code for code in (*events, *competing) if code not in found]
         raise InputError(f"{has} {listing(absent)} is not among them. Check event_value.")
     return replace(
-        roles, event_value=events, competing_value=competing, censored_value=(*censored, *rest)
+        roles, event_value=events, competing_value=competing, censored_value=(*censored, *unnamed)
     )
 
 
 def read(frame: pd.DataFrame, roles: Roles, check: Inspection) -> tuple[Array, Array]:
     """Which rows ended in a response, and which in a competing event."""
-    column, left = frame[roles.event], np.zeros(len(frame), bool)
+    column = frame[roles.event]
+    problem = f"Column {roles.event!r} is empty"
     if roles.event_value:
-        labels = values.labels(column).cat
-        texts = [*map(code_text, labels.categories), None]
-        event, left = (
-            np.array([text in codes for text in texts])[labels.codes.to_numpy()]
-            for codes in (roles.event_value, roles.competing_value)
-        )
-        empty = labels.codes.to_numpy() < 0
+        labels = values.labels(column)
+        event = _among(labels, roles.event_value)
+        left = _among(labels, roles.competing_value)
+        check.flag(labels.isna().to_numpy(), problem, "Give each its status.")
     else:
         flags = values.flags(column, RECODE)
-        event, empty = flags == 1, np.isnan(flags)
-    fix = "Give each its status." if roles.event_value else "Write 0 where no response has come."
-    check.flag(empty, f"Column {roles.event!r} is empty", fix)
+        event = flags == 1
+        left = np.zeros(len(frame), bool)
+        check.flag(np.isnan(flags), problem, "Write 0 where no response has come.")
     if roles.competing is not None:
         fix = "With an event column, competing is 0/1 too."
         left = (values.flags(frame[roles.competing], fix) == 1) & ~event
     return event, left
 
 
+def _among(labels: pd.Series, codes: Container[object]) -> Array:
+    """Whether each cell has one of the `codes`."""
+    listed = [code_text(label) in codes for label in labels.cat.categories]
+    lookup = np.array([*listed, False])  # pandas numbers an empty cell -1
+    return lookup[labels.cat.codes.to_numpy()]
+
+
 def _codes(column: pd.Series) -> list[str]:
-    return list(map(code_text, values.labels(column).cat.categories[: MOST_CODES + 1]))
+    """The column's codes, up to one more than are ever listed."""
+    labels = values.labels(column).cat.categories[: MOST_CODES + 1]
+    return [code_text(label) for label in labels]
 
 
 def code_text(code: object) -> str:

@@ -16,6 +16,8 @@ from latelift.types import Array
 
 FEWEST_ROWS = 30  # with fewer, these patterns arise by chance
 CHECKED_ROWS = 3_000
+IN_STEP = 0.98  # a rank correlation from which one column repeats another
+ID_NAME = re.compile(r"(^|[\W_])(id|key)$|[a-z]I[dD]$")
 
 
 def is_identifier(name: Hashable, column: pd.Series | Array, n_rows: int) -> bool:
@@ -25,9 +27,10 @@ def is_identifier(name: Hashable, column: pd.Series | Array, n_rows: int) -> boo
         return False
     if isinstance(column, pd.Series):
         return True
-    counted = present.max() - present.min() < 1.5 * n_rows
-    named = re.search(r"(^|[\W_])(id|key)$|[a-z]I[dD]$", str(name)) or str(name).lower() == "id"
-    return bool((present % 1 == 0).all() and (counted or named))
+    whole = (present % 1 == 0).all()
+    nearly_consecutive = present.max() - present.min() < 1.5 * n_rows
+    named_as_one = ID_NAME.search(str(name)) or str(name).lower() == "id"
+    return bool(whole and (nearly_consecutive or named_as_one))
 
 
 def identifier(name: Hashable) -> Doubt:
@@ -40,25 +43,22 @@ def identifier(name: Hashable) -> Doubt:
 
 def slips(arms: Arms, encoding: Encoding) -> list[Doubt]:
     """A doubt for an arm that may stand for missing, and for each level spelled in two ways."""
-    doubts = [
-        Doubt(
-            "labels",
-            f"The label {label!r} often means missing, but here it counts as an arm.",
-            "Leave those cells empty if their arm is unknown.",
-        )
-        for label in arms.labels[1:]
-        if str(label).lower() in spelling.PLACEHOLDERS and str(label).lower() != "none"
-    ]
-    return doubts + [
-        Doubt(
-            "labels",
-            f"Feature {feature.name!r} has levels that look alike and count as different: "
-            f"{listing(alike)}.",
-            "Spell them one way if they are the same.",
-        )
-        for feature in encoding.features
-        if (alike := spelling.look_alikes(feature.levels + feature.pooled))
-    ]
+    doubts = []
+    for label in arms.labels[1:]:
+        text = str(label).lower()
+        if text in spelling.PLACEHOLDERS and text != "none":
+            message = f"The label {label!r} often means missing, but here it counts as an arm."
+            remedy = "Leave those cells empty if their arm is unknown."
+            doubts.append(Doubt("labels", message, remedy))
+    for feature in encoding.features:
+        alike = spelling.look_alikes(feature.levels + feature.pooled)
+        if alike:
+            message = (
+                f"Feature {feature.name!r} has levels that look alike and count as different: "
+                f"{listing(alike)}."
+            )
+            doubts.append(Doubt("labels", message, "Spell them one way if they are the same."))
+    return doubts
 
 
 def heavy_weights(weights: Parts[tuple[Array, Array]], column: Hashable) -> list[Doubt]:
@@ -103,20 +103,23 @@ def leaks(sample: Rows, encoding: Encoding) -> list[Doubt]:
     rows = sample.take(slice(CHECKED_ROWS))
     doubts = []
     for feature, codes in zip(encoding.features, rows.codes.T, strict=True):
-        flagged = (codes == 0, codes == 1, codes == feature.size - 1)
-        pairs = [(flag, rows.outcome.so_far) for flag in flagged]
-        if not feature.categorical:
-            pairs += [(codes[at], values[at]) for values, at in rows.outcome.traces()]
-        if any(_in_step(*pair) for pair in pairs) or _accrues(feature, codes, rows):
-            doubts.append(
-                Doubt(
-                    "features",
-                    f"Feature {feature.name!r} moves in step with the response or its time, so it "
-                    "was probably recorded after treatment.",
-                    "Take it out of features, which must all be known before treatment.",
-                )
+        if _repeats_outcome(feature, codes, rows) or _accrues(feature, codes, rows):
+            message = (
+                f"Feature {feature.name!r} moves in step with the response or its time, so it "
+                "was probably recorded after treatment."
             )
+            remedy = "Take it out of features, which must all be known before treatment."
+            doubts.append(Doubt("features", message, remedy))
     return doubts
+
+
+def _repeats_outcome(feature: Feature, codes: Array, rows: Rows) -> bool:
+    """Whether its being missing, lowest or highest moves in step with it; or a number itself."""
+    flags = (codes == 0, codes == 1, codes == feature.size - 1)
+    pairs = [(flag, rows.outcome.so_far) for flag in flags]
+    if not feature.categorical:
+        pairs += [(codes[at], values[at]) for values, at in rows.outcome.traces()]
+    return any(abs(_correlation(first, second)) > IN_STEP for first, second in pairs)
 
 
 def _accrues(feature: Feature, codes: Array, rows: Rows) -> bool:
@@ -127,13 +130,13 @@ def _accrues(feature: Feature, codes: Array, rows: Rows) -> bool:
     """
     if feature.categorical or not hasattr(rows.outcome, "event"):
         return False
-    silent, responded = (_correlation(codes[at], rows.time[at]) for at in (~rows.event, rows.event))
-    least = max(0.3, 4 / np.sqrt(max(min(rows.event.sum(), (~rows.event).sum()), 1)))
-    return bool(min(silent, responded) > least and responded > 0.7 * silent)
-
-
-def _in_step(first: Array, second: Array) -> bool:
-    return abs(_correlation(first, second)) > 0.98
+    event = rows.event
+    among_silent = _correlation(codes[~event], rows.time[~event])
+    among_responders = _correlation(codes[event], rows.time[event])
+    smaller_group = max(min(event.sum(), (~event).sum()), 1)
+    beyond_chance = max(0.3, 4 / np.sqrt(smaller_group))
+    in_both = min(among_silent, among_responders) > beyond_chance
+    return bool(in_both and among_responders > 0.7 * among_silent)
 
 
 def _correlation(first: Array, second: Array) -> float:

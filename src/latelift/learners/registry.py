@@ -1,6 +1,6 @@
 """The built-in learners and delay families by name, and fits to and from their saved form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from latelift.response.families import Exponential, Family, LogLogistic, LogNorm
 from latelift.response.kernel import Kernel
 from latelift.response.mixture import Mixture
 from latelift.storage.archive import under, within
+from latelift.types import Json
 
 LEARNERS: dict[str, Any] = {kind.name: kind for kind in (Additive, Boosted, CFRDF, TDF)}
 FITS: dict[str, Any] = {fit.kind: fit for fit in (AdditiveFit, BoostedFit, NeuralFit)}
@@ -24,6 +25,8 @@ FAMILIES: dict[str, Any] = {
     for family in (Weibull, Exponential, LogNormal, LogLogistic, Kernel, Mixture)
 }
 
+
+PARTS = LEARNERS | FAMILIES
 
 LearnerOption = str | Learner | Sequence[str | Learner]
 DelayOption = str | Family
@@ -39,11 +42,9 @@ def learner_from(option: LearnerOption, arms: Arms) -> Learner:
         return LEARNERS[option]()
     if isinstance(option, Stack):
         return learner_from(list(option.learners), arms)
-    if (
-        isinstance(option, Learner)
-        and not isinstance(option, type)
-        and not hasattr(option, "predict")
-    ):
+    is_class = isinstance(option, type)
+    is_estimator = hasattr(option, "predict")  # scikit-learn's have a `fit` of another kind
+    if isinstance(option, Learner) and not is_class and not is_estimator:
         return option
     raise InputError(
         f"learner must be one of {listing(['auto', *LEARNERS])}, a latelift learner, or a list of "
@@ -62,18 +63,20 @@ def families_from(option: DelayOption) -> list[Family]:
     )
 
 
-def configured(option: Any, setting: str, value: Any) -> Any:
+def configured(option: object, setting: str, value: object) -> object:
     """A learner or a family, or its name, with one setting changed."""
-    known = LEARNERS | FAMILIES
-    part: Any = known[option]() if isinstance(option, str) and option in known else option
-    if setting not in (names := [f.name for f in fields(part)] if is_dataclass(part) else []):
+    part: Any = option
+    if isinstance(option, str) and option in PARTS:
+        part = PARTS[option]()
+    names = [field.name for field in fields(part)] if is_dataclass(part) else []
+    if setting not in names:
         raise InputError(
             f"{option!r} has no setting {setting!r}. It has {listing(names) or 'none'}."
         )
     return replace(part, **{setting: value})
 
 
-def describe(option: Any) -> Any:
+def describe(option: Any) -> Json:
     """A learner or delay option as JSON. Only built-in ones have such a form."""
     if isinstance(option, str):
         return option
@@ -81,19 +84,19 @@ def describe(option: Any) -> Any:
         return describe(list(option.learners))
     if isinstance(option, list | tuple):
         return [describe(member) for member in option]
-    _require_built_in(option, LEARNERS | FAMILIES)
+    _require_built_in(option, PARTS)
     settings = {field.name: getattr(option, field.name) for field in fields(option)}
     return {"name": option.name, "settings": settings}
 
 
-def restore(described: Any) -> Any:
+def restore(described: Json) -> Any:
     """The option that `describe` was given."""
     if isinstance(described, list):
         return [restore(member) for member in described]
     if isinstance(described, str):
         return described
     settings = {name: _tupled(value) for name, value in described["settings"].items()}
-    return (LEARNERS | FAMILIES)[described["name"]](**settings)
+    return PARTS[described["name"]](**settings)
 
 
 def save_fit(fit: Any) -> Saved:
@@ -101,11 +104,13 @@ def save_fit(fit: Any) -> Saved:
         _require_built_in(fit, FITS)
         settings, arrays = fit.save()
         return {"kind": fit.kind, "settings": settings}, arrays
-    members = [save_fit(member) for member in fit.fits]
+    members = []
     arrays = {"weights": fit.weights}
-    for k, (_, own) in enumerate(members):
-        arrays |= under(str(k), own)
-    return {"kind": fit.kind, "names": fit.names, "fits": [about for about, _ in members]}, arrays
+    for k, member in enumerate(fit.fits):
+        member_settings, member_arrays = save_fit(member)
+        members.append(member_settings)
+        arrays |= under(str(k), member_arrays)
+    return {"kind": fit.kind, "names": fit.names, "fits": members}, arrays
 
 
 def load_fit(saved: Saved, encoding: Encoding, arms: Arms) -> Fit:
@@ -119,11 +124,12 @@ def load_fit(saved: Saved, encoding: Encoding, arms: Arms) -> Fit:
     return StackFit(about["names"], arrays["weights"], fits)
 
 
-def _tupled(value: Any) -> Any:
+def _tupled(value: Json) -> object:
+    """JSON has only lists, where frozen settings hold tuples."""
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
-def _require_built_in(thing: Any, known: dict[str, Any]) -> None:
+def _require_built_in(thing: object, known: Mapping[str, type]) -> None:
     if type(thing) not in known.values():
         raise InputError(
             f"Only the built-in learners and delay families can be saved, and "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from latelift.inference.scores import Estimand, Scores, ScoreTable
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.types import Array
+
+_LEAST_CHANCE = 1e-3  # keeps log odds finite
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class ArmScores:
     least_variance: float = 0.0  # of a score whose information is 1
 
     def against_control(self, arm: int) -> PseudoOutcome:
-        pair, rows = [0, arm], self.scores.rows
+        pair = [0, arm]
         variance = np.sum(1 / self.information[:, pair], axis=1)
         precision = 1 / variance
         if self.focus is not None:
@@ -56,7 +59,8 @@ class ArmScores:
         if self.relevance is not None:
             relevance = self.relevance[:, pair].min(axis=1)
         value = self.scores.value[:, arm] - self.scores.value[:, 0]
-        return PseudoOutcome(rows, value, precision, relevance, self.least_variance * variance)
+        least_variance = self.least_variance * variance
+        return PseudoOutcome(self.scores.rows, value, precision, relevance, least_variance)
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,8 @@ def aspects_of(
     source: ScoreSource, horizon: float, measures: Sequence[Measure], scores: Parts[list[ArmScores]]
 ) -> list[Aspect]:
     """Every measure for every treated arm, from chunks that hold the measures' scores in order."""
-    held, arms = scores.kept(), np.arange(len(source.cohort.arms))
+    held = scores.kept()
+    arms = np.arange(len(source.cohort.arms))
 
     def aspect(place: int, arm: int) -> Aspect:
         estimand = Estimand(horizon, step=measures[place].step)
@@ -81,7 +86,8 @@ def aspects_of(
         parts = held.map(lambda chunk: chunk[place].against_control(arm))
         return Aspect(measures[place], arm, table.against_control(arm), parts)
 
-    return [aspect(place, arm) for place in range(len(measures)) for arm in range(1, len(arms))]
+    every = product(range(len(measures)), range(1, len(arms)))
+    return [aspect(place, arm) for place, arm in every]
 
 
 def transformed(scores: Scores, predicted: Array, gradient: Array) -> Scores:
@@ -91,9 +97,9 @@ def transformed(scores: Scores, predicted: Array, gradient: Array) -> Scores:
 
 
 def log_odds(scores: Scores) -> ArmScores:
-    chance = np.clip(scores.predicted, 1e-3, 1 - 1e-3)
+    """Scores of the log odds, from those of a rate."""
+    chance = np.clip(scores.predicted, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
     variance = chance * (1 - chance)
-    odds = transformed(
-        replace(scores, predicted=chance), np.log(chance / (1 - chance)), 1 / variance
-    )
+    clipped = replace(scores, predicted=chance)
+    odds = transformed(clipped, predicted=np.log(chance / (1 - chance)), gradient=1 / variance)
     return ArmScores(odds, scores.propensity * variance)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,8 @@ Horizons = float | Sequence[float | None] | Array | None
 
 @dataclass(frozen=True, eq=False)
 class Reach:
+    """How far each of the `arms` is followed, the control first."""
+
     clock: Clock
     arms: Sequence[Support]
 
@@ -26,17 +27,21 @@ class Reach:
     def checked(self, horizons: Horizons) -> Array:
         """The horizons as numbers. Those near the end of follow-up warn, and those that the
         control or every other arm falls short of are refused."""
-        times, clock = as_numbers(horizons), self.clock
-        latest, ends = times[np.isfinite(times)].max(initial=0), [a.longest for a in self.arms]
-        told = [arm.borrows(latest) or latest <= arm.horizon for arm in self.arms]
-        if any(arm.borrows(latest) for arm in self.arms) and told[0] and any(told[1:]):
+        times = as_numbers(horizons)
+        latest = times[np.isfinite(times)].max(initial=0)
+        if self._told_by_history(latest):
             return times
+        clock = self.clock
         supported = f"The supported horizon is {self.supported:g} {clock.unit}"
-        control, *others = (arm.reaches(latest) for arm in self.arms)
-        if clock.end(latest) > clock.end(max(ends)) * (1 + 1e-9) or not (control and any(others)):
+        control, *others = self.arms
+        longest_other = max(arm.longest for arm in others)
+        past_all = clock.end(latest) > clock.end(max(control.longest, longest_other)) * (1 + 1e-9)
+        comparable = control.reaches(latest) and any(arm.reaches(latest) for arm in others)
+        if past_all or not comparable:
+            end = min(control.longest, longest_other)
             raise InputError(
-                f"Horizon {latest:g} is past the end of follow-up, {min(ends[0], max(ends[1:])):g} "
-                f"{clock.unit}. {supported}. Ask for that or less, or for the eventual effect."
+                f"Horizon {latest:g} is past the end of follow-up, {end:g} {clock.unit}. "
+                f"{supported}. Ask for that or less, or for the eventual effect."
             )
         if clock.end(latest) > clock.end(self.supported) * (1 + 1e-5):  # as printed, it passes
             warn(
@@ -45,17 +50,24 @@ class Reach:
             )
         return times
 
+    def _told_by_history(self, time: float) -> bool:
+        """Whether some arm borrows by then, and so the control and another can be compared."""
+        borrows = [arm.borrows(time) for arm in self.arms]
+        control, *others = [arm.borrows(time) or time <= arm.horizon for arm in self.arms]
+        return any(borrows) and control and any(others)
+
     def at(self, shares: Array) -> Array:
         """These shares of the supported horizon, on the recorded steps."""
-        times, step = shares * self.supported, self.clock.resolution
-        return np.unique(
-            np.minimum(np.round(times / step) * step if step else times, self.supported)
-        )
+        times = shares * self.supported
+        step = self.clock.resolution
+        if step:
+            times = np.round(times / step) * step
+        return np.unique(np.minimum(times, self.supported))
 
 
 def as_numbers(horizons: Horizons) -> Array:
     """One horizon or several, with infinity for None."""
-    given: Any = horizons if np.ndim(np.array(horizons, object)) else [horizons]
+    given = np.atleast_1d(np.array(horizons, object))
     if not len(given):
         raise InputError("The list of horizons is empty.")
     return np.array([checked_horizon(time) for time in given])

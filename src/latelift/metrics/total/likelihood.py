@@ -42,30 +42,39 @@ class Exposed(Likelihood):
     @staticmethod
     def of(cohort: Cohort) -> "Exposed":
         draft = Exposed(MeanCurve.of(cohort), cohort.clock, np.ones(2))
-        seen, weight = draft.prepared(cohort.sample).outcome, cohort.sample.weight
-        scale = np.sqrt(weight @ seen.residual**2 / np.maximum(weight @ seen.exposure, 1e-300))
-        return replace(draft, scale=np.where(scale > 0, scale, 1e-9 * scale.max() or 1e-9))
+        unscaled = draft.prepared(cohort.sample).outcome
+        weight = cohort.sample.weight
+        squares = weight @ unscaled.residual**2
+        exposure = weight @ unscaled.exposure
+        scale = np.sqrt(squares / np.maximum(exposure, 1e-300))
+        next_to_nothing = 1e-9 * scale.max() or 1e-9  # for a part in which nothing varies
+        return replace(draft, scale=np.where(scale > 0, scale, next_to_nothing))
 
     def prepared(self, rows: Rows) -> Rows:
-        window, turn, n = self.clock.end(rows.time), self.curve.turn, len(rows)
+        turn = self.curve.turn
         owner, records = rows.outcome.log.flat()
-        late = self.clock.end(records[:, 0]) > turn * (1 + 1e-12)
-        totals = np.bincount(2 * owner + late, records[:, 1], 2 * n).reshape(n, 2)
-        (early, _), (whole, exposure) = map(self.curve.at, (np.minimum(window, turn), window))
-        early, whole = rows.in_own_arm(early.T), rows.in_own_arm(whole.T)
-        residual = (totals - np.column_stack([early, whole - early])) / self.scale
+        is_late = self.clock.end(records[:, 0]) > turn * (1 + 1e-12)
+        totals = np.bincount(2 * owner + is_late, records[:, 1], 2 * len(rows)).reshape(-1, 2)
+
+        window = self.clock.end(rows.time)
+        arms_by_turn, _ = self.curve.at(np.minimum(window, turn))
+        arms_by_end, exposure = self.curve.at(window)
+        early = rows.in_own_arm(arms_by_turn.T)
+        late = rows.in_own_arm(arms_by_end.T) - early
+        residual = (totals - np.column_stack([early, late])) / self.scale
         active = rows.outcome.log.length > 0
         return replace(rows, outcome=Departures(residual, exposure.T, active))
 
     def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
-        residual, exposure = rows.outcome.residual.T, rows.outcome.exposure.T
-        gradient = residual - exposure * parameters
+        residual = rows.outcome.residual.T
+        gradient = residual - rows.outcome.exposure.T * parameters
         return 0.5 * np.sum(parameters * (residual + gradient), axis=0), gradient
 
     def information(self, rows: Rows, parameters: Array) -> Array:
         """The two parts share no information, so the late one's sign is left to the row's hash."""
-        roots = np.sqrt(rows.outcome.exposure.T)
-        return np.stack([roots[0], np.where(rows.key % np.uint64(2), roots[1], -roots[1])])
+        early, late = np.sqrt(rows.outcome.exposure.T)
+        sign = np.where(rows.key % np.uint64(2), 1, -1)
+        return np.stack([early, sign * late])
 
     def start(self, rows: Rows) -> Array:
         return np.zeros(2)

@@ -15,10 +15,12 @@ from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.follow_up import common_horizon
+from latelift.response.life_table import from_here_on
 from latelift.types import Array
 
 MOST_ENDS = 200
 EARLY = 1 / 3  # of the supported horizon
+EVEN_PACE = 0.02  # of the mean pace of events, added so that no stretch is without exposure
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,56 +38,85 @@ class MeanCurve:
 
     @staticmethod
     def of(cohort: Cohort) -> "MeanCurve":
-        clock, knots = cohort.clock, knots_of(cohort)
+        clock = cohort.clock
+        knots = knots_of(cohort)
         tables = plain_tables(cohort, knots)
         horizon = common_horizon([knots.time(table.supported()) for table in tables])
-        turn, end = float(clock.end(EARLY * horizon)), float(clock.end(horizon))
-        grid = clock.end(np.linspace(0, 1, MOST_ENDS) ** 1.5 * knots.time(len(knots.ends) - 1))
+        turn = float(clock.end(EARLY * horizon))
+        end = float(clock.end(horizon))
+        longest = knots.time(len(knots.ends) - 1)
+        grid = clock.end(np.linspace(0, 1, MOST_ENDS) ** 1.5 * longest)  # finer at first
         ends = np.unique(np.append(grid, [turn, end]))
+
         total, events, followed = cohort.parts.sum(partial(_counts, clock, ends, len(tables)))
-        pace = events.sum(axis=0) / np.maximum(followed.sum(axis=0), 1e-300)
-        pace += 0.02 * pace.mean() * np.diff(ends, prepend=0.0) / ends[-1] * len(ends) + 1e-300
-        parts = np.cumsum(pace * [ends <= turn, ends > turn], axis=1)
-        exposure = parts / np.maximum(parts[:, [np.searchsorted(ends, end)]], 1e-300)
-        exposure[1] *= end > turn
         totals = np.cumsum(total / np.maximum(followed, 1e-300), axis=1)
-        totals, exposure = (np.pad(x, ((0, 0), (1, 0))) for x in (totals, exposure))
-        return MeanCurve(np.append(-1e-9 * ends[-1], ends), totals, exposure, turn, horizon)
+        pace = events.sum(axis=0) / np.maximum(followed.sum(axis=0), 1e-300)
+        return MeanCurve(
+            ends=np.append(-1e-9 * ends[-1], ends),
+            total=_from_zero(totals),
+            exposure=_from_zero(_exposures(pace, ends, turn, end)),
+            turn=turn,
+            horizon=horizon,
+        )
 
     def at(self, instants: Array) -> tuple[Array, Array]:
         """Each arm's total, and both exposures, with the instants on the last axis."""
-        total, exposure = (
-            np.array([np.interp(instants, self.ends, curve) for curve in curves])
-            for curves in (self.total, self.exposure)
-        )
-        return total, exposure
+
+        def interpolated(curves: Array) -> Array:
+            return np.array([np.interp(instants, self.ends, curve) for curve in curves])
+
+        return interpolated(self.total), interpolated(self.exposure)
 
     def paid(self, payoff: Callable[[Array], Array] | None) -> "MeanCurve":
         """The curves if what comes at time t counts `payoff(t)` times."""
         if payoff is None:
             return self
-        worth = payoff(self.ends - np.diff(self.ends, prepend=self.ends[0]) / 2)
-        total, exposure = (
-            np.cumsum(worth * np.diff(curves, prepend=0.0), axis=1)
-            for curves in (self.total, self.exposure)
-        )
-        return replace(self, total=total, exposure=exposure)
+        widths = np.diff(self.ends, prepend=self.ends[0])
+        worth = payoff(self.ends - widths / 2)
+
+        def counted(curves: Array) -> Array:
+            return np.cumsum(worth * np.diff(curves, prepend=0.0), axis=1)
+
+        return replace(self, total=counted(self.total), exposure=counted(self.exposure))
+
+
+def _exposures(pace: Array, ends: Array, turn: float, end: float) -> Array:
+    """(2, n_ends), from the events per person in each cell. `end` is the supported horizon's."""
+    relative_width = np.diff(ends, prepend=0.0) / ends[-1] * len(ends)
+    steadied = pace + EVEN_PACE * pace.mean() * relative_width + 1e-300
+    built_up = np.cumsum(steadied * [ends <= turn, ends > turn], axis=1)
+    at_horizon = built_up[:, [np.searchsorted(ends, end)]]
+    exposure = built_up / np.maximum(at_horizon, 1e-300)
+    if end <= turn:  # there is no late part
+        exposure[1] = 0
+    return exposure
+
+
+def _from_zero(curves: Array) -> Array:
+    return np.pad(curves, ((0, 0), (1, 0)))
 
 
 def _counts(clock: Clock, ends: Array, n_arms: int, rows: Rows) -> Array:
     """By arm and cell: the total, the events, and the weight followed, in part where it ends."""
-    size, window = len(ends), clock.end(rows.time)
-    owner, records = rows.outcome.log.flat()
+    n_cells = len(ends)
 
-    def cell(instants: Array) -> Array:
+    def cell_of(instants: Array) -> Array:
         return np.searchsorted(ends[:-1], instants * (1 - 1e-12))
 
-    def summed(arm: Array, place: Array, weight: Array) -> Array:
-        return np.bincount(arm.astype(int) * size + place, weight, n_arms * size).reshape(-1, size)
+    def summed(arm: Array, cell: Array, weight: Array) -> Array:
+        place = arm.astype(int) * n_cells + cell
+        return np.bincount(place, weight, n_arms * n_cells).reshape(n_arms, n_cells)
 
-    last, starts = cell(window), np.append(0.0, ends[:-1])
-    unseen = ((ends[last] - window) / np.maximum((ends - starts)[last], 1e-300)).clip(0, 1)
-    followed = np.cumsum(summed(rows.arm, last, rows.weight)[:, ::-1], axis=1)[:, ::-1]
-    place, weight = cell(clock.end(records[:, 0])), rows.weight[owner]
-    total, events = (summed(rows.arm[owner], place, weight * x) for x in (records[:, 1], 1.0))
-    return np.array([total, events, followed - summed(rows.arm, last, rows.weight * unseen)])
+    window = clock.end(rows.time)
+    last = cell_of(window)
+    widths = np.diff(ends, prepend=0.0)
+    share_unseen = ((ends[last] - window) / np.maximum(widths[last], 1e-300)).clip(0, 1)
+    reaching = from_here_on(summed(rows.arm, last, rows.weight))
+    followed = reaching - summed(rows.arm, last, rows.weight * share_unseen)
+
+    owner, records = rows.outcome.log.flat()
+    cell = cell_of(clock.end(records[:, 0]))
+    weight = rows.weight[owner]
+    total = summed(rows.arm[owner], cell, weight * records[:, 1])
+    events = summed(rows.arm[owner], cell, weight)
+    return np.array([total, events, followed])
