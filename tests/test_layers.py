@@ -9,7 +9,7 @@ import latelift
 
 SOURCE = Path(latelift.__file__).parent
 LAYERS = [
-    ("version", "types", "errors", "declared_roles"),
+    ("version", "types", "errors", "declared_roles", "figures"),
     ("storage", "parallel"),
     ("tables",),
     ("cohort",),

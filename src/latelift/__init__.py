@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from latelift.analysis import Analysis, analyze, replay
     from latelift.cohort import Cohort
     from latelift.cohort.from_log import with_past
+    from latelift.decision.deciding import decide
     from latelift.decision.monitoring import monitor
     from latelift.decision.planning import plan
+    from latelift.decision.record import Decision
     from latelift.learners.additive import Additive
     from latelift.learners.boosted import Boosted
     from latelift.learners.neural import CFRDF, TDF
@@ -47,6 +49,8 @@ _HOMES = {
     "with_past": "cohort.from_log",
     "analyze": "analysis",
     "replay": "analysis",
+    "decide": "decision.deciding",
+    "Decision": "decision.record",
     "monitor": "decision.monitoring",
     "plan": "decision.planning",
     "Competing": "metrics",

@@ -14,7 +14,7 @@ from latelift.cli import app
 
 PINNED = Path(__file__).with_name("interface.txt")
 # Their constructors and these members are for the package's own use.
-BUILT_INSIDE = ("Analysis", "Cohort", "Evaluation", "Family", "Policy", "Metric")
+BUILT_INSIDE = ("Analysis", "Cohort", "Decision", "Evaluation", "Family", "Policy", "Metric")
 # What the manual shows of a metric, beside its constructor.
 OF_METRICS = {"values", "steps"}
 INTERNAL = {

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import latelift as ll
+from latelift.figures import points, signed_amount
 from latelift.findings import gather
 from latelift.report import advice, scorecard
 from latelift.report.as_json import dumps
 from latelift.report.html import render
-from latelift.report.numbers import points, signed_amount
 from latelift.report.text import summary
 from tests.metrics.shop import LAUNCH, METRICS, PAID, Shop, shop
 from tests.report.reading import text

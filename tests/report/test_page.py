@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import latelift as ll
+from latelift.figures import points
 from latelift.findings import gather
 from latelift.report import advice
 from latelift.report.html import render
-from latelift.report.numbers import points
 from latelift.report.text import summary
 from tests.report.reading import text
 

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 BETTER = "better"
 WORSE = "worse"
 UNCLEAR = "unclear"
-NUMBERS = ["horizon", "control", *COLUMNS, "lift", "lift_lower", "lift_upper"]
+LIFT = ["lift", "lift_std_error", "lift_lower", "lift_upper"]
+NUMBERS = ["horizon", "control", *COLUMNS, *LIFT]
 NOT_LENT = "It borrows nothing from history."
 
 
@@ -66,7 +67,7 @@ def _rows(
     table = own.ate(horizon, level=level, sequential=sequential)
     lift = own.lift(horizon, level=level, sequential=sequential)
     table["control"] = own.rates(horizon, level=level)["estimate"].iloc[0]
-    table[["lift", "lift_lower", "lift_upper"]] = lift[["estimate", "lower", "upper"]]
+    table[LIFT] = lift[["estimate", "std_error", "lower", "upper"]]
     (estimand,) = own.source.estimands(own.source.firm_horizon)
     table["is_rate"] = estimand.is_rate
     remark = own.metric.remark(table["horizon"].iloc[0] if "horizon" in table else np.nan)

@@ -88,7 +88,7 @@ def modifiers(
 
 
 def _text(found: "pd.DataFrame", fdr: float, measure: str, cohort: "Cohort") -> str:
-    from latelift.report.numbers import span
+    from latelift.figures import span
     from latelift.report.terminal import paragraph, table
 
     selected = found[found["selected"]]

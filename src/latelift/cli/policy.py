@@ -114,7 +114,7 @@ def _to_evaluate(path: Path, out: Path | None, typed: Typed) -> "Policy":
 
 
 def _text(learned: "Policy") -> str:
-    from latelift.report.numbers import limits, signed_amount
+    from latelift.figures import limits, signed_amount
     from latelift.report.terminal import printable, table
 
     leads = [
@@ -134,7 +134,7 @@ def _text(learned: "Policy") -> str:
 
 
 def _values(values: "pd.DataFrame") -> str:
-    from latelift.report.numbers import amount, limits, percent, signed_amount
+    from latelift.figures import amount, limits, percent, signed_amount
     from latelift.report.tables import without_history
     from latelift.report.terminal import table
 

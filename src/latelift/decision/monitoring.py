@@ -1,27 +1,33 @@
 """A test day by day, with intervals that hold however often one looks."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from latelift.analysis.analysis import Analysis
 from latelift.analysis.averages import OWN, tidy
+from latelift.analysis.fitting import analyze
 from latelift.analysis.hindcast import Hindcast, checked_metric
 from latelift.cohort import Cohort, looks
 from latelift.cohort.cohort import require_cohort
-from latelift.errors import InputError, LateliftWarning, checked_level
+from latelift.decision.candidates import judge
+from latelift.decision.deliberation import Deliberation
+from latelift.decision.evidence import Evidence, followed_arms, lacking_follow_up
+from latelift.decision.terms import Terms, Weighing
+from latelift.errors import InputError, LateliftWarning
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import COLUMNS, Means, Row
 from latelift.inference.sequential import information, planned_rows
 from latelift.inference.source import ScoreSource
 from latelift.learners.registry import DelayOption, LearnerOption
 from latelift.learners.training import seed_from
-from latelift.metrics.catalogue import metrics_of
-from latelift.metrics.study import Fitting
-from latelift.model.lenders import DRIFT, History, lenders_of
+from latelift.metrics.study import Fitting, once
+from latelift.model.lenders import DRIFT, History, Lenders, lenders_of
 from latelift.parallel.parts import threads
 from latelift.response.horizons import checked_horizon
 from latelift.types import Label
@@ -29,6 +35,7 @@ from latelift.types import Label
 BENEFIT = "stop for benefit"
 HARM = "stop for harm"
 GO_ON = "go on"
+STOPS = {"passes": BENEFIT, "harms": HARM, "breaks a guardrail": HARM}  # by an arm's state
 NOTHING_YET = "There are not yet responses in a control and another arm."
 
 
@@ -47,6 +54,7 @@ def monitor(
     delay: DelayOption = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
+    **weighing: Unpack[Weighing],
 ) -> pd.DataFrame:
     """Each arm's effect at every look so far, and whether the test could have stopped there.
 
@@ -59,56 +67,169 @@ def monitor(
             counts from its person's start.
         every: The time between looks, by default a day; or give the looks as `cutoffs`.
         history, drift, learner, delay, random_state, n_jobs: As in `analyze`.
+        weighing: `guardrails`, `minimum`, `value`, `cost` and the limits, as in `decide`.
 
     Returns:
-        A row per `cutoff` and arm: the `rows` by then, `estimate`, `std_error`, `lower`, `upper`,
-        `p_value`, and a `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says
-        why a look has no answer. With no effect, an arm is ever stopped with chance 1 - `level`.
+        A row per `cutoff` and arm: the `rows` by then, `estimate`, `std_error`, `lower`, `upper`
+        and `p_value`; the look's `action`, as in `decide`; and what that means for the arm, as its
+        `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says why a look has no
+        answer. Today's look is `decide` itself. Earlier ones try no learned rule.
 
     Example:
         >>> monitor(cohort, horizon=14, planned=40_000).query("decision != 'go on'").head(1)
     """
+    given = cohort if isinstance(cohort, Analysis) else None
     if isinstance(cohort, Analysis):
         history = cohort.lenders if history is None else history
         measure = measure or cohort.measure
         cohort = cohort.cohort
     _require_dates(cohort)
-    by = checked_horizon(horizon)
-    level = checked_level(level)
-    measure = checked_metric(cohort, measure, by, "monitor")
+    measure = checked_metric(cohort, measure, checked_horizon(horizon), "monitor")
     size = planned_rows(planned, "planned")
     if size is None:
         raise InputError("planned must be the number of rows planned in all, or True.")
+    terms = Terms.of(cohort, measure, horizon=horizon, sequential=size, level=level, **weighing)
     if cutoffs is None:
         times = looks.look_times(cohort, every)
     else:
         times = looks.checked_cutoffs(cohort, cutoffs)
-    metrics = metrics_of(cohort)
-    metric = metrics[measure]
-    shown = by if metric.is_timed(metrics) else np.nan
 
-    rows = []
     with threads(n_jobs), warnings.catch_warnings(action="ignore", category=LateliftWarning):
         fitting = Fitting(learner, delay, seed_from(random_state))
         past = lenders_of(cohort, history, drift)
-        hindcast = Hindcast(looks.keyed(cohort), measure, times, fitting, past, reuse=True)
-        for k, cutoff in enumerate(times):
-            count = hindcast.rows(k)
-            effects, why_not = _look(hindcast, k, horizon, level, information(count, size))
-            for arm in cohort.arms.labels[1:]:
-                row = dict.fromkeys(COLUMNS, np.nan) | effects.get(arm, {"note": why_not})
-                about = {"cutoff": cutoff, "arm": arm, "horizon": shown, "rows": count}
-                rows.append(about | row | {"decision": _decision(row, bool(metric.desirable))})
+        course = _Course(looks.keyed(cohort), terms, times, fitting, past)
+        course.hindcast(measure)  # refuses what cannot be followed
+        if given is None or given.lenders is not past:
+            given = _analysed(cohort, fitting, past, n_jobs)
+        today = _deliberation(given, terms)
+        rows = [row for k in range(len(times)) for row in course.look(k, today)]
     table = tidy(rows)
+    metric = terms.metrics[measure]
+    is_rate = today.analysis.source.is_rate if today else metric.has_delays
     table.attrs = {
         "level": level,
         "unit": cohort.unit,
         "measure": measure,
         "planned": size,
-        "is_rate": metric.has_delays,
-        "quantity": metric.wording(measure, metric.has_delays).quantity,
+        "is_rate": is_rate,
+        "quantity": metric.wording(measure, is_rate).quantity,
     }
     return table
+
+
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """A test's metrics at each of its looks."""
+
+    cohort: Cohort
+    terms: Terms
+    times: Sequence[looks.Cutoff]
+    fitting: Fitting
+    past: Lenders | None
+    _hindcasts: dict[str, Hindcast] = field(default_factory=dict)
+
+    def hindcast(self, measure: str) -> Hindcast:
+        past = self.past if measure == self.terms.measure else None
+        made = partial(Hindcast, self.cohort, measure, self.times, self.fitting, past, reuse=True)
+        return once(self._hindcasts, measure, made)
+
+    def look(self, k: int, today: Deliberation | None) -> list[Row]:
+        """A row for each arm. A look at the whole cohort has `today`'s decision."""
+        terms = self.terms
+        labels = list(self.cohort.arms.labels)
+        count = self.hindcast(terms.measure).rows(k)
+        sources = cache(partial(self._source, k))
+        allowed = today.evidence.allowed if today else terms.stakes.load <= 1
+        evidence = Evidence(terms, labels, allowed, sources, count)
+        if today and self.cohort.calendar and self.times[k] >= self.cohort.calendar[1]:
+            action, _ = today.ruling
+            candidates = today.candidates
+            shipped = today.given
+        else:
+            candidates = evidence.arms
+            action, _ = judge(candidates, terms.minimum)
+            action = "fix" if today and today.faults else action
+            shipped = []
+
+        effects, why_not = self._effects(sources, information(count, terms.planned))
+        horizon = checked_horizon(terms.horizon)
+        is_timed = terms.metrics[terms.measure].is_timed(terms.metrics)
+        rows = []
+        for arm, candidate in zip(labels[1:], candidates, strict=False):
+            about = {"cutoff": self.times[k], "arm": arm}
+            about |= {"horizon": horizon if is_timed else np.nan, "rows": count}
+            effect = dict.fromkeys(COLUMNS, np.nan) | effects.get(arm, {"note": why_not})
+            state = "passes" if arm in shipped else candidate.state(terms.minimum)
+            decision = GO_ON if action == "fix" else STOPS.get(state, GO_ON)
+            rows.append(about | effect | {"decision": decision, "action": action})
+        return rows
+
+    def _source(self, k: int, measure: str) -> ScoreSource:
+        """Refused, with the reason, while there is none."""
+        hindcast = self.hindcast(measure)
+        by = self.terms.horizon_of(measure) or 0.0
+        if hindcast.past is None and 1.01 * hindcast.longest(k) < by:
+            raise InputError(self._too_early)
+        source = hindcast.source(k)
+        if source is None:
+            raise InputError(NOTHING_YET)
+        return source
+
+    def _effects(
+        self, sources: Callable[[str], ScoreSource], looked: float
+    ) -> tuple[dict[Label, Row], str]:
+        """The arms' effects on the goal, each by itself, and why any other has none."""
+        horizon = self.terms.horizon_of(self.terms.measure)
+        try:
+            source = sources(self.terms.measure)
+        except InputError as refusal:
+            return {}, str(refusal)
+        if lacking_follow_up(source, horizon):
+            return {}, self._too_early
+        estimands = source.estimands(horizon)
+
+        def means_of(some: ScoreSource) -> Means:
+            return replace(whole_means(some.for_groups(estimands)), information=looked)
+
+        means = means_of(source)
+        unaided = means_of(source.own) if source.own else None
+        effects = {}
+        for arm in followed_arms(source, horizon):
+            row = means.difference(arm, 0, self.terms.level)
+            if unaided and "borrowed" in row:
+                alone = unaided.difference(arm, 0, self.terms.level)
+                row |= {f"own_{name}": alone[name] for name in OWN}
+            effects[source.cohort.arms.labels[arm]] = row
+        return effects, self._too_early
+
+    @property
+    def _too_early(self) -> str:
+        by = checked_horizon(self.terms.horizon)
+        return f"Too few people have been followed for {by:g} {self.cohort.unit}."
+
+
+def _analysed(
+    cohort: Cohort, fitting: Fitting, past: Lenders | None, n_jobs: int | None
+) -> Analysis | None:
+    """None while there is nothing to learn."""
+    try:
+        return analyze(
+            cohort,
+            learner=fitting.learner,
+            delay=fitting.delay,
+            random_state=fitting.seed,
+            history=past,
+            n_jobs=n_jobs,
+        )
+    except InputError:
+        return None
+
+
+def _deliberation(analysis: Analysis | None, terms: Terms) -> Deliberation | None:
+    try:
+        return Deliberation(analysis.about(terms.measure), terms) if analysis else None
+    except InputError:
+        return None
 
 
 def _require_dates(cohort: Cohort) -> None:
@@ -120,46 +241,3 @@ def _require_dates(cohort: Cohort) -> None:
             "monitor needs dates, to know what was known on each day. Give start, response and "
             "cutoff. Without dates, ask for ate(sequential=...) at each look."
         )
-
-
-def _decision(row: Row, desirable: bool) -> str:
-    if not (row["lower"] > 0 or row["upper"] < 0):
-        return GO_ON
-    return BENEFIT if (row["lower"] > 0) == desirable else HARM
-
-
-def _look(
-    hindcast: Hindcast, k: int, horizon: float | None, level: float, looked: float
-) -> tuple[dict[Label, Row], str]:
-    """The arms' effects at cut-off k, and why any other has none."""
-    by = checked_horizon(horizon)
-    too_early = f"Too few people have been followed for {by:g} {hindcast.cohort.unit}."
-    if hindcast.past is None and 1.01 * hindcast.longest(k) < by < np.inf:
-        return {}, too_early
-    source = hindcast.source(k)
-    if source is None:
-        return {}, NOTHING_YET
-    short = {
-        number
-        for number, arm in enumerate(source.arms)
-        if arm.horizon < by < np.inf and not arm.borrows(by)
-    }
-    labels = source.cohort.arms.labels
-    told = [arm for arm in range(1, len(labels)) if arm not in short]
-    if 0 in short or not told:
-        return {}, too_early
-    estimands = source.estimands(None if np.isinf(by) else by)
-
-    def means_of(some: ScoreSource) -> Means:
-        return replace(whole_means(some.for_groups(estimands)), information=looked)
-
-    means = means_of(source)
-    unaided = means_of(source.own) if source.own else None
-    effects = {}
-    for arm in told:
-        row = means.difference(arm, 0, level)
-        if unaided and "borrowed" in row:
-            alone = unaided.difference(arm, 0, level)
-            row |= {f"own_{name}": alone[name] for name in OWN}
-        effects[labels[arm]] = row
-    return effects, too_early

@@ -112,6 +112,11 @@ class ScoreSource(ABC):
         """The longest horizon that needs no extrapolation."""
         return self.reach.supported if self.reach else None
 
+    @property
+    def is_rate(self) -> bool:
+        (estimand,) = self.estimands(self.firm_horizon)
+        return estimand.is_rate
+
     def in_time(self, purpose: str) -> Reach:
         if self.reach is None:
             raise cannot(purpose, self.measure, Lack.TIME)

@@ -52,8 +52,29 @@ def judged_by(cohort: Cohort) -> list[str]:
     return [name for name in cohort.measures if name != "received" or name in cohort.metrics]
 
 
+def watched(cohort: Cohort) -> list[str]:
+    """The measures whose harm must not go unsaid: the scorecard's, and any money."""
+    return list(dict.fromkeys([*judged_by(cohort), *_money(cohort)[:1]]))
+
+
 def leading_measure(cohort: Cohort, measure: str | None = None, borrows: bool = False) -> str:
     """The one asked for, or else the first named metric. History lends to the default alone."""
     if measure is None and cohort.metrics and not borrows:
         return next(iter(cohort.metrics))
     return checked_measure(cohort.measures, measure)
+
+
+def goal_of(cohort: Cohort, measure: str | None = None, borrows: bool = False) -> str:
+    """The same, for advice: there, money goes before the others."""
+    money = _money(cohort)
+    if measure is None and money and not borrows:
+        return money[0]
+    return leading_measure(cohort, measure, borrows)
+
+
+def _money(cohort: Cohort) -> list[str]:
+    """The totals of a log's amounts or, if it names none, of any column. Named ones come first."""
+    amount = cohort.roles.log.amount if cohort.roles.log else None
+    metrics = metrics_of(cohort)
+    names = dict.fromkeys([*cohort.metrics, *metrics])
+    return [name for name in names if metrics[name].may_be_money(amount)]

@@ -1,7 +1,7 @@
 """What a metric is. Questions, charts, the report and the commands ask it, and never its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
@@ -90,6 +90,10 @@ class Metric(Definition, ABC):
         label = self.label or name
         quantity = f"the rate of {label}" if is_rate else f"mean {label}"
         return Wording(quantity, f"unit of {label}", label)
+
+    def may_be_money(self, amount: Hashable) -> bool:
+        """Whether it could stand for all that people bring in, given the log's column `amount`."""
+        return False
 
     def companion(self, cohort: Cohort) -> str | None:
         """The name of a metric without which its effects would mislead, to stand beside them."""

@@ -117,26 +117,27 @@ class Choice:
 
     def learned(self) -> tuple[Policy, Parts[Array]]:
         """The policy, and its choices as in `values.Rules`."""
-        worth = self.worth
-        rule, rules, doubts = _learned(self.analysis, worth, self.depth)
-        values, comparison = self.valued(worth, rules, self.level)
-
-        def valued_by(later: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-            learned = {"learned": rules["learned"]}
-            return self.valued(replace(worth, horizon=later), learned, self.level)
-
-        doubts += reversals(worth.source, values, valued_by)
-        doubts += _too_early(self.analysis, values)
-        policy = Policy(rule, values, comparison, self.options, doubts, self.about)
-        return policy, rules["learned"]
+        rule, rules, doubts = _learned(self.analysis, self.worth, self.depth)
+        return self._policy(rule, rules, doubts), rules["learned"]
 
     def everyone(self, arm: int) -> Policy:
         """The policy that gives all one arm."""
         cohort = self.analysis.cohort
         rule = TreeRule.of(Leaf(arm, 1.0), cohort.encoding, cohort.arms)
         choices = cohort.parts.map(lambda rows: np.full((len(rows), 2), arm, np.int8))
-        values, comparison = self.valued(self.worth, {"learned": choices}, self.level)
-        return Policy(rule, values, comparison, self.options, [], self.about)
+        return self._policy(rule, {"learned": choices}, [])
+
+    def _policy(self, rule: TreeRule | ModelRule, rules: Rules, doubts: list[Doubt]) -> Policy:
+        worth = self.worth
+        values, comparison = self.valued(worth, rules, self.level)
+
+        def valued_by(later: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+            learned = {"learned": rules["learned"]}
+            return self.valued(replace(worth, horizon=later), learned, self.level)
+
+        doubts = [*doubts, *reversals(worth.source, values, valued_by)]
+        doubts += _too_early(self.analysis, values)
+        return Policy(rule, values, comparison, self.options, doubts, self.about)
 
     def valued(self, worth: Worth, rules: Rules, level: float) -> tuple[pd.DataFrame, pd.DataFrame]:
         return value_tables(worth, rules, level, tuned_together=self.depth is None)

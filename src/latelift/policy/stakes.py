@@ -80,6 +80,21 @@ class Stakes:
             share=None if share is None else float(share),
         )
 
+    @staticmethod
+    def free(n_arms: int) -> "Stakes":
+        """Under these, a policy's value is the metric itself."""
+        return Stakes(1.0, np.zeros(n_arms), np.zeros(n_arms), 0.0, {})
+
+    def among(self, arms: Array) -> "Stakes":
+        """For a cohort that has only the arms of these numbers."""
+        charges = {name: each[arms] for name, each in self.charges.items()}
+        return replace(self, costs=self.costs[arms], load=self.load[arms], charges=charges)
+
+    @property
+    def priced(self) -> bool:
+        """Whether a gain is other than the effect on the metric, in its better direction."""
+        return bool(abs(self.value) != 1 or self.costs.any() or self.charges or self.discount)
+
     @property
     def limited(self) -> bool:
         return bool(self.load.max() > 1)

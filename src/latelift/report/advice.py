@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from latelift.figures import Row, amount, capitalised, joined, span
 from latelift.findings import Findings
-from latelift.report.numbers import Row, amount, span
-from latelift.report.vocabulary import Vocabulary, capitalised, joined, priced, records
+from latelift.report.vocabulary import Vocabulary, priced, records
 
 MOST_AUDIENCES = 3  # on the first screen
 HOPELESS = 25  # times the rows

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from latelift.figures import Row, capitalised, joined
 from latelift.findings import Findings
-from latelift.report.numbers import Row
-from latelift.report.vocabulary import Vocabulary, capitalised, joined, records, rows_of
+from latelift.report.vocabulary import Vocabulary, records, rows_of
 
 MOST_RANKED = 3  # arms with a sentence each
 OF_THE_MEAN = ("whether", "mean")  # the kinds of modifier whose profiles are in the metric's unit

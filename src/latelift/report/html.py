@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 import jinja2
 import numpy as np
 
+from latelift import figures
 from latelift.analysis import Analysis, require_analysis
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
@@ -15,7 +16,6 @@ from latelift.report import (
     differences,
     looks,
     maturity,
-    numbers,
     scorecard,
     svg,
     tables,
@@ -98,7 +98,7 @@ def render(findings: Findings, title: str | None = None) -> str:
         differences=differences,
         looks=looks,
         maturity=maturity,
-        numbers=numbers,
+        numbers=figures,
         row_charts=rows,
         scorecard=scorecard,
         svg=svg,
@@ -110,7 +110,7 @@ def render(findings: Findings, title: str | None = None) -> str:
 
 def _harmless(value: object) -> object:
     """Control characters in users' text are shown. Markup is the package's own."""
-    return numbers.printable(value) if type(value) is str else value
+    return figures.printable(value) if type(value) is str else value
 
 
 def _title(say: vocabulary.Vocabulary) -> str:

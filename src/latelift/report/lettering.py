@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from unicodedata import east_asian_width
 
-from latelift.report.numbers import printable
+from latelift.figures import printable
 
 LETTER = 7.0  # the width of an average letter
 BOLD = 1.12  # how much wider bold letters are

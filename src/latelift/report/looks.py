@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from latelift.decision.monitoring import GO_ON
-from latelift.report.numbers import Style, day, limits, percent, points, when
+from latelift.figures import Style, capitalised, day, limits, percent, points, when
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, Chart, Mark, Panel, band
 from latelift.report.terminal import paragraph, table
-from latelift.report.vocabulary import capitalised, records
+from latelift.report.vocabulary import records
 from latelift.types import Array, Label
 
 MOST_LISTED = 12  # looks

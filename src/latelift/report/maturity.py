@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from latelift.figures import joined, limits, span
 from latelift.findings import Findings
-from latelift.report.numbers import limits, span
-from latelift.report.vocabulary import Vocabulary, joined, records
+from latelift.report.vocabulary import Vocabulary, records
 
 NOT_FOR_STOPPING = (
     "Each of these intervals holds for one look alone. They are not for stopping a test early: "

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latelift.figures import Row, Style, denoised, limits, relative
 from latelift.findings import Findings
-from latelift.report.numbers import Row, Style, denoised, limits, relative
 from latelift.report.tables import UNTOLD
 from latelift.report.vocabulary import Vocabulary, records
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latelift.errors import InputError
+from latelift.figures import printable
 from latelift.report.lettering import BOLD, LETTER, fitted, fitted_apart, text_width, wrapped
-from latelift.report.numbers import printable
 from latelift.storage.files import FilePath, atomic
 from latelift.types import Array
 

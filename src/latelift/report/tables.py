@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from latelift.findings import Findings
-from latelift.report.numbers import (
+from latelift.figures import (
     UNKNOWN,
     Row,
     Shown,
@@ -25,6 +24,7 @@ from latelift.report.numbers import (
     when,
     whole,
 )
+from latelift.findings import Findings
 from latelift.report.vocabulary import Vocabulary, records, rows_of
 
 Cells = dict[str, str]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from latelift.figures import amount, day, printable
 from latelift.report import tables
-from latelift.report.numbers import amount, day, printable
 
 WIDTH = 96  # characters in a line of a paragraph
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from latelift.figures import Style, counted, printable, span
 from latelift.findings import Findings
 from latelift.report import advice, differences, looks, maturity, scorecard, tables, words
-from latelift.report.numbers import Style, counted, printable, span
 from latelift.report.terminal import paragraph, table
 from latelift.report.vocabulary import POPULATIONS, Vocabulary
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latelift.figures import Row, Style, arm_name, joined, when
 from latelift.findings import About
 from latelift.policy.follow_through import COSTS
-from latelift.report.numbers import Row, Style, when
 from latelift.types import Json, Label
 
 PER = 1_000  # people, for a policy's value
-MOST_NAMED = 4
 POPULATIONS = {
     "compliers": "Among compliers, who take the treatment only if assigned to it",
     "treated": "Among those assigned to each arm",
@@ -38,12 +37,7 @@ class Vocabulary:
         return self.arm(self.about.control)
 
     def arm(self, label: Label) -> str:
-        """Bare numbers, single letters, or yes and no would not read as names."""
-        texts = [str(each).lower() for each in self.about.arms]
-        all_bare = all(len(text) < 2 or text in ("yes", "no") for text in texts)
-        if isinstance(label, str) and not all_bare:
-            return label
-        return f"{self.about.columns['treatment']} = {label}"
+        return arm_name(label, self.about.arms, self.about.columns["treatment"])
 
     def arms(self, labels: Iterable[Label], last: str = "and") -> str:
         return joined(map(self.arm, labels), last)
@@ -192,26 +186,10 @@ class Vocabulary:
         return POLICIES.get(name, name)
 
 
-def capitalised(text: str) -> str:
-    """Users' names keep their own capitals, and a column's name stays as it is."""
-    return text if re.match(r"\S+ = ", text) else text[:1].upper() + text[1:]
-
-
 def priced(options: Mapping[str, Json]) -> bool:
     """Whether a policy was given any value, cost or discount."""
     has_costs = any(any(options.get(name, {}).values()) for name in COSTS)
     return bool(options["value"] != 1 or options["discount"] or has_costs)
-
-
-def joined(names: Iterable[object], last: str = "and") -> str:
-    """Names in a sentence: all of them, or the first few and how many more."""
-    texts = list(map(str, names))
-    if len(texts) > MOST_NAMED:
-        named = texts[: MOST_NAMED - 1]
-        texts = [*named, f"{len(texts) - len(named)} others"]
-    if len(texts) < 2:
-        return "".join(texts)
-    return f"{', '.join(texts[:-1])} {last} {texts[-1]}"
 
 
 def records(table: pd.DataFrame | None) -> list[Row]:

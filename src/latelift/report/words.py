@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from latelift.figures import Row, capitalised, clear, joined, lapse, limits, points, span, when
 from latelift.findings import Findings
 from latelift.report import differences
-from latelift.report.numbers import Row, clear, lapse, limits, points, span, when
-from latelift.report.vocabulary import Vocabulary, capitalised, joined, records, rows_of
+from latelift.report.vocabulary import Vocabulary, records, rows_of
 from latelift.types import Label
 
 

@@ -204,6 +204,9 @@ class Total(TotalMetric):
     def values(self, events: Columns) -> Array:
         return events.numbers(self.column)
 
+    def may_be_money(self, amount: Hashable) -> bool:
+        return bool(self.desirable) and not self.after and amount in (None, self.column)
+
     @property
     def with_quantile(self) -> str:
         return f"Total({self.column!r}, cap_quantile=0.99)"

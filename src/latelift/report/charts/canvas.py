@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from latelift.figures import capitalised, limits, signed_amount
 from latelift.findings import About
-from latelift.report.numbers import limits, signed_amount
 from latelift.report.palette import COLOURS
 from latelift.report.svg import ACROSS, INK, MUTED, Mark, Shape
-from latelift.report.vocabulary import Vocabulary, capitalised, records
+from latelift.report.vocabulary import Vocabulary, records
 from latelift.types import Label
 
 MOST_ARMS = len(COLOURS) - 1

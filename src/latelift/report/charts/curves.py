@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latelift.figures import capitalised
 from latelift.report.charts.canvas import TRUTH, Canvas
 from latelift.report.palette import NO_EFFECT
 from latelift.report.svg import ACROSS, MUTED, Chart, Mark, Panel, Shape, band
-from latelift.report.vocabulary import capitalised
 from latelift.types import Array, Label
 
 MOST_TOGETHER = 3  # treated arms' curves in one panel

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from latelift.figures import Row, capitalised, chance, day, percent, span, when
 from latelift.report.charts.canvas import TRUTH, Canvas
 from latelift.report.differences import OF_THE_MEAN, profile_of
-from latelift.report.numbers import Row, chance, day, percent, span, when
 from latelift.report.svg import ACROSS, MUTED, Chart, Mark, Panel, band
-from latelift.report.vocabulary import capitalised, records
+from latelift.report.vocabulary import records
 from latelift.types import Json
 
 MOST_ROWS = 12

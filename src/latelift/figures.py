@@ -1,12 +1,16 @@
 """Numbers, times and labels as people read them."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latelift.types import Label
+
+MOST_NAMED = 4
 UNKNOWN = "n/a"  # in place of a missing number
 NOISE = 1e-3  # standard errors: a number this small is 0 but for rounding
 
@@ -135,6 +139,29 @@ def day(moment: pd.Timestamp) -> str:
 def printable(value: object) -> str:
     """Control characters in users' text are shown, not obeyed."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def capitalised(text: str) -> str:
+    """Users' names keep their own capitals, and a column's name stays as it is."""
+    return text if re.match(r"\S+ = ", text) else text[:1].upper() + text[1:]
+
+
+def joined(names: Iterable[object], last: str = "and") -> str:
+    """Names in a sentence: all of them, or the first few and how many more."""
+    texts = list(map(str, names))
+    if len(texts) > MOST_NAMED:
+        named = texts[: MOST_NAMED - 1]
+        texts = [*named, f"{len(texts) - len(named)} others"]
+    if len(texts) < 2:
+        return "".join(texts)
+    return f"{', '.join(texts[:-1])} {last} {texts[-1]}"
+
+
+def arm_name(label: Label, labels: Sequence[Label], column: Hashable) -> str:
+    """Bare numbers, single letters, or yes and no would not read as names."""
+    texts = [str(each).lower() for each in labels]
+    all_bare = all(len(text) < 2 or text in ("yes", "no") for text in texts)
+    return label if isinstance(label, str) and not all_bare else f"{column} = {label}"
 
 
 def _with_unit(number: str, unit: str) -> str:

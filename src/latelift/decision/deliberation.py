@@ -1,0 +1,264 @@
+"""The steps from an analysis to its decision."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from latelift.analysis import Analysis
+from latelift.decision import gates, waiting
+from latelift.decision.candidates import Action, Candidate, Estimate, Guardrail, judge
+from latelift.decision.evidence import Evidence, lacking_follow_up
+from latelift.decision.promise import FEWEST_LIFTS, Promises
+from latelift.decision.record import Decision
+from latelift.decision.terms import Terms
+from latelift.decision.waiting import Wait
+from latelift.decision.wording import FIX, Wording
+from latelift.errors import Doubt, LateliftWarning
+from latelift.metrics.catalogue import watched
+from latelift.parallel.parts import Parts, threads
+from latelift.policy import Policy
+from latelift.policy.learning import Choice
+from latelift.types import Array, Label
+
+ESTIMATES = ["estimate", "std_error", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False)
+class Deliberation:
+    """`analysis` is about the goal. `lifts` are those of earlier tests."""
+
+    analysis: Analysis
+    terms: Terms
+    lifts: pd.DataFrame | None = None
+    goal_was_taken: bool = False
+
+    def decision(self) -> Decision:
+        with threads(self.analysis.n_jobs):
+            for name in self.terms.margins:
+                if self.evidence.guarded[name].means and not self.analysis.lenders:
+                    self.analysis.about(name)  # raises any warnings about it
+            with warnings.catch_warnings(action="ignore", category=LateliftWarning):
+                return self._decision()
+
+    def _decision(self) -> Decision:
+        terms = self.terms
+        action, chosen = self.ruling
+        is_broken = action == "fix"
+        instruction, reason = self._sentences()
+        return Decision(
+            action=action,
+            arm=None if is_broken else chosen.arm,
+            targeted=chosen.targeted and not is_broken,
+            instruction=instruction,
+            reason=reason,
+            promise=self._promise() if action == "ship" else "",
+            expected=Estimate() if is_broken else self._expected,
+            gain=Estimate() if is_broken else chosen.gain,
+            policy=self._policy,
+            learned=self._learned[0] if self._learned else None,
+            table=self._table(),
+            guardrails=_guardrail_table(chosen.guardrails),
+            harms=self._harms,
+            wait=self._wait if action == "wait" else None,
+            faults=self.faults,
+            measure=terms.measure,
+            horizon=self._horizon,
+            minimum=terms.minimum,
+            level=terms.level,
+            sequential=terms.planned,
+        )
+
+    # The evidence
+
+    @cached_property
+    def faults(self) -> list[Doubt]:
+        return gates.faults(self.analysis)
+
+    @cached_property
+    def choice(self) -> Choice:
+        """Until the horizon is reached, policies are valued by the supported one."""
+        terms = self.terms
+        source = self.analysis.source
+        horizon = terms.horizon_of(terms.measure)
+        if lacking_follow_up(source, horizon):
+            horizon = source.firm_horizon
+        return Choice.of(self.analysis, terms.stakes, horizon, terms.depth, terms.level)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        cohort = self.analysis.cohort
+        labels = list(cohort.arms.labels)
+        allowed = self.choice.open_to_all
+        return Evidence(self.terms, labels, allowed, self.choice.worth.sources, len(cohort))
+
+    @cached_property
+    def _learned(self) -> tuple[Policy, Parts[Array]] | None:
+        if self.terms.tries_rule and self.evidence.gains.means and not self.faults:
+            return self.choice.learned()
+        return None
+
+    @cached_property
+    def _promises(self) -> Promises:
+        terms = self.terms
+        effects = self.evidence.effects(terms.measure)
+        return Promises(effects, self.evidence.gains, terms.stakes.value, terms.level, self.lifts)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        arms = [self._promises.hoping(arm) for arm in self.evidence.arms]
+        rule = self.evidence.rule(self.choice, *self._learned) if self._learned else None
+        return [*arms, rule] if rule else arms
+
+    # The ruling
+
+    @cached_property
+    def ruling(self) -> tuple[Action, Candidate]:
+        action, chosen = judge(self.candidates, self.terms.minimum)
+        if self.faults:
+            return "fix", chosen
+        if self._learned and self.candidates[-1].targeted and not chosen.targeted:
+            _, choices = self._learned
+            choice = self.choice
+            lead = self.evidence.lead(choice, choice.worth, choices, chosen.name, self.terms.level)
+            return judge(self.candidates, self.terms.minimum, targeting_pays=lead.lower > 0)
+        return action, chosen
+
+    @cached_property
+    def given(self) -> list[Label]:
+        """The treated arms that the advice gives to anyone."""
+        action, chosen = self.ruling
+        if action != "ship":
+            return []
+        if not (chosen.targeted and self._learned):
+            return [chosen.arm]
+        return self.evidence.arms_given(self._learned[1])
+
+    @cached_property
+    def _policy(self) -> Policy:
+        action, chosen = self.ruling
+        if action != "ship":
+            return self.choice.everyone(0)
+        if chosen.targeted and self._learned:
+            return self._learned[0]
+        return self.choice.everyone(self.analysis.cohort.arms.number(chosen.arm))
+
+    @cached_property
+    def _expected(self) -> Estimate:
+        action, chosen = self.ruling
+        rivals = [each.arm for each in self.evidence.arms]
+        shown = action == "ship" and not chosen.targeted
+        return self._promises.expected(chosen.arm, rivals, shown)
+
+    @cached_property
+    def _harms(self) -> dict[str, Estimate]:
+        """What is shipped is held against every other metric that the cohort was given."""
+        action, chosen = self.ruling
+        terms = self.terms
+        weighed = [terms.measure, *terms.margins]
+        others = [name for name in watched(self.analysis.cohort) if name not in weighed]
+        harms = {}
+        for name in others if action == "ship" else ():
+            if chosen.targeted and self._learned:
+                effect = self.evidence.rule_effect(self.choice, self._learned[1], name, terms.level)
+            else:
+                effect = self.evidence.effects(name).of(chosen.arm, terms.level)
+            if Guardrail(effect, 0.0, bool(terms.metrics[name].desirable)).standing == "broken":
+                harms[name] = effect
+        return harms
+
+    @cached_property
+    def _wait(self) -> Wait:
+        _, chosen = self.ruling
+        contrasts = [self.evidence.gains, *self.evidence.guarded.values()]
+        short_by = max(each.short_by for each in contrasts)
+        if short_by:
+            return Wait(time=waiting.rounded(short_by))
+        if self._is_too_early and not chosen.wins(self.terms.minimum):
+            return Wait(time=waiting.rounded(self.analysis.follow_up["wait"].max()))
+        cohort = self.analysis.cohort
+        return waiting.for_more_people(chosen, self.terms.minimum, cohort, self._horizon)
+
+    @property
+    def _is_too_early(self) -> bool:
+        is_eventual = self.terms.horizon is None and bool(self.analysis.source.tails)
+        return is_eventual and self.analysis.verdict(self.ruling[1].arm) == "too early"
+
+    @property
+    def _horizon(self) -> float | None:
+        """The goal's."""
+        asked = self.terms.horizon_of(self.terms.measure)
+        return self.choice.options["horizon"] if asked is None else asked
+
+    # What is said
+
+    def _sentences(self) -> tuple[str, str]:
+        """The instruction and the reason."""
+        action, chosen = self.ruling
+        say = Wording(self.analysis, self.terms)
+        if action == "fix":
+            return FIX, say.doubts(self.faults)
+        n_tried = sum(each.allowed for each in self.evidence.arms) + self.terms.tries_rule
+        n_tried = n_tried if len(self.candidates) > 1 else 1
+        if action == "ship":
+            reversals = [doubt for doubt in self._policy.doubts if doubt.check == "reversal"]
+            drawbacks = say.drawbacks(chosen, list(self._harms), bool(reversals))
+            instruction = say.ship(chosen, self.given, drawbacks)
+            reasons = [*say.harm(chosen, self._harms), *(doubt.message for doubt in reversals)]
+            reasons.append(say.shown(chosen, n_tried))
+        elif action == "keep":
+            instruction = say.keep()
+            reasons = [say.ruled_out(chosen, self.candidates)]
+        else:
+            instruction = say.wait(self._wait)
+            reasons = [self._why_wait(say, n_tried), say.how_long(self._wait)]
+            reasons += [say.too_early()] if self._is_too_early else []
+        reasons.append(say.doubts(gates.assumptions(self.analysis)))
+        reasons += [say.taken()] if self.goal_was_taken else []
+        reasons += [] if self._uses_library or self.lifts is None else [self._why_no_library]
+        return instruction, " ".join(filter(None, reasons))
+
+    def _why_wait(self, say: Wording, n_tried: int) -> str:
+        _, chosen = self.ruling
+        if chosen.gain.is_known:
+            return say.unsettled(chosen, n_tried)
+        return self.evidence.gains.why_not or "There are too few people or responses to tell."
+
+    @property
+    def _uses_library(self) -> bool:
+        return self._promises.by_library(self.ruling[1].arm) is not None
+
+    @property
+    def _why_no_library(self) -> str:
+        assert self.lifts is not None
+        if len(self.lifts) >= FEWEST_LIFTS:
+            return "The library is not used, as this test has no lift to compare with it."
+        return (
+            f"The library is not used: it has {len(self.lifts)} lifts on this metric, and needs "
+            f"{FEWEST_LIFTS}."
+        )
+
+    def _promise(self) -> str:
+        n_lifts = len(self.lifts) if self.lifts is not None and self._uses_library else 0
+        say = Wording(self.analysis, self.terms)
+        return say.promise(self.ruling[1], self._expected, n_lifts, len(self.evidence.arms))
+
+    def _table(self) -> pd.DataFrame:
+        action, chosen = self.ruling
+        rows = []
+        for each in self.candidates:
+            state = "not trusted" if action == "fix" else each.state(self.terms.minimum)
+            about = {"policy": each.name, "arm": each.arm, "share_treated": each.share}
+            standing = {"state": state, "chosen": each is chosen and action != "fix"}
+            rows.append(about | asdict(each.gain) | standing)
+        return pd.DataFrame(rows)
+
+
+def _guardrail_table(guardrails: Mapping[str, Guardrail]) -> pd.DataFrame:
+    rows = [
+        [name, *astuple(each.effect), each.margin, each.desirable, each.standing]
+        for name, each in guardrails.items()
+    ]
+    return pd.DataFrame(rows, columns=["measure", *ESTIMATES, "margin", "desirable", "state"])

@@ -1,0 +1,199 @@
+"""From the metrics' scores to candidates, with limits that hold for all of them at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from latelift.cohort.arms import find_label
+from latelift.decision.candidates import Candidate, Estimate, Guardrail
+from latelift.decision.multiplicity import level_for_all, loadings, shared_out
+from latelift.decision.terms import Terms
+from latelift.errors import InputError
+from latelift.inference.estimator import whole_means
+from latelift.inference.intervals import Means
+from latelift.inference.sequential import information, tail_area
+from latelift.inference.source import ScoreSource
+from latelift.parallel.parts import Parts
+from latelift.policy import Policy
+from latelift.policy.learning import Choice
+from latelift.policy.stakes import Stakes
+from latelift.policy.values import Worth
+from latelift.response.follow_up import Support
+from latelift.types import Array, Label
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """Each of a metric's arms against the control. Without `means`, `why_not` says why."""
+
+    labels: list[Label]
+    means: Means | None = None
+    followed: Sequence[int] = ()  # the arms that show the horizon
+    why_not: str = ""
+    short_by: float = 0.0  # how much longer follow-up must be, if that is why
+
+    def of(self, arm: Label, level: float) -> Estimate:
+        number = find_label(arm, self.labels)
+        if self.means is None or number is None or number not in self.followed:
+            return Estimate()
+        return Estimate.of(self.means.difference(number, 0, level))
+
+    def covariance(self, arms: list[Label]) -> Array:
+        """Of these arms' contrasts, all of which must be known."""
+        assert self.means is not None
+        numbers = [find_label(arm, self.labels) for arm in arms]
+        unit = np.eye(len(self.labels))
+        contrasts = unit[np.array(numbers, int)] - unit[0]
+        shared = contrasts @ np.nan_to_num(self.means.covariance) @ contrasts.T
+        errors = np.array([self.of(arm, 0.95).std_error for arm in arms])
+        np.fill_diagonal(shared, errors**2)
+        return shared
+
+    def for_all(self, arms: list[Label], level: float) -> dict[Label, Estimate]:
+        """Every arm's estimate, with limits that hold for the given `arms` at once."""
+        known = [arm for arm in arms if self.of(arm, level).std_error > 0]
+        each = level_for_all(loadings(self.covariance(known)), level) if known else level
+        return {arm: self.of(arm, each) for arm in self.labels[1:]}
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What `rows` people show. `sources` gives a metric's scores, or refuses with the reason.
+
+    `allowed` has a flag for each of the `labels`: whether everyone may have that arm.
+    """
+
+    terms: Terms
+    labels: list[Label]
+    allowed: Array
+    sources: Callable[[str], ScoreSource]
+    rows: int
+
+    @cached_property
+    def gains(self) -> Contrasts:
+        return self._contrasts(self.terms.measure, self.terms.stakes)
+
+    @cached_property
+    def guarded(self) -> dict[str, Contrasts]:
+        return {name: self.effects(name) for name in self.terms.margins}
+
+    def effects(self, measure: str) -> Contrasts:
+        return self._contrasts(measure, None)
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        """Of the arms together, and of the rule."""
+        any_arm = bool(self.allowed[1:].any())
+        return shared_out(self.terms.level, arms=any_arm, rule=self.terms.tries_rule)
+
+    @cached_property
+    def arms(self) -> list[Candidate]:
+        """A candidate for each treated arm."""
+        level, _ = self.levels
+        allowed = dict(zip(self.labels[1:], self.allowed[1:].tolist(), strict=True))
+        tried = [arm for arm in allowed if allowed[arm]]
+        gains = self.gains.for_all(tried, level)
+        effects = {name: each.for_all(tried, level) for name, each in self.guarded.items()}
+        candidates = []
+        for arm in allowed:
+            gain = gains.get(arm, Estimate())
+            own = {name: by_arm.get(arm, Estimate()) for name, by_arm in effects.items()}
+            guardrails = self._guardrails(own)
+            candidates.append(Candidate(arm, gain, gain.estimate, guardrails, allowed=allowed[arm]))
+        return candidates
+
+    def rule(self, choice: Choice, policy: Policy, choices: Parts[Array]) -> Candidate | None:
+        """None unless the rule tells people apart, and gains enough on rows that it never saw."""
+        learned = policy.values.set_index("policy").loc["learned"]
+        given = self.arms_given(choices)
+        share = float(learned["share_treated"])
+        if len(given) + (share < 1 - 1e-9) < 2 or not learned["gain"] > self.terms.minimum:
+            return None
+        _, level = self.levels
+        effects = {
+            name: self.rule_effect(choice, choices, name, level).times(1 / share)
+            for name in self.terms.margins
+        }
+        gain = self.lead(choice, choice.worth, choices, "nobody", level)
+        guardrails = self._guardrails(effects)
+        return Candidate(given[0], gain, gain.estimate, guardrails, share, targeted=True)
+
+    def arms_given(self, choices: Parts[Array]) -> list[Label]:
+        """The treated arms that a rule gives to anyone, the commonest first."""
+        rows = choices.sum(partial(_arm_counts, len(self.labels)))
+        order = np.argsort(-rows, kind="stable")
+        return [self.labels[arm] for arm in order if arm and rows[arm]]
+
+    def rule_effect(
+        self, choice: Choice, choices: Parts[Array], measure: str, level: float
+    ) -> Estimate:
+        """On one metric, per person in the cohort."""
+        if self.effects(measure).means is None:
+            return Estimate()
+        free = Stakes.free(len(self.labels))
+        worth = Worth(self.sources(measure), self.sources, free, self.terms.horizon_of(measure))
+        return self.lead(choice, worth, choices, "nobody", level)
+
+    def lead(
+        self, choice: Choice, worth: Worth, choices: Parts[Array], against: str, level: float
+    ) -> Estimate:
+        """A rule's lead over another policy."""
+        as_wide = 1 - 2 * tail_area(level, information(self.rows, self.terms.planned))
+        _, leads = choice.valued(worth, {"learned": choices}, as_wide)
+        return Estimate.of(dict(leads.set_index("against").loc[against]))
+
+    def _guardrails(self, effects: dict[str, Estimate]) -> dict[str, Guardrail]:
+        terms = self.terms
+        return {
+            name: Guardrail(effect, terms.margins[name], bool(terms.metrics[name].desirable))
+            for name, effect in effects.items()
+        }
+
+    def _contrasts(self, measure: str, stakes: Stakes | None) -> Contrasts:
+        """Of the net value under these `stakes`; without any, of the metric itself."""
+        horizon = self.terms.horizon_of(measure)
+        try:
+            source = self.sources(measure)
+        except InputError as nothing_yet:
+            return Contrasts(self.labels, why_not=str(nothing_yet))
+        labels = list(source.cohort.arms.labels)
+        short_by = lacking_follow_up(source, horizon)
+        if short_by:
+            why_not = f"Too few people have been followed for {horizon:g} {source.cohort.unit}."
+            return Contrasts(labels, why_not=why_not, short_by=short_by)
+        if stakes is None:
+            table = source.for_groups(source.estimands(horizon))
+        else:
+            present = np.array([find_label(label, self.labels) for label in labels])
+            table = stakes.among(present).net(source, self.sources, horizon)
+        looked = information(self.rows, self.terms.planned)
+        means = replace(whole_means(table), information=looked)
+        return Contrasts(labels, means, followed_arms(source, horizon))
+
+
+def lacking_follow_up(source: ScoreSource, horizon: float | None) -> float:
+    """How much longer the control and some other arm must be followed to show the horizon."""
+    control, *others = _gaps(source, horizon)
+    return max(control, min(others))
+
+
+def followed_arms(source: ScoreSource, horizon: float | None) -> list[int]:
+    """The numbers of the treated arms that show the horizon."""
+    return [arm for arm, gap in enumerate(_gaps(source, horizon)) if arm and not gap]
+
+
+def _gaps(source: ScoreSource, horizon: float | None) -> list[float]:
+    if horizon is None:
+        return [0.0] * len(source.cohort.arms)
+    return [_gap(arm, horizon) for arm in source.arms]
+
+
+def _gap(arm: Support, horizon: float) -> float:
+    is_shown = horizon <= arm.horizon * (1 + 1e-5) or arm.borrows(horizon)
+    return 0.0 if is_shown else horizon - arm.horizon
+
+
+def _arm_counts(n_arms: int, choices: Array) -> Array:
+    return np.bincount(choices[:, 1], minlength=n_arms)

@@ -1,0 +1,22 @@
+"""The checks on a test itself, any of which stops all advice."""
+
+from latelift.analysis import Analysis
+from latelift.errors import Doubt
+
+STOPPING = ("assignment", "after treatment")  # the names of checks
+ASSUMING = "assumption"
+
+
+def faults(analysis: Analysis) -> list[Doubt]:
+    """Why the arms cannot be compared, if they cannot."""
+    stopping = [*STOPPING, "split"] if analysis.study.calendar.apart else STOPPING
+    return [doubt for doubt in _doubts(analysis) if doubt.check in stopping]
+
+
+def assumptions(analysis: Analysis) -> list[Doubt]:
+    """What had to be assumed of the arms, where the answer hangs on it."""
+    return [doubt for doubt in _doubts(analysis) if doubt.check == ASSUMING]
+
+
+def _doubts(analysis: Analysis) -> list[Doubt]:
+    return [check.doubt for check in analysis.own_checks if check.doubt]
