@@ -5,9 +5,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import latelift as ll
 from benchmarks.counts import HORIZON, ROLES, chance_by, table_of, true_effect
+from latelift.cli import app
 from latelift.learners.folds import Folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::latelift.LateliftWarning")
@@ -209,3 +211,17 @@ def test_a_few_large_clusters_count_as_a_few_assignments():
     cohort = ll.Cohort.from_frame(pd.concat(cities, ignore_index=True), **roles)
     assert cohort.assigned_share * len(cohort) == pytest.approx(40)
     assert "split" not in ll.analyze(cohort, **QUICK).diagnostics["check"].tolist()
+
+
+def test_the_command_counts_people_and_predicts_for_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = table_of(10**9)
+    table.to_csv("cells.csv", index=False)
+    command = (
+        "analyze cells.csv --treatment arm --features visits,member --count people --start sent_at "
+        "--response bought_at --cutoff 2026-01-25 --learner additive --delay weibull --out out"
+    )
+    result = CliRunner().invoke(app, command.split())
+    assert result.exit_code == 0, result.output
+    assert "1,000,000,000 rows" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert pd.read_csv("out/predictions.csv")["people"].equals(table["people"])
