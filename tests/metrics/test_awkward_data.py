@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import latelift as ll
-from tests.metrics.shop import LAUNCH, Shop, shop
+from tests.metrics.shop import LAUNCH, METRICS, Shop, shop
 
 QUICK = {"learner": "additive", "delay": "weibull"}
 
@@ -153,3 +153,59 @@ def test_the_e_value_of_a_change_score_does_not_hang_on_its_zero():
         analysis = ll.analyze(ll.Cohort.from_frame(frame, treatment="arm", outcome="change"))
         e_value = analysis.sensitivity()["e_value"][0]
         assert e_value == pytest.approx(ratio + np.sqrt(ratio * (ratio - 1)), rel=0.02)
+
+
+def test_a_cost_per_event_is_paid_on_orders_and_not_on_lines():
+    study = shop(1_500)
+    metrics = {name: METRICS[name] for name in ("revenue", "orders")}
+    analysis = ll.analyze(study.cohort(metrics), **QUICK)
+    asked = {"measure": "revenue", "horizon": 28, "depth": 0}
+    gains = [
+        ll.learn_policy(analysis, cost_per_event=cost, **asked).values["gain"][2] for cost in (0, 2)
+    ]
+    orders = analysis.rates(28, measure="orders")["estimate"][1]
+    assert gains[0] - gains[1] == pytest.approx(2 * orders)
+    unclear = ll.analyze(study.cohort(metrics | {"lines": ll.Count()}), **QUICK)
+    with pytest.raises(ll.InputError, match="'orders', 'lines'"):
+        ll.learn_policy(unclear, cost_per_event=2, **asked)
+
+
+def test_a_low_cap_is_no_payback():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(2_000), "arm": np.arange(2_000) % 2, "sent": LAUNCH})
+    buyers = np.repeat(people["id"], rng.poisson(6 * (1 + people["arm"]))).to_numpy()
+    days = LAUNCH + pd.to_timedelta(rng.integers(0, 60, len(buyers)), "D")
+    roles = {"id": "id", "treatment": "arm", "start": "sent", "time": "at", "cutoff": days.max()}
+    orders = pd.DataFrame({"id": buyers, "at": days})
+    cohort = ll.Cohort.from_events(people, orders, metrics={"few": ll.Count(cap=2)}, **roles)
+    analysis = ll.analyze(cohort, **QUICK).about("few")
+    early, late = analysis.ate([10, 59])["estimate"]
+    assert late < 0.2 * early
+    assert analysis.payback().empty
+    assert "pull-forward" not in [doubt.check for doubt in analysis.doubts]
+
+
+def test_empty_keys_are_named():
+    study = shop(300)
+    study.lines["order_id"] = study.lines["order_id"].mask(study.lines.index < 40)
+    with pytest.warns(ll.LateliftWarning, match="'order_id' is empty in 40 rows"):
+        study.cohort({"orders": ll.Count(distinct="order_id")})
+
+
+def test_arms_averages_are_not_taken_for_people():
+    frame = pd.DataFrame({"arm": ["control", "new"], "rate": [0.1, 0.101], "people": 1_000})
+    cohort = ll.Cohort.from_frame(frame, treatment="arm", outcome="rate", count="people")
+    with pytest.warns(ll.LateliftWarning, match="one value in each arm"):
+        analysis = ll.analyze(cohort)
+    assert ll.decide(analysis).action == "fix"
+
+
+def test_a_metric_of_ones_own_must_name_its_columns():
+    class Cost(ll.TotalMetric):
+        def values(self, events):
+            return events.numbers("cost")
+
+    with pytest.raises(ll.InputError, match="'cost', which must be among its columns"):
+        shop(100).cohort({"cost": Cost()})
+    Cost.columns = "cost"
+    assert "cost" in shop(100).cohort({"cost": Cost()}).measures

@@ -306,8 +306,10 @@ class Analysis:
     def payback(self, *, measure: str | None = None, level: float = 0.95) -> pd.DataFrame:
         """A row for each arm whose early gain, the `peak`, has clearly shrunk to `effect` by a
         later `horizon`. The estimate is the part paid back."""
+        own = self.about(measure)
         with threads(self.n_jobs):
-            return payback.paybacks(self.about(measure).source, checked_level(level))
+            found = payback.paybacks(own.source, checked_level(level))
+        return found[:0] if own.metric.levels_off(own.source) else found
 
     # First responses: how soon, and what is still to come
 

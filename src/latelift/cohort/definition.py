@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from latelift.errors import Doubt
+from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts
 from latelift.tables import values
 from latelift.tables.formats import Formats
@@ -34,11 +34,16 @@ class Columns:
 
     def numbers(self, name: Hashable) -> Array:
         """Floats, with NaN where a cell is empty."""
-        return self.formats.numbers(self.frame[name])
+        return self.formats.numbers(self._column(name))
 
     def labels(self, name: Hashable) -> pd.Series:
         """A categorical of the cells, without any spaces around them."""
-        return values.labels(self.frame[name])
+        return values.labels(self._column(name))
+
+    def _column(self, name: Hashable) -> pd.Series:
+        if name not in self.frame:
+            raise InputError(f"A metric reads column {name!r}, which must be among its columns.")
+        return self.frame[name]
 
 
 class Definition:

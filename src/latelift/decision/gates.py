@@ -2,8 +2,9 @@
 
 from latelift.analysis import Analysis
 from latelift.errors import Doubt
+from latelift.inference.checks import AVERAGES
 
-STOPPING = ("assignment", "after treatment")  # the names of checks
+STOPPING = ("assignment", "after treatment", AVERAGES)  # the names of checks
 ASSUMING = "assumption"
 
 

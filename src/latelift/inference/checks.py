@@ -17,6 +17,7 @@ FEWEST_ROWS = 50  # in an arm
 FEW_PEOPLE = 5
 MOST_CARRIED = 0.5  # the share of the variance that so few may carry
 N_BINS = 5
+AVERAGES = "averages"  # the check that finds arms' means in place of people's outcomes
 
 
 @dataclass(frozen=True)

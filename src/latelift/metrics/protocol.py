@@ -1,7 +1,7 @@
 """What a metric is. Questions, charts, the report and the commands ask it, and never its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
@@ -93,6 +93,15 @@ class Metric(Definition, ABC):
 
     def may_be_money(self, amount: Hashable) -> bool:
         """Whether it could stand for all that people bring in, given the log's column `amount`."""
+        return False
+
+    @property
+    def counts_wins(self) -> bool:
+        """Whether it counts, from the start, events that are good, on which a cost may be paid."""
+        return False
+
+    def levels_off(self, source: ScoreSource) -> bool:
+        """Whether its own definition makes early gains shrink, so that none shows a payback."""
         return False
 
     def companion(self, cohort: Cohort) -> str | None:
@@ -228,6 +237,11 @@ class Capped(FittedMetric):
 
 def is_between(value: object, low: float, high: float) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
+
+
+def declared(columns: Sequence[Hashable]) -> list[Hashable]:
+    """A user's `columns`, which may be one name."""
+    return [columns] if isinstance(columns, str) else list(columns)
 
 
 def one_each(given: object, n_rows: int, metric: object) -> Array:

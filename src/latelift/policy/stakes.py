@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 
 from latelift.cohort import Cohort
-from latelift.errors import InputError, Lack, cannot, checked_measure
+from latelift.errors import InputError, Lack, cannot, checked_measure, listing
 from latelift.inference.combined import plus
 from latelift.inference.scores import Payoff, ScoreTable
 from latelift.inference.source import ScoreSource
@@ -35,6 +35,7 @@ class Stakes:
     load: Array
     discount: float
     charges: Mapping[str, Array]
+    responses: str | None = None  # the metric that `per_response` is paid on
     per_response: Array | float = 0.0
     per_event: Array | float = 0.0
     budget: float | None = None
@@ -60,12 +61,13 @@ class Stakes:
         per_response = _costs(cohort, cost_per_response, "cost_per_response")
         per_event = _costs(cohort, cost_per_event, "cost_per_event")
         charges = {}
-        if per_response.any():
-            charges[_responses_paid_for(metrics, measure)] = per_response
+        responses = _responses_paid_for(metrics, measure) if per_response.any() else None
+        if responses is not None:
+            charges[responses] = per_response
         if per_event.any():
             if cohort.roles.log is None:
                 raise InputError("cost_per_event needs a log of events. Give cost_per_response.")
-            charges["count"] = per_event
+            charges[_events_paid_for(cohort, measure)] = per_event
         if charges and budget is not None:
             raise InputError("A budget covers cost alone, not costs per response. Give share.")
         return Stakes(
@@ -74,6 +76,7 @@ class Stakes:
             load=_load(costs, budget, share, len(cohort)),
             discount=_amount("discount", discount),
             charges=charges,
+            responses=responses,
             per_response=per_response,
             per_event=per_event,
             budget=None if budget is None else float(budget),
@@ -121,9 +124,8 @@ class Stakes:
         shares = self.shares({source.measure: 1.0})
         own = shares.pop(source.measure)
         own = np.where(own == 0, 1e-12, own)
-        for name in self.charges:
-            if name != "count":
-                _require_rate(sources(name))
+        if self.responses is not None:
+            _require_rate(sources(self.responses))
         for name, factors in shares.items():
             other = sources(name)
             if other.reach and not source.reach:
@@ -139,6 +141,20 @@ def _responses_paid_for(metrics: Mapping[str, Metric], measure: str) -> str:
     """The goal, if that is a response to be won. Otherwise the cohort's default metric."""
     goal = metrics[measure]
     return measure if goal.has_delays and goal.desirable else next(iter(metrics))
+
+
+def _events_paid_for(cohort: Cohort, measure: str) -> str:
+    """The goal, if that counts events to be won; or the one named count of such; or every row."""
+    metrics = metrics_of(cohort)
+    counts = [name for name in cohort.metrics if metrics[name].counts_wins]
+    if measure in counts:
+        return measure
+    if len(counts) > 1 and "count" not in counts:
+        raise InputError(
+            f"cost_per_event could be paid on any of the metrics {listing(counts)}. Give the one "
+            "that is paid for the name 'count'."
+        )
+    return counts[0] if len(counts) == 1 else "count"
 
 
 def _require_rate(source: ScoreSource) -> None:

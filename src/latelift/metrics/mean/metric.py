@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from latelift.cohort import Cohort
 from latelift.cohort.definition import Columns
@@ -13,14 +14,14 @@ from latelift.cohort.known import Known, flag_impossible
 from latelift.cohort.records import Records
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError, listing
-from latelift.inference.checks import Check, outliers
+from latelift.inference.checks import AVERAGES, Check, outliers
 from latelift.inference.fitted import Fitted
 from latelift.inference.source import ScoreSource
 from latelift.learners.likelihoods import Bernoulli, Gaussian
 from latelift.learners.training import Training
 from latelift.metrics.mean.predictor import MeanPredictor
 from latelift.metrics.mean.scores import KnownSource
-from latelift.metrics.protocol import Aspects, Capped, Metric, one_each
+from latelift.metrics.protocol import Aspects, Capped, Metric, declared, one_each
 from latelift.types import Array
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class MeanMetric(Capped):
         return False
 
     def people_columns(self) -> Sequence[Hashable]:
-        return self.columns
+        return declared(self.columns)
 
     def outcome(self, records: Records) -> Known:
         values = one_each(self.values(records.people), len(records.table), self)
@@ -76,7 +77,13 @@ class MeanMetric(Capped):
         return MeanPredictor.of(name, bool(self.desirable), split.training(name))
 
     def checks(self, source: ScoreSource) -> Iterator[Check]:
-        return outliers(source, self.cure)
+        yield from outliers(source, self.cure)
+        rows = source.cohort.sample
+        by_arm = pd.Series(rows.outcome.value).groupby(rows.arm)
+        if not source.is_rate and by_arm.nunique().max() == 1:
+            message = f"Metric {source.measure!r} has one value in each arm, so it shows no chance."
+            remedy = "If those are the arms' averages, give each person's own value instead."
+            yield Check.of(AVERAGES, True, np.nan, message, remedy)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from latelift.inference.checks import Check, outliers
 from latelift.inference.fitted import Fitted
 from latelift.inference.source import ScoreSource
 from latelift.learners.training import Training
-from latelift.metrics.protocol import Capped, Wording, one_each
+from latelift.metrics.protocol import Capped, Wording, declared, one_each
 from latelift.metrics.selection import OfEvents, keys_of
 from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.predictor import TotalPredictor
@@ -30,6 +30,8 @@ from latelift.types import Array
 
 if TYPE_CHECKING:
     from latelift.metrics.study import Split
+
+MOST_AT_CAP = 0.02  # of people
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +94,14 @@ class Growth(OfEvents, Capped):
         added = self.capped(after) - self.capped(after - steps.value)
         return replace(steps, value=added).take(added != 0)
 
+    def log_doubts(self, name: str, events: Parts[Columns]) -> list[Doubt]:
+        doubts = super().log_doubts(name, events)
+        keyless = 0 if self.distinct is None else events.sum(partial(_keyless, self))
+        if keyless:
+            message = f"Column {self.distinct!r} is empty in {keyless:,} rows of metric {name!r}."
+            doubts.append(Doubt("metrics", message, "Each counts by itself. Fill the keys in."))
+        return doubts
+
     def cohort_doubts(self, name: str, cohort: Cohort) -> list[Doubt]:
         if self.distinct is not None:  # so that rows in conflict are refused at once
             cohort.sampled(name, self.outcome)
@@ -104,7 +114,8 @@ class Growth(OfEvents, Capped):
         if not cohort.nonzero.any():
             raise InputError(
                 f"Metric {name!r} is 0 for all {len(cohort):,} people, so there is nothing to "
-                "learn yet. Check its columns and its options, or wait."
+                "learn yet. Check its columns and its options, or wait. A row with a negative "
+                "amount is a refund, which a count leaves out."
             )
 
     def train(self, cohort: Cohort, split: "Split") -> Training:
@@ -121,8 +132,17 @@ class Growth(OfEvents, Capped):
         label = self.label or name
         return Wording(f"{label} per person", f"unit of {label}", label)
 
+    def levels_off(self, source: ScoreSource) -> bool:
+        """The control catches up with an arm whose people have reached the cap."""
+        if self.cap is None:
+            return False
+        rows = source.cohort.sample
+        at_cap = np.abs(rows.outcome.so_far) >= self.cap * (1 - 1e-9)
+        return bool(np.average(at_cap, weights=rows.weight) > MOST_AT_CAP)
+
     def checks(self, source: ScoreSource) -> Iterator[Check]:
-        yield from payback.checks(source)
+        if not self.levels_off(source):
+            yield from payback.checks(source)
         yield from outliers(source, self.cure)
 
 
@@ -146,7 +166,7 @@ class TotalMetric(Growth):
         """What each of some rows of the log adds. It must depend on that row alone."""
 
     def event_columns(self) -> list[Hashable]:
-        return [*self.columns, *super().event_columns()]
+        return [*declared(self.columns), *super().event_columns()]
 
     def marks(self, events: Columns) -> dict[str, Array]:
         values = one_each(self.values(events), len(events), self)
@@ -224,6 +244,10 @@ class Count(Growth):
         >>> Count(distinct="order_id", where={"status": "paid"})
     """
 
+    @property
+    def counts_wins(self) -> bool:
+        return bool(self.desirable) and not self.after
+
     def counts_rows(self) -> bool:
         return self.distinct is None
 
@@ -238,6 +262,10 @@ class Count(Growth):
     @property
     def with_quantile(self) -> str:
         return "Count(cap_quantile=0.99)"
+
+
+def _keyless(metric: Growth, events: Columns) -> int:
+    return int(np.sum(np.isnan(keys_of(events, metric.distinct)) & metric.matching(events)))
 
 
 def _repeated(metric: TotalMetric, events: Columns) -> int:
