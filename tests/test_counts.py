@@ -223,5 +223,6 @@ def test_the_command_counts_people_and_predicts_for_rows(tmp_path, monkeypatch):
     )
     result = CliRunner().invoke(app, command.split())
     assert result.exit_code == 0, result.output
-    assert "1,000,000,000 rows" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "1,000,000,000 people" in page
     assert pd.read_csv("out/predictions.csv")["people"].equals(table["people"])
