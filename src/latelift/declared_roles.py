@@ -51,8 +51,11 @@ class DeclaredRoles:
     dose: Hashable = role(None, "column", "In place of treatment: the column of amounts given.")
     weight: Hashable = role(None, "column", "The column of sampling weights, at any scale.")
     cluster: Hashable = role(None, "column", "The column that dependent rows share a value in.")
-    propensity: Mapping[Hashable, float | str] | None = role(
-        None, "by arm", "Known chances of assignment: for each arm, a number or a column."
+    propensity: Mapping[Hashable, float | str] | str | None = role(
+        None,
+        "by arm",
+        "Known chances of assignment: for each arm, a number or a column. Or one column, of the "
+        "chance of the arm that the row got.",
     )
     id: Hashable = role(
         None, "column", "The column of row keys. With it, the order of rows changes no answer."
@@ -95,6 +98,9 @@ class DeclaredRoles:
         None, "column", "The column of who took the treatment, or of the arm that they took."
     )
     count: Hashable = role(None, "column", "The column of how many people each row stands for.")
+    observational: bool = role(
+        False, "switch", "Whether arms were not random, and all features came before them."
+    )
 
 
 COLUMN_ROLES = [each.name for each in fields(DeclaredRoles) if each.metadata["form"] == "column"]

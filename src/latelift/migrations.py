@@ -74,6 +74,10 @@ def _from_format_2(content: Content) -> Content:
     own = {name: array for name, array in content.arrays.items() if "/" not in name}
     own["ends0"] = own.pop("ends")
     own["counts0"] = own.pop("counts")
+    n_arms = len(own["charges"])  # each is open to all, and its effects are the fit's own
+    rule["gates"] = [{"arm": 1, "share": 1.0}] * n_arms
+    own["confirmed"] = np.ones(n_arms)
+    own["common"] = np.zeros(n_arms)
     return Content(3, "policy", settings, own | under("model", moved))
 
 

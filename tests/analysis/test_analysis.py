@@ -149,7 +149,9 @@ def test_a_feature_that_decides_the_arm_leaves_no_confident_answer():
     study = Design(n=600, assignment=lambda X: 60 * X["member"] - 30).draw(0)
     analysis = quick(study.cohort)
     assert {"overlap", "balance"} <= failed(analysis)
-    assert analysis.ate(1)["std_error"][0] > 0.12
+    effect = analysis.ate(1).iloc[0]
+    assert effect[["estimate", "lower", "upper"]].isna().all()
+    assert "cannot be told" in effect["note"]
 
 
 def test_known_propensities_are_used_and_checked(cohort_of):

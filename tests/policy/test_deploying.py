@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import latelift as ll
 from benchmarks.policy import CAMPAIGN
 from latelift.cli import app
-from latelift.policy.tree import Branch, Leaf, Split
+from latelift.cohort.tree import Branch, Leaf, Split
 from tests.policy.test_sql import COLUMNS, NAME, encoding_of, policy_of
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from latelift.cohort.encoding import Encoding, Feature
+from latelift.cohort.tree import Leaf, assign
 from latelift.parallel.parts import LocalParts
 from latelift.policy import splits
 from latelift.policy.histograms import Gains, Histograms
 from latelift.policy.search import grow
 from latelift.policy.stakes import Stakes
-from latelift.policy.tree import Leaf, assign
 
 
 def tree(codes, net, depth, load=None, without=None):

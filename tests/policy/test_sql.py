@@ -18,8 +18,9 @@ import sqlglot
 
 import latelift as ll
 from latelift.cohort.arms import Arms
+from latelift.cohort.tree import Branch, Leaf, Split
 from latelift.policy.sql import DIALECTS
-from latelift.policy.tree import Branch, Leaf, Split, TreeRule
+from latelift.policy.tree import TreeRule
 
 N = 1_200
 NAME = 'it\'s a "name"'

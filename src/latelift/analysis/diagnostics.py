@@ -10,11 +10,15 @@ from scipy.special import chdtrc, ndtri
 
 from latelift.analysis import timing_checks
 from latelift.cohort import Cohort
+from latelift.cohort.balance import BalanceTest, Surprises
+from latelift.cohort.binding import ROUNDED_CHANCES
 from latelift.cohort.rows import Rows
 from latelift.errors import listing
 from latelift.inference.checks import FEWEST_ROWS, RARELY, Check
+from latelift.inference.scores import Scores, unchanged
 from latelift.inference.source import Nuisances
 from latelift.metrics.study import Study
+from latelift.response.calendar_time import Split
 from latelift.types import Array
 
 POOR_OVERLAP = 0.04  # of an arm's share: a propensity below this is poor
@@ -36,6 +40,7 @@ def run(study: Study) -> list[Check]:
         *_assignment(cohort),
         _overlap(study),
         *_balance(study),
+        *_assumption(study),
     ]
 
 
@@ -97,10 +102,14 @@ def _clusters(cohort: Cohort) -> Iterator[Check]:
 
 def _assignment(cohort: Cohort) -> Iterator[Check]:
     """Arm sizes against the stated propensities."""
-    if not cohort.sample.propensity.shape[1]:
+    n_stated = cohort.sample.propensity.shape[1]
+    if not n_stated:
         return
-    expected, variance = cohort.parts.sum(_expected_sizes)
     sizes = cohort.summary["rows"].to_numpy()
+    if n_stated == 1:
+        expected, variance = _sizes_allowed(cohort)
+    else:
+        expected, variance = cohort.parts.sum(_expected_sizes)
     if cohort.clustered:  # whole clusters may have been assigned
         _, members = np.unique(cohort.sample.cluster, return_counts=True)
         variance = variance * np.sum(members**2.0) * len(cohort) / len(cohort.sample) ** 2
@@ -118,6 +127,73 @@ def _assignment(cohort: Cohort) -> Iterator[Check]:
 def _expected_sizes(rows: Rows) -> tuple[Array, Array]:
     chances = rows.propensity.astype(float)
     return rows.count @ chances, rows.count @ (chances * (1 - chances))
+
+
+def _sizes_allowed(cohort: Cohort) -> tuple[Array, Array]:
+    """Expected sizes and their variances, from the chance of the arm received alone.
+
+    An arm's rows, each weighted by the inverse of that, stand for all who had a chance of the arm.
+    Those may be few, but cannot be more than everyone: only an arm that is too large shows.
+    """
+    sizes = cohort.summary["rows"].to_numpy()
+    stood_for, variance = cohort.parts.sum(partial(_inverse_sums, len(sizes)))
+    most = (1 + ROUNDED_CHANCES) * len(cohort)
+    return sizes * np.minimum(most / stood_for, 1.0), variance * (sizes / stood_for) ** 2
+
+
+def _inverse_sums(n_arms: int, rows: Rows) -> tuple[Array, Array]:
+    inverse = 1 / rows.propensity[:, 0].astype(float)
+    stood_for = np.bincount(rows.arm, rows.count * inverse, n_arms)
+    return stood_for, np.bincount(rows.arm, rows.count * inverse * (inverse - 1), n_arms)
+
+
+def _assumption(study: Study) -> Iterator[Check]:
+    """Where nothing says whether arms were random: whether the answer hangs on it."""
+    cohort = study.cohort
+    if cohort.sample.propensity.shape[1] or cohort.roles.observational:
+        return
+    split = study.calendar.split
+    surprises = partial(_surprises, split)
+    test = BalanceTest(cohort.encoding, surprises, cohort.clustered, cohort.assigned_share < 1)
+    names = test.differing(cohort.parts, cohort.sample)
+    if not names:
+        return
+    source = study.source(study.default).around()
+    table = source.at(source.firm_horizon)
+    weight, total, squared_weight, squares = table.map(partial(_plain_sums, split)).sum(unchanged)
+    plain = total / weight
+    variances = (squares / weight - plain**2).clip(0) * squared_weight / weight**2
+    adjusted = table.plain_means()
+    before = plain[1:] - plain[0]
+    after = adjusted[1:] - adjusted[0]
+    moves = np.abs(after - before) / (np.sqrt(variances[1:] + variances[0]) + 1e-100)
+    arm = int(np.argmax(moves))
+    if not moves[arm] > 1:
+        return
+    message = (
+        f"Feature {listing(names)} differs between the arms far beyond chance, and adjusting moves "
+        f"the effect of arm {cohort.arms.labels[arm + 1]!r} from {before[arm]:+.3g} to "
+        f"{after[arm]:+.3g}. Arms were taken not to be random, and features to precede treatment."
+    )
+    remedy = (
+        "If the test was random, give its chances as propensity (--propensity), and a feature that "
+        "the treatment changed is left out. If not, and all features came first, say so with "
+        "observational=True (--observational)."
+    )
+    yield Check("assumption", "warning", float(moves[arm]), message, remedy)
+
+
+def _surprises(split: Split, rows: Rows) -> Surprises:
+    return Surprises.of(rows, split.of_rows(rows))
+
+
+def _plain_sums(split: Split, chunk: Scores) -> Array:
+    """By arm, of its own rows: the weights, the outcomes, and the squares of each."""
+    rows = chunk.rows
+    outcome = rows.in_own_arm(chunk.predicted) + chunk.residual
+    weight = rows.weight * split.balancing(rows)
+    terms = (weight, weight * outcome, weight**2 / rows.count, weight * outcome**2)
+    return np.array([np.bincount(rows.arm, term, len(split.overall)) for term in terms])
 
 
 def _overlap(study: Study) -> Check:

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from latelift.cli import analyze, demo, fit, modifiers, monitor, plan, policy, predict, replay
+from latelift.cli import (
+    analyze,
+    assign,
+    demo,
+    fit,
+    modifiers,
+    monitor,
+    plan,
+    policy,
+    predict,
+    replay,
+)
 from latelift.cli.console import reporting_warnings
 from latelift.errors import InputError
 from latelift.version import __version__
@@ -26,6 +37,7 @@ for command in (
     predict.predict,
     modifiers.modifiers,
     policy.policy,
+    assign.assign,
     replay.replay,
     monitor.monitor,
     plan.plan,

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -35,37 +36,40 @@ class Predicting(NamedTuple):
     unit: str
 
 
+@dataclass(frozen=True)
+class Listed:
+    """About a list of new people."""
+
+    start: Annotated[
+        str | None, Option(help="With --events: the time, or column, at which these people start.")
+    ] = None
+    dayfirst: Annotated[
+        bool | None,
+        Option("--dayfirst/--monthfirst", help="With --events: how to read 03/04/2026."),
+    ] = None
+    id: Annotated[str | None, Option(help="A column of row keys to copy out.")] = None
+    keep: Annotated[list[str] | None, Option(help="Other columns to copy out.")] = None
+
+
 @command
 def predict(
     model: Annotated[Path, Argument(help="A saved model or policy.")],
     source: Source,
     typed: Typed,
+    listed: Listed,
     out: Annotated[
         Path | None, Option(help="A .csv, .tsv or .parquet file; on Dask, a folder.")
     ] = None,
     horizon: Horizon = None,
     arm: Annotated[str | None, Option(help="One arm, or a dose. Default: every arm.")] = None,
     measure: Measure = None,
-    start: Annotated[
-        str | None, Option(help="With --events: the time, or column, at which these people start.")
-    ] = None,
-    dayfirst: Annotated[
-        bool | None,
-        Option("--dayfirst/--monthfirst", help="With --events: how to read 03/04/2026."),
-    ] = None,
     level: Level = 0.95,
-    id: Annotated[str | None, Option(help="A column of row keys to copy out.")] = None,
-    keep: Annotated[list[str] | None, Option(help="Other columns to copy out.")] = None,
     json: Json = False,
 ) -> None:
     """Predict for new rows with a saved model or policy."""
-    from latelift.cli.outputs import labelled, write_rows
-    from latelift.cohort.from_log import with_past
-    from latelift.cohort.roles import PAST
     from latelift.loading import load
     from latelift.model import DelayedUplift
     from latelift.storage.files import check_writable
-    from latelift.tables.frames import pieces
 
     if out is not None:
         check_writable(out, [model, *source.paths])
@@ -80,29 +84,47 @@ def predict(
     else:
         reason = f"is for a model. {model} is a policy, which only assigns arms."
         typed.refuse("horizon", "arm", "level", "measure", reason=reason)
-        predictor = _of_policy(saved)
+        predictor = of_policy(saved)
+    answer_rows(predictor, model, source, typed, listed, out, json)
+
+
+def answer_rows(
+    predictor: Predicting,
+    model: Path,
+    source: Source,
+    typed: Typed,
+    listed: Listed,
+    out: Path | None,
+    json: bool,
+) -> None:
+    """Read the new rows, and write or show the predictor's answer for each."""
+    from latelift.cli.outputs import labelled, write_rows
+    from latelift.cohort.from_log import with_past
+    from latelift.cohort.roles import PAST
+    from latelift.tables.frames import pieces
+
     if source.events is None:
         typed.refuse("start", "dayfirst", reason="goes with --events.")
     elif not predictor.past:
         typed.refuse("events", reason=f"is of no use: {model} has no features from a log.")
 
-    copied = [id, *names(keep)] if id else names(keep)
+    copied = [listed.id, *names(listed.keep)] if listed.id else names(listed.keep)
     features = predictor.encoding.names
-    wanted = [str(name) for name in (*features, *copied, start) if name and name not in PAST]
+    wanted = [str(name) for name in (*features, *copied, listed.start) if name and name not in PAST]
     with console.progress() as step, source.people(wanted) as people:
         frame = people
         if source.events is not None and predictor.past:
             frame = with_past(
                 people,
-                source.log([id, source.time, source.amount]),
-                id=id,
+                source.log([listed.id, source.time, source.amount]),
+                id=listed.id,
                 time=source.time,
-                start=start,
+                start=listed.start,
                 past=source.past or predictor.past,
                 amount=source.amount,
                 cap=source.cap,
                 unit=predictor.unit,
-                dayfirst=dayfirst,
+                dayfirst=listed.dayfirst,
             )
         predictor.encoding.require_columns(frame.columns)
         absent = [name for name in copied if name not in frame.columns]
@@ -133,7 +155,7 @@ def _of_model(
     return Predicting(measure, predict, model.predictor_.encoding, model.past_, unit)
 
 
-def _of_policy(policy: "Policy") -> Predicting:
+def of_policy(policy: "Policy") -> Predicting:
     past = policy.about.get("past")
     unit = policy.about.get("unit", "days")
     return Predicting("arms", partial(_assigned, policy), policy.encoding, past, unit)

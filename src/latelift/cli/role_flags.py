@@ -21,7 +21,7 @@ _TYPES: dict[Form, object] = {
     "switch": bool | None,
     "by arm": list[str] | None,
 }
-_SHOWN_AS = {"column": "COLUMN", "list": "A,B,...", "by arm": "ARM=VALUE,..."}
+_SHOWN_AS = {"column": "COLUMN", "list": "A,B,...", "by arm": "ARM=VALUE,...|COLUMN"}
 _WITH_FLAGS = [role for role in fields(DeclaredRoles) if role.metadata["form"] != "metrics"]
 
 
@@ -48,5 +48,12 @@ def declared(values: Mapping[str, Any], metrics: Mapping[str, "Metric"]) -> Decl
         if form == "list":
             roles[role.name] = names(values[role.name])
         elif form == "by arm":
-            roles[role.name] = by_arm(values[role.name], role.name) or None
+            roles[role.name] = _column_or_by_arm(values[role.name], role.name)
     return DeclaredRoles(**roles, metrics=metrics)
+
+
+def _column_or_by_arm(given: list[str] | None, option: str) -> str | dict[str, float | str] | None:
+    items = names(given)
+    if len(items) == 1 and "=" not in items[0] and not items[0].replace(".", "").isdigit():
+        return items[0]
+    return by_arm(given, option) or None

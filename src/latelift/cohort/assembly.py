@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import repeated_ids, suspects
+from latelift.cohort import receipt, repeated_ids, suspects
 from latelift.cohort.arms import Arms, label_text
+from latelift.cohort.balance import BalanceTest, after_treatment, stated_surprises
 from latelift.cohort.binding import Bound, bind, propensities
 from latelift.cohort.counts import N_FOLDS
+from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.encoding import Encoding, Feature
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
@@ -35,6 +37,7 @@ class Assembled(NamedTuple):
     sample_table: pd.DataFrame
     encoding: Encoding
     arms: Arms
+    eligibility: Eligibility
     faults: list[Fault]
     doubts: list[Doubt]
 
@@ -72,12 +75,28 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     sample = to_rows(drawn)
     complete = kind.completion(sample)
     sample = replace(sample, outcome=complete(sample))
+    parts = bound.map(partial(_completed, to_rows, complete)).kept()
+    whole_clusters = roles.cluster is not None and sample.whole_clusters
+    assigned_share = len(np.unique(sample.cluster)) / len(sample) if whole_clusters else 1.0
+    if roles.received is not None:
+        receipt.refuse_reversed(drawn.table[roles.received], sample, arms, assigned_share)
+
+    eligibility = _eligibility(sample, encoding, arms, assigned_share)
+    if sample.propensity.shape[1] and not roles.observational:
+        surprises = partial(stated_surprises, eligibility)
+        test = BalanceTest(encoding, surprises, roles.cluster is not None, whole_clusters)
+        if changed := test.differing(parts, sample):
+            doubts.append(after_treatment(changed))
+            kept = [j for j, name in enumerate(encoding.names) if name not in changed]
+            encoding = replace(encoding, features=[encoding.features[j] for j in kept])
+            sample = _with_features(kept, sample)
+            parts = parts.map(partial(_with_features, kept)).kept()
+            eligibility = _eligibility(sample, encoding, arms, assigned_share)
+
     doubts += sample.outcome.miscodings(roles)
     doubts += suspects.leaks(sample, encoding)
     doubts += suspects.slips(arms, encoding)
     doubts += _weight_doubts(given, roles)
-
-    parts = bound.map(partial(_completed, to_rows, complete)).kept()
     if parts.distributed and roles.id is not None:
         keyed: Parts[Rows] | Parts[Bound] = parts if roles.count is None else given
         repeated_ids.refuse_across(keyed.map(lambda rows: rows.key), given, roles, tally.n_rows)
@@ -89,9 +108,22 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         sample_table=drawn.table,
         encoding=encoding,
         arms=arms,
+        eligibility=eligibility,
         faults=tally.faults,
         doubts=doubts,
     )
+
+
+def _eligibility(
+    sample: Rows, encoding: Encoding, arms: Arms, assigned_share: float
+) -> Eligibility:
+    if arms.continuous or len(arms) < 2:
+        return Eligibility.of_all(len(arms))
+    return Eligibility.of(sample, encoding, len(arms), assigned_share)
+
+
+def _with_features(kept: list[int], rows: Rows) -> Rows:
+    return replace(rows, codes=rows.codes.take(kept, axis=1))
 
 
 def _tally(bound: Bound, roles: Roles) -> _Tally:

@@ -34,7 +34,7 @@ class Bound:
     weight: Array  # of each of a row's people
     key: Array
     cluster: Array
-    chances: Array  # (n, len(roles.propensity)), in the order given
+    chances: Array  # (n, len(roles.chances)), in the order given
     counts: Counts
     faults: list[Fault] = field(default_factory=list)
 
@@ -98,16 +98,18 @@ def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome])
 
 
 def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
-    """(n, n_arms) known chances of assignment. One arm left out of the option gets the rest."""
-    if not roles.propensity or len(arms) == 1:
+    """Known chances of assignment, as in `Rows`. One arm left out of the option gets the rest."""
+    if not roles.chances or len(arms) == 1:
         return bound.chances[:, :0]
-    given = [arms.number(label) for label in roles.propensity]
+    if isinstance(roles.propensity, str):
+        return _from_own_chance(bound, len(arms), arm)
+    given = [arms.number(label) for label in roles.chances]
     rest = sorted(set(range(len(arms))) - set(given))
     if len(rest) > 1:
         raise InputError(f"propensity lacks the arms {listing(arms.labels[a] for a in rest)}.")
     chances = np.zeros((len(arm), len(arms)))
     chances[:, given] = bound.chances
-    chances[:, rest] = np.maximum(1 - bound.chances.sum(axis=1, keepdims=True), 0)
+    chances[:, rest] = np.maximum(1 - bound.chances.sum(axis=1, keepdims=True), 0).round(12)
     total = chances.sum(axis=1)
     of_own_arm = chances[np.arange(len(arm)), arm]
 
@@ -117,6 +119,21 @@ def propensities(bound: Bound, roles: Roles, arms: Arms, arm: Array) -> Array:
     if check.faults:
         raise InputError(f"{check.faults[0]} Give each arm's chance of being assigned.")
     return (chances / total[:, None]).astype(np.float32)
+
+
+def _from_own_chance(bound: Bound, n_arms: int, arm: Array) -> Array:
+    """Of two arms, the other has the rest."""
+    own = bound.chances
+    check = Inspection(bound.table.index)
+    check.flag(own[:, 0] == 0, "The arm received has propensity 0", "")
+    if check.faults:
+        raise InputError(
+            f"{check.faults[0]} One column is the chance of the arm that the row got. For the "
+            "chance of one arm, give propensity as {arm: column} (--propensity ARM=COLUMN)."
+        )
+    if n_arms > 2:
+        return own.astype(np.float32)
+    return np.where(arm[:, None] == np.arange(2), own, 1 - own).astype(np.float32)
 
 
 def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Series:
@@ -175,8 +192,8 @@ def _hashed(column: pd.Series, check: Inspection) -> Array:
 
 
 def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
-    """(n, len(roles.propensity)): each stated chance, which is a column or one number."""
-    given = roles.propensity or {}
+    """(n, len(roles.chances)): each stated chance, which is a column or one number."""
+    given = roles.chances
     chances = np.empty((len(frame), len(given)))
     for j, (arm, chance) in enumerate(given.items()):
         if isinstance(chance, str):
@@ -185,7 +202,7 @@ def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
             problem = f"Column {chance!r} is not from 0 to 1"
             check.flag(~inside, problem, "Give chances, not percent.")
             chances[:, j] = column
-        elif isinstance(chance, Real | Decimal) and 0 < float(chance) < 1:
+        elif isinstance(chance, Real | Decimal) and 0 <= float(chance) <= 1:
             chances[:, j] = chance
         else:
             shown = chance if isinstance(chance, Real) else f"a {type(chance).__name__}"

@@ -79,6 +79,7 @@ class Cohort:
         self.sample = built.sample
         self.encoding = built.encoding
         self.arms = built.arms
+        self.eligibility = built.eligibility
         self.doubts = list(doubts)
         self._built = built
         self._clock = clock
@@ -302,12 +303,10 @@ class Cohort:
     @cached_property
     def assigned_share(self) -> float:
         """Independent assignments per row: less than 1 where whole clusters share an arm."""
-        if not self.clustered:
-            return 1.0
         rows = self.sample
-        _, sizes = np.unique(rows.cluster, return_counts=True)
-        if len(np.unique(rows.cluster + rows.arm.astype(np.uint64))) > len(sizes):
+        if not (self.clustered and rows.whole_clusters):
             return 1.0
+        _, sizes = np.unique(rows.cluster, return_counts=True)
         # A sample holds few of a large cluster's people. Those that it misses are Chao's (1984).
         seen_once = np.count_nonzero(sizes == 1)
         missed = seen_once * (seen_once - 1) / (2 * (np.count_nonzero(sizes == 2) + 1))

@@ -116,8 +116,11 @@ class Roles(DeclaredRoles):
     def _check_arms(self) -> None:
         if (self.treatment is None) == (self.dose is None):
             raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
-        if self.propensity is not None and not isinstance(self.propensity, Mapping):
-            raise InputError("propensity must map each arm to a number or to a column's name.")
+        if self.propensity is not None and not isinstance(self.propensity, Mapping | str):
+            raise InputError(
+                "propensity must map each arm to a number or to a column's name, or name one "
+                "column of the chance of the arm that each row got."
+            )
         for option in ("propensity", "received"):
             if getattr(self, option) is not None and self.dose is not None:
                 raise InputError(f"{option} needs discrete arms. Leave it out with dose.")
@@ -160,7 +163,12 @@ class Roles(DeclaredRoles):
             raise InputError("With a log of events, each row is one person. Leave count out.")
 
     def _check_options(self) -> None:
-        for option, value in (("desirable", self.desirable), ("dayfirst", self.dayfirst or False)):
+        switches = {
+            "desirable": self.desirable,
+            "dayfirst": self.dayfirst or False,
+            "observational": self.observational,
+        }
+        for option, value in switches.items():
             if value not in (True, False):
                 raise InputError(f"{option} must be True or False, not {value!r}.")
         if self.invalid not in ("raise", "drop"):
@@ -184,6 +192,13 @@ class Roles(DeclaredRoles):
                     f"Metric {name!r} reads dates, so the cohort needs start and cutoff. It does "
                     "not go with duration, end or outcome; give an outcome as a Mean instead."
                 )
+
+    @property
+    def chances(self) -> Mapping[Hashable, float | str]:
+        """What `propensity` states, by what it is the chance of."""
+        if isinstance(self.propensity, str):
+            return {"the arm received": self.propensity}
+        return self.propensity or {}
 
     @property
     def competes(self) -> bool:
@@ -231,7 +246,7 @@ class Roles(DeclaredRoles):
     def columns(self) -> dict[str, Hashable]:
         """The columns that have a role other than feature, kept or a metric's, by that role."""
         named = {role: getattr(self, role) for role in COLUMN_ROLES}
-        for arm, chance in (self.propensity or {}).items():
+        for arm, chance in self.chances.items():
             if isinstance(chance, str):
                 named[f"propensity of {arm}"] = chance
         return {role: column for role, column in named.items() if column is not None}

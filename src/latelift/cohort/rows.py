@@ -25,7 +25,7 @@ class Rows:
     weight: Array  # sampling weights, of mean 1 over the cohort's people
     key: Array  # uint64 hash of the row's id, or of its position
     cluster: Array  # uint64 hash of the row's cluster; without clusters, of its row of the table
-    propensity: Array  # (n, n_arms) where assignment is known, otherwise (n, 0)
+    propensity: Array  # as stated: (n, n_arms); (n, 1) for the arm received alone; or (n, 0)
     counts: Counts
 
     def __len__(self) -> int:
@@ -59,6 +59,12 @@ class Rows:
     @property
     def watched(self) -> Array:
         return self.outcome.watched
+
+    @property
+    def whole_clusters(self) -> bool:
+        """Whether each cluster's rows share an arm."""
+        with_arms = np.unique(self.cluster + self.arm.astype(np.uint64))
+        return len(with_arms) == len(np.unique(self.cluster))
 
     def take(self, rows: Array | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[rows] for field in fields(self)))

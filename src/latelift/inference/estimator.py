@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.inference.intervals import MOST_INFLUENCE, Means
+from latelift.inference.positivity import with_positivity
 from latelift.inference.scores import Scores, ScoreTable, then
 from latelift.inference.source import ScoreSource
 from latelift.inference.sums import Coefficients, Pass, Sums, cluster_covariance, row_covariance
@@ -105,9 +106,15 @@ class _Read:
         if self.centre.any():
             compute = partial(then, compute, partial(_less, self.centre / self.slope))
 
-        clustered = self.cohort.clustered
         one = Pass(
-            compute, self.arms, self.slope, self.offset, coefficients, strata.count, clustered
+            compute,
+            self.arms,
+            self.slope,
+            self.offset,
+            coefficients,
+            strata.count,
+            self.cohort.clustered,
+            self.cohort.eligibility,
         )
         pieces = table.pieces
         beside = (inputs, strata.numbers, tilt)
@@ -149,11 +156,11 @@ class _Read:
             rows=int(total.rows),
             base=float(base / total.weight),
         )
-        if self.support is None:
-            return means
-        cells = [[self.support[stratum][arm] for arm in self.arms] for stratum in strata]
-        columns = list(zip(self.estimands, labels, self.slope, strict=True))
-        return with_support(means, each, cells, columns)
+        if self.support is not None:
+            cells = [[self.support[stratum][arm] for arm in self.arms] for stratum in strata]
+            columns = list(zip(self.estimands, labels, self.slope, strict=True))
+            means = with_support(means, each, cells, columns)
+        return with_positivity(means, total.barred / total.weight, steps * abs(self.slope), labels)
 
     def _spread(self, total: Sums, strata: tuple[int, ...], statistic: int) -> _Spread:
         effective = total.size**2 / np.where(total.seen > 0, total.seen, np.inf)

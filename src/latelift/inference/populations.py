@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from latelift.cohort.eligibility import Eligibility
 from latelift.inference.propensity import Weighting
 from latelift.inference.scores import Scores, ScoreTable, then
 from latelift.inference.source import Nuisances, ScoreSource
@@ -14,12 +15,12 @@ from latelift.types import Array
 
 def overlap_weights(source: ScoreSource) -> Parts[Array]:
     """Small wherever any arm is unlikely (Li and Li, 2019)."""
-    return source.nuisances.map(lambda c: 1 / (1 / np.maximum(c.propensity, 1e-9)).sum(axis=1))
+    return source.nuisances.map(partial(_overlap, source.cohort.eligibility))
 
 
 def treated_weights(arm: int, source: ScoreSource) -> Parts[Array]:
     """Each row's chance of the arm. They go with the scores of `among_treated`."""
-    return source.nuisances.map(partial(_chance, source.weighting, arm))
+    return source.nuisances.map(partial(_chance, source.weighting, source.cohort.eligibility, arm))
 
 
 def among_treated(table: ScoreTable, arm: int) -> ScoreTable:
@@ -28,8 +29,13 @@ def among_treated(table: ScoreTable, arm: int) -> ScoreTable:
     return replace(table, compute=partial(then, table.compute, partial(_own_rows, arm)))
 
 
-def _chance(weighting: Weighting, arm: int, chunk: Nuisances) -> Array:
-    return weighting.propensity(chunk)[:, arm]
+def _overlap(eligibility: Eligibility, chunk: Nuisances) -> Array:
+    chances = chunk.propensity * eligibility.of_rows(chunk.rows)
+    return 1 / (1 / np.maximum(chances, 1e-9)).sum(axis=1)
+
+
+def _chance(weighting: Weighting, eligibility: Eligibility, arm: int, chunk: Nuisances) -> Array:
+    return (weighting.propensity(chunk) * eligibility.of_rows(chunk.rows))[:, arm]
 
 
 def _own_rows(arm: int, scores: Scores) -> Scores:

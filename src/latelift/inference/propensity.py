@@ -1,12 +1,14 @@
 """The propensity score (Rosenbaum and Rubin, 1983): as given, or cross-fitted."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from latelift.cohort import Cohort
+from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.inference.nuisance import on_every_row, tuned_if_predictive
@@ -86,11 +88,12 @@ class Weighting:
         """1 / e in the arm received."""
         return 1 / chunk.rows.in_own_arm(self.propensity(chunk))
 
-    def totals(self, chunk: Assigned) -> tuple[Array, float]:
-        """The sum of the inverse weights in each arm, and the weight of all rows."""
+    def totals(self, eligibility: Eligibility, chunk: Assigned) -> tuple[Array, Array]:
+        """Among those who had a chance of each arm: its inverse weights, and everyone's weight."""
         rows = chunk.rows
-        by_arm = np.bincount(rows.arm, rows.weight * self.inverse(chunk), len(self.floor))
-        return by_arm, rows.weight.sum()
+        eligible = eligibility.of_rows(rows)
+        inverse = rows.weight * rows.in_own_arm(eligible) * self.inverse(chunk)
+        return np.bincount(rows.arm, inverse, len(self.floor)), rows.weight @ eligible
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +105,18 @@ class Propensity:
 
     def predict(self, rows: Rows) -> Array:
         """(n, n_arms), each row from models that have not seen it."""
-        if rows.propensity.shape[1]:
+        if rows.propensity.shape[1] > 1:
             return rows.propensity
+        modelled = self._modelled(rows)
+        if not rows.propensity.shape[1]:
+            return modelled
+        # The chance of the arm received is stated, and the model shares out the rest.
+        received = rows.arm[:, None] == np.arange(modelled.shape[1])
+        others = np.where(received, 0, modelled + np.float32(1e-12))
+        rest = (1 - rows.propensity) * others / others.sum(axis=1, keepdims=True)
+        return np.where(received, rows.propensity, rest)
+
+    def _modelled(self, rows: Rows) -> Array:
         if self.fits is None:
             return self.model.split.of_rows(rows)
         moves = self.fits.predict(
@@ -118,17 +131,19 @@ class Propensity:
         clipped = Weighting(floor, np.ones(len(sizes)))
         if cohort.sample.propensity.shape[1]:
             return clipped
-        by_arm, whole = nuisances.sum(clipped.totals)
-        return Weighting(floor, np.where(by_arm > 0, by_arm / whole, 1.0))
+        by_arm, whole = nuisances.sum(partial(clipped.totals, cohort.eligibility))
+        return Weighting(floor, np.where(by_arm > 0, by_arm / np.maximum(whole, 1e-300), 1.0))
 
 
 def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> Propensity:
     """With `trees`, boosting on the sample also looks for what the additive model misses."""
     model = Multinomial(split, task.arms.basis[:, 1:])
-    if task.sample.propensity.shape[1] or not task.encoding.features:
+    if task.sample.propensity.shape[1] > 1 or not task.encoding.features:
         return Propensity(model)
     design = Design.build(task.encoding, np.ones((1, 1)), len(task.arms) - 1, 5)
     if design.size > MOST_COEFFICIENTS:
+        if task.sample.propensity.shape[1]:
+            return Propensity(model)
         raise InputError(
             f"{len(task.arms)} arms by {len(task.encoding.features)} features are too many to "
             "estimate the assignment. Give it as propensity, or use fewer features."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from latelift.cohort.eligibility import Eligibility
 from latelift.inference.scores import Scores
 from latelift.types import Array
 
@@ -32,6 +33,7 @@ class Sums(NamedTuple):
     mass: Array  # w c
     remainder: Array  # w c remainder
     size: Array  # w |c|
+    barred: Array  # w |c| of those who had no chance of the arm
     own_size: Array  # w |c| own
     residual: Array  # w |c| own residual^2
     seen: Array  # own (w c / e)^2
@@ -51,6 +53,7 @@ class Pass:
     coefficients: Coefficients
     n_strata: int
     clustered: bool
+    eligibility: Eligibility
 
     def __call__(
         self, piece: Any, inputs: Array | None, stratum: Array | None, tilt: Array | None
@@ -60,12 +63,13 @@ class Pass:
         weight = scores.rows.weight if tilt is None else scores.rows.weight * tilt
         if inputs is None:
             inputs = weight
+        barred = ~self.eligibility.of_rows(scores.rows)
 
         by_stratum = []
         frames = []
         for members in self._members(stratum):
             blocks = self._blocks(members, len(weight))
-            found = [self._sum_block(scores, weight, inputs, at) for at in blocks]
+            found = [self._sum_block(scores, weight, inputs, barred, at) for at in blocks]
             block_sums, block_frames = zip(*found, strict=True)
             by_stratum.append([sum(field) for field in zip(*block_sums, strict=True)])
             if self.clustered:
@@ -89,7 +93,7 @@ class Pass:
         return np.array_split(rows, n_blocks)
 
     def _sum_block(
-        self, scores: Scores, weight: Array, inputs: Array, at: Array | slice
+        self, scores: Scores, weight: Array, inputs: Array, barred: Array, at: Array | slice
     ) -> tuple[tuple[Any, ...], pd.DataFrame | None]:
         """The fields of `Sums` over the rows `at`, and with clusters a row for each of them."""
         w = weight[at]  # (n,)
@@ -107,7 +111,7 @@ class Pass:
 
         # Stacked, so that one product with c, |c| or c^2 gives several sums.
         linear = np.array([column_weight, late])
-        absolute = np.array([column_weight, w * own, w * residual**2])
+        absolute = np.array([column_weight, w * barred[at].T[self.arms], w * own, w * residual**2])
         squared = np.array([own * (w / propensity) ** 2, w**2 / propensity]) / count
 
         several = (count > 1).any()
@@ -120,14 +124,25 @@ class Pass:
             c = np.ascontiguousarray(coefficients.T, float)
             dot = np.matmul if c.ndim == 1 else np.vecdot
             mass, remainder = dot(linear, c)
-            size, own_size, squares = dot(absolute, np.abs(c))
+            size, untold, own_size, squares = dot(absolute, np.abs(c))
             seen, expected = dot(squared, c * c)
             terms = np.vstack([base, c * net])  # (1 + n_columns, n)
             moments = terms.sum(axis=1)
             terms_to_square = terms / np.sqrt(count) if several else terms
             products = terms_to_square @ terms_to_square.T
             by_statistic.append(
-                (mass, remainder, size, own_size, squares, seen, expected, moments, products)
+                (
+                    mass,
+                    remainder,
+                    size,
+                    untold,
+                    own_size,
+                    squares,
+                    seen,
+                    expected,
+                    moments,
+                    products,
+                )
             )
             if self.clustered:
                 cluster_sums.append(np.vstack([terms, own & (c != 0)]) @ membership)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from latelift.cohort.tree import Leaf
 from latelift.policy import wording
 from latelift.policy.policy import Policy
-from latelift.policy.tree import Leaf, TreeRule
+from latelift.policy.tree import TreeRule
 
 POWER = 0.8
 

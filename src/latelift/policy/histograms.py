@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from latelift.cohort.encoding import Encoding, Feature
+from latelift.cohort.tree import Path
 from latelift.parallel.parts import Parts
-from latelift.policy.tree import Path
 from latelift.types import Array
 
 N_BINS = 40  # at most, for a feature's values

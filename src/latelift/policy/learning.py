@@ -8,22 +8,26 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis, require_analysis
+from latelift.cohort import tree
+from latelift.cohort.eligibility import Eligibility
+from latelift.cohort.tree import Leaf, Node
 from latelift.errors import Doubt, InputError, checked_level, listing
-from latelift.inference.estimator import whole_means
+from latelift.inference.estimator import weighted_means
 from latelift.inference.scores import Scores, ScoreTable
 from latelift.inference.source import ScoreSource
 from latelift.learners.folds import LARGE, CrossFit, Folds
 from latelift.learners.protocol import retuned
 from latelift.metrics.study import Study
 from latelift.parallel.parts import Parts, threads
-from latelift.policy import tree
+from latelift.policy.following import Average, following_folds, following_model
+from latelift.policy.gating import grafted, left_out
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Gains, Histograms
-from latelift.policy.modelled import Bids, ModelRule, clearing_prices
+from latelift.policy.modelled import ModelRule
 from latelift.policy.policy import Policy
 from latelift.policy.reversal import reversals
 from latelift.policy.search import grow
 from latelift.policy.stakes import Cost, Stakes
-from latelift.policy.tree import Leaf, Node, TreeRule
+from latelift.policy.tree import TreeRule
 from latelift.policy.values import Rules, Worth, value_tables
 from latelift.types import Array, Json, Label
 
@@ -112,8 +116,11 @@ class Choice:
 
     @property
     def open_to_all(self) -> Array:
-        """A flag for each arm that may be given to everyone."""
-        return self.worth.stakes.load <= 1 + 1e-9
+        """A flag for each arm that may be given to everyone: it is within the limit, and all had
+        a chance both of it and of the control."""
+        ungated = self.analysis.cohort.eligibility.ungated
+        comparable = np.append(True, ungated[1:] & ungated[0])
+        return comparable & (self.worth.stakes.load <= 1 + 1e-9)
 
     def learned(self) -> tuple[Policy, Parts[Array]]:
         """The policy, and its choices as in `values.Rules`."""
@@ -185,22 +192,27 @@ def _learned(
     stakes, doubts = _with_evidence(worth.net, worth.stakes)
     barred = replace(scores, offset=-stakes.costs)
     terms = worth.source.terms(scores.horizon)
-    modelled = ModelRule.of(analysis.workings.predictors.fitted, terms, scores.horizon, stakes)
+    predictors = analysis.workings.predictors
+    eligibility = analysis.cohort.eligibility
+    modelled = ModelRule.of(predictors.fitted, terms, scores.horizon, stakes, eligibility)
     blind = worth.source.delay_blind(barred) if len(modelled.models) == 1 else None
     rule: TreeRule | ModelRule
     if depth is None:
-        held_out = _following_folds(stakes, barred)
-        rule, final = _following_model(stakes, barred, modelled)
+        confirmed = np.array([1.0, *predictors[analysis.measure].confirmed])
+        average = Average.of(barred, modelled, confirmed) if confirmed.min() < 1 else None
+        held_out = following_folds(stakes, barred, average)
+        modelled = average.taken_up(modelled) if average else modelled
+        rule, final = following_model(stakes, barred, modelled)
         rules = {"learned": held_out.zip(final).map(np.column_stack).kept()}
         if blind:
-            held_out = _following_folds(stakes, blind)
+            held_out = following_folds(stakes, blind, None)
             rules["delay-blind"] = held_out.zip(held_out).map(np.column_stack).kept()
     else:
         rule, learned = _by_tree(analysis.study, depth, stakes, barred, modelled)
         rules = {"learned": learned}
         if blind:
             _, rules["delay-blind"] = _by_tree(analysis.study, depth, stakes, blind, None)
-    return rule, rules, doubts
+    return rule, rules, left_out(analysis.cohort) + doubts
 
 
 def checked_depth(depth: object) -> int:
@@ -214,8 +226,10 @@ def checked_depth(depth: object) -> int:
 
 def _with_evidence(scores: ScoreTable, stakes: Stakes) -> tuple[Stakes, list[Doubt]]:
     """The stakes, with an infinite cost for each arm whose effect the data cannot tell."""
-    means = whole_means(scores)
-    labels = np.array(scores.source.cohort.arms.labels, object)
+    cohort = scores.source.cohort
+    eligible = cohort.parts.map(cohort.eligibility.of_rows)
+    (means,) = weighted_means(scores, eligible, lambda flags: [flags])
+    labels = np.array(cohort.arms.labels, object)
     untold = np.isnan(means.value + np.diag(means.covariance)) | (means.dof < LEAST_DOF)
     barred = np.append(False, untold[1:] | untold[0])
     if not barred.any():
@@ -238,15 +252,15 @@ def _by_tree(
     """
     cohort = study.cohort
     folds = scores.source.folds
-    gains = scores.map(partial(_gains, scores.slope, scores.offset, folds))
+    gains = scores.map(partial(_gains, scores.slope, scores.offset, folds, cohort.eligibility))
     shared = Histograms(gains, cohort.encoding, folds.count)
 
     def grown(fold: int | None) -> Node:
         if modelled is None or len(cohort) >= LARGE:
-            return grow(shared, stakes, depth, fold)
+            return grafted(grow(shared, stakes, depth, fold), cohort)
         guide = modelled if fold is None else _without_fold(study, modelled, fold)
         steadied = Histograms(gains.map(partial(_steadied, guide)), cohort.encoding, folds.count)
-        return grow(steadied, stakes, depth, fold)
+        return grafted(grow(steadied, stakes, depth, fold), cohort)
 
     final = grown(None)
     by_fold = CrossFit.of(folds, grown, threaded=False)
@@ -271,37 +285,22 @@ def _steadied(modelled: ModelRule, gains: Gains) -> Gains:
     return replace(gains, channels=channels)
 
 
-def _gains(slope: Array | float, offset: Array | float, folds: Folds, chunk: Scores) -> Gains:
+def _gains(
+    slope: Array | float,
+    offset: Array | float,
+    folds: Folds,
+    eligibility: Eligibility,
+    chunk: Scores,
+) -> Gains:
     rows = chunk.rows
-    return Gains.of(rows.codes, folds(rows), rows.weight, slope * chunk.value + offset, rows.count)
+    net = np.where(eligibility.comparable(rows.codes), slope * chunk.value + offset, -np.inf)
+    return Gains.of(rows.codes, folds(rows), rows.weight, net, rows.count)
 
 
 def _choices(by_fold: CrossFit[Node], final: Node, chunk: Scores) -> Array:
     codes = chunk.rows.codes
     held_out = by_fold.predict(chunk.rows, lambda root, at: tree.assign(root, codes[at]))
     return np.column_stack([held_out, tree.assign(final, codes)])
-
-
-def _following_folds(stakes: Stakes, scores: ScoreTable) -> Parts[Array]:
-    """Each row's best arm by its held-out prediction. Each fold keeps to the limit by itself."""
-    folds = scores.source.folds
-    slope = scores.slope
-    offset = scores.offset
-    bids = scores.map(lambda c: Bids(slope * c.predicted + offset, c.rows.weight, folds(c.rows)))
-    bids = bids.kept()
-    prices = clearing_prices(bids, stakes, folds.count)
-    return bids.map(lambda own: own.choose(stakes.load, prices))
-
-
-def _following_model(
-    stakes: Stakes, scores: ScoreTable, rule: ModelRule
-) -> tuple[ModelRule, Parts[Array]]:
-    """The rule at the price that keeps it within the limit, and each row's arm under it."""
-    net = rule.net
-    bids = scores.map(lambda c: Bids(net(c.rows.codes), c.rows.weight, 0 * c.rows.arm)).kept()
-    price = clearing_prices(bids, stakes, 1)
-    choices = bids.map(lambda own: own.choose(stakes.load, price))
-    return replace(rule, charges=stakes.costs + price * stakes.load), choices
 
 
 def _too_early(analysis: Analysis, values: pd.DataFrame) -> list[Doubt]:

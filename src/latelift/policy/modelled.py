@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from latelift.cohort import tree
 from latelift.cohort.arms import Arms
+from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.encoding import Encoding
 from latelift.learners.protocol import Saved
 from latelift.metrics.fitted_predictor import FittedPredictor
@@ -24,13 +26,17 @@ BISECTIONS = 30
 class ModelRule:
     """Each measure's model, counted by its schedule, is worth `value`.
 
-    `charges` are each arm's cost, plus the price that keeps the rule within its limit.
+    `charges` are each arm's cost, plus the price that keeps the rule within its limit. Of each
+    arm's effect on the goal, the share `confirmed` is the model's, and `common` is the rest.
     """
 
     models: Mapping[str, FittedPredictor]
     schedules: Mapping[str, Schedule]
     value: float
     charges: Array
+    eligibility: Eligibility
+    confirmed: Array
+    common: Array
 
     @staticmethod
     def of(
@@ -38,6 +44,7 @@ class ModelRule:
         terms: Mapping[str, float],
         horizon: float,
         stakes: Stakes,
+        eligibility: Eligibility,
     ) -> "ModelRule":
         models = {}
         schedules = {}
@@ -45,7 +52,10 @@ class ModelRule:
             models[name] = predictor(name)
             schedule = models[name].schedule(horizon, stakes.discount)
             schedules[name] = replace(schedule, counts=schedule.counts * shares[:, None])
-        return ModelRule(models, schedules, stakes.value, stakes.costs)
+        whole = np.ones(len(stakes.costs))
+        return ModelRule(
+            models, schedules, stakes.value, stakes.costs, eligibility, whole, common=0 * whole
+        )
 
     @property
     def encoding(self) -> Encoding:
@@ -56,19 +66,31 @@ class ModelRule:
         return next(iter(self.models.values())).arms
 
     def net(self, codes: Array) -> Array:
-        each = [model.expected(codes, self.schedules[name]) for name, model in self.models.items()]
-        return self.value * np.sum(each, axis=0) - self.charges
+        """(n, n_arms). An arm that such people had no chance of is worth minus infinity."""
+        each = [self._expected(name, codes) for name in self.models]
+        net = self.value * np.sum(each, axis=0) + self.common - self.charges
+        return np.where(self.eligibility.comparable(codes), net, -np.inf)
+
+    def _expected(self, name: str, codes: Array) -> Array:
+        schedule = self.schedules[name]
+        expected = self.models[name].expected(codes, schedule)
+        counts = schedule.counts[:, 0]
+        if not counts[0]:  # a metric that is only charged for
+            return expected
+        without_effect = expected[:, :1] * counts / counts[0]
+        return expected - (1 - self.confirmed) * (expected - without_effect)
 
     def assign(self, codes: Array) -> Array:
         return self.net(codes).argmax(axis=1)
 
     def pack(self) -> Saved:
         model, arrays = pack_all(list(self.models.values()))
-        own = {"charges": self.charges}
+        own = {"charges": self.charges, "confirmed": self.confirmed, "common": self.common}
         for k, schedule in enumerate(self.schedules.values()):
             own[f"ends{k}"] = schedule.ends
             own[f"counts{k}"] = schedule.counts
-        return {"model": model, "worth": self.value}, own | under("model", arrays)
+        gates = [tree.packed(gate) for gate in self.eligibility.gates]
+        return {"model": model, "worth": self.value, "gates": gates}, own | under("model", arrays)
 
     @staticmethod
     def unpack(settings: Mapping[str, Json], arrays: Mapping[str, Array]) -> "ModelRule":
@@ -78,7 +100,17 @@ class ModelRule:
             assert isinstance(model, FittedPredictor)
             models[model.measure] = model
             schedules[model.measure] = Schedule(arrays[f"ends{k}"], arrays[f"counts{k}"])
-        rule = ModelRule(models, schedules, float(settings["worth"]), arrays["charges"])
+        encoding = next(iter(models.values())).encoding
+        gates = [tree.unpacked(gate, encoding, n_arms=2) for gate in settings["gates"]]
+        rule = ModelRule(
+            models,
+            schedules,
+            float(settings["worth"]),
+            arrays["charges"],
+            Eligibility(gates),
+            arrays["confirmed"],
+            arrays["common"],
+        )
         rule.assign(np.zeros((1, len(rule.encoding.features)), np.uint8))
         return rule
 

@@ -11,14 +11,17 @@ import pandas as pd
 from latelift.analysis import Analysis, require_analysis
 from latelift.cohort.batches import per_row
 from latelift.cohort.encoding import Encoding
-from latelift.errors import Doubt, InputError, checked_level
+from latelift.errors import Doubt, InputError, checked_level, warn
+from latelift.learners.training import seed_from
 from latelift.parallel.parts import threads
 from latelift.policy import wording
+from latelift.policy.assigning import Allowance, costs_of, dealt
 from latelift.policy.follow_through import COSTS, fixed_values
 from latelift.policy.modelled import ModelRule
+from latelift.policy.stakes import checked_amount
 from latelift.policy.tree import TreeRule
 from latelift.storage import archive
-from latelift.types import Array
+from latelift.types import Array, Table
 
 _TABLES = ("values", "comparison")
 
@@ -58,12 +61,80 @@ class Policy:
         return self.encoding.names
 
     def predict(self, X: Any) -> Array:
-        """Each row's arm, by its label. X is a table or a Cohort. On Dask, a Dask Series."""
-        rule, labels = self.rule, pd.Index(list(self.rule.arms.labels)).to_numpy()
+        """Each row's arm, by its label. X is a table or a Cohort. On Dask, a Dask Series.
+
+        It keeps to no budget, and warns where a table in memory would pass the policy's own.
+        """
+        rule = self.rule
+        labels = self._labels
         with threads(None):
             table = per_row(X, rule.encoding, lambda codes: {"arm": labels[rule.assign(codes)]})
         column = table["arm"]
-        return column.to_numpy() if isinstance(column, pd.Series) else column
+        if not isinstance(column, pd.Series):
+            return column
+        self._warn_of_spending(column)
+        return column.to_numpy()
+
+    def assign(
+        self,
+        X: Table,
+        *,
+        budget: float | None = None,
+        holdout: float = 0.0,
+        random_state: int | None = None,
+    ) -> pd.DataFrame:
+        """The next campaign's list: each row's `arm`, and its chance of that as `propensity`.
+
+        It keeps to the budget, and to the policy's `share`. Where they cannot cover all whom the
+        rule would treat, a rule that follows the model takes those who gain most for their cost,
+        and a tree draws among them at random. With outcomes, the result goes into
+        `Cohort.from_frame(..., treatment="arm", propensity="propensity")`.
+
+        Args:
+            X: A pandas, Polars or Arrow table, or a Cohort. The result has its index.
+            budget: The most to spend on this list; by default the policy's own.
+            holdout: The share of those to be treated who get the control instead, at random, so
+                that the campaign can be measured.
+            random_state: The seed of the draw. By default each call draws afresh.
+        """
+        if checked_amount("holdout", holdout) >= 1:
+            raise InputError(f"holdout must be a share below 1, such as 0.05, not {holdout!r}.")
+        seed = seed_from(random_state)
+        with threads(None):
+            table = per_row(X, self.encoding, self._preferred)
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(
+                "assign shares one budget over the whole list, and does not take a Dask table. "
+                "Give it the columns in policy.features, computed."
+            )
+        allowance = Allowance.of(self.options, self.rule.arms, budget, len(table))
+        gain = table["gain"].to_numpy() if "gain" in table else None
+        arm, chance = dealt(table["arm"].to_numpy(), gain, allowance, holdout, seed)
+        return pd.DataFrame({"arm": self._labels[arm], "propensity": chance}, table.index)
+
+    @property
+    def _labels(self) -> Array:
+        return pd.Index(list(self.rule.arms.labels)).to_numpy()
+
+    def _preferred(self, codes: Array) -> dict[str, Array]:
+        """The number of each row's `arm`, and its `gain` net of cost where the rule knows that."""
+        if isinstance(self.rule, TreeRule):
+            return {"arm": self.rule.assign(codes)}
+        net = self.rule.net(codes)
+        arm = net.argmax(axis=1)
+        price = self.rule.charges - costs_of(self.options, self.rule.arms)
+        return {"arm": arm, "gain": net.max(axis=1) - net[:, 0] + price[arm]}
+
+    def _warn_of_spending(self, arms: pd.Series) -> None:
+        budget = self.options.get("budget")
+        if budget is None:
+            return
+        spent = sum(self.options["cost"][arm] * n for arm, n in arms.value_counts().items())
+        if spent > budget * (1 + 1e-9):
+            warn(
+                f"These arms cost {spent:,.8g}, and the policy's budget is {budget:,.8g}. predict "
+                "keeps to no budget: use assign (latelift assign), which does."
+            )
 
     def evaluate(
         self, analysis: Analysis, *, horizon: float | None = None, level: float | None = None

@@ -11,10 +11,10 @@ from itertools import product
 
 import numpy as np
 
+from latelift.cohort.tree import Branch, Leaf, Node, Path, Split, joined
 from latelift.policy.histograms import GAINS, WEIGHT, Histograms
 from latelift.policy.splits import Splits, noise
 from latelift.policy.stakes import Stakes
-from latelift.policy.tree import Branch, Leaf, Node, Path, Split, joined
 from latelift.types import Array
 
 N_STEPS = 200  # into which a limit is cut

@@ -6,8 +6,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from latelift.cohort.encoding import Feature
+from latelift.cohort.tree import Path, Split
 from latelift.policy.histograms import GAINS, VARIANCE, WEIGHT, Histograms
-from latelift.policy.tree import Path, Split
 from latelift.types import Array
 
 MOST_FEATURES = 8  # searched in pairs at one node

@@ -16,8 +16,9 @@ from sqlglot.expressions import Expression
 
 from latelift.cohort.arms import label_text
 from latelift.cohort.encoding import Feature
+from latelift.cohort.tree import Leaf, Node, Split
 from latelift.errors import InputError, listing
-from latelift.policy.tree import Leaf, Node, Split, TreeRule
+from latelift.policy.tree import TreeRule
 from latelift.policy.wording import is_flag, marked_levels
 from latelift.tables import spelling
 

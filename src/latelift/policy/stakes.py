@@ -55,7 +55,7 @@ class Stakes:
     ) -> "Stakes":
         metrics = metrics_of(cohort)
         measure = checked_measure(list(metrics), measure)
-        if not _amount("value", value):
+        if not checked_amount("value", value):
             raise InputError("value must be above 0. For a bad response, set desirable=False.")
         costs = _costs(cohort, cost, "cost")
         per_response = _costs(cohort, cost_per_response, "cost_per_response")
@@ -74,7 +74,7 @@ class Stakes:
             value=float(value if metrics[measure].desirable else -value),
             costs=costs,
             load=_load(costs, budget, share, len(cohort)),
-            discount=_amount("discount", discount),
+            discount=checked_amount("discount", discount),
             charges=charges,
             responses=responses,
             per_response=per_response,
@@ -169,13 +169,13 @@ def _require_rate(source: ScoreSource) -> None:
 def _load(costs: Array, budget: float | None, share: float | None, n_people: int) -> Array:
     load = np.zeros(len(costs))
     if share is not None:
-        if _amount("share", share) > 1:
+        if checked_amount("share", share) > 1:
             raise InputError(f"share must be from 0 to 1, such as 0.2 for 20%, not {share!r}.")
         load[1:] = 1 / max(share, 1e-12)
     if budget is not None:
         if not costs.any():
             raise InputError("A budget needs a cost. Give cost, or limit people with share.")
-        per_person = max(_amount("budget", budget) / n_people, 1e-12 * costs.max())
+        per_person = max(checked_amount("budget", budget) / n_people, 1e-12 * costs.max())
         load = np.maximum(load, costs / per_person)
     return load
 
@@ -187,10 +187,10 @@ def _discounted(rate: float, delay: Array) -> Array:
 def _costs(cohort: Cohort, cost: Cost, name: str) -> Array:
     costs = np.zeros(len(cohort.arms))
     if not isinstance(cost, Mapping):
-        costs[1:] = _amount(name, cost)
+        costs[1:] = checked_amount(name, cost)
         return costs
     for arm, amount in cost.items():
-        costs[cohort.arms.number(arm)] = _amount(f"The {name} of {arm!r}", amount)
+        costs[cohort.arms.number(arm)] = checked_amount(f"The {name} of {arm!r}", amount)
     if costs[0]:
         raise InputError(
             f"The control, {cohort.arms.control!r}, must cost 0. Give the others' costs over it."
@@ -198,7 +198,7 @@ def _costs(cohort: Cohort, cost: Cost, name: str) -> Array:
     return costs
 
 
-def _amount(name: str, amount: object) -> float:
+def checked_amount(name: str, amount: object) -> float:
     if isinstance(amount, Real) and not isinstance(amount, bool) and 0 <= float(amount) < np.inf:
         return float(amount)
     raise InputError(f"{name} must be a finite number, 0 or more, not {amount!r}.")

@@ -3,7 +3,8 @@
 import numpy as np
 
 from latelift.cohort.encoding import Feature
-from latelift.policy.tree import Path, TreeRule, leaves
+from latelift.cohort.tree import Path, leaves
+from latelift.policy.tree import TreeRule
 from latelift.types import Array, Json
 
 MOST_NAMED = 12  # levels in one condition in words
@@ -16,7 +17,7 @@ def rules(rule: TreeRule) -> str:
         arm = rule.arms.labels[leaf.arm]
         if not path:
             return f"everyone: {arm}"
-        who = _conditions(rule, path, prose=False)
+        who = conditions(rule, path, prose=False)
         lines.append(f"if {who}: {arm} ({leaf.share:.0%} of people)")
     return "\n".join(lines)
 
@@ -27,14 +28,14 @@ def audiences(rule: TreeRule) -> list[dict[str, Json]]:
         {
             "arm": rule.arms.labels[leaf.arm],
             "share": leaf.share,
-            "who": _conditions(rule, path, prose=True),
+            "who": conditions(rule, path, prose=True),
         }
         for path, leaf in leaves(rule.root)
         if leaf.arm
     ]
 
 
-def _conditions(rule: TreeRule, path: Path, *, prose: bool) -> str:
+def conditions(rule: TreeRule, path: Path, *, prose: bool) -> str:
     """What leads to a leaf, with one condition for each feature on the way."""
     leading: dict[int, Array] = {}  # by feature, the codes that lead there
     for split, side in path:

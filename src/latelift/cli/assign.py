@@ -1,0 +1,47 @@
+"""latelift assign."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from latelift.cli.command import Typed, command
+from latelift.cli.options import Json
+from latelift.cli.predict import Listed, answer_rows, of_policy
+from latelift.cli.source import Source
+from latelift.errors import InputError
+
+
+@command
+def assign(
+    policy: Annotated[Path, Argument(help="A saved policy.")],
+    source: Source,
+    typed: Typed,
+    listed: Listed,
+    budget: Annotated[
+        float | None, Option(help="The most to spend on this list. Default: the policy's own.")
+    ] = None,
+    holdout: Annotated[
+        float, Option(help="The share of those to be treated who get the control, at random.")
+    ] = 0.0,
+    random_state: Annotated[
+        int | None, Option("--random-state", "--seed", help="The draw's seed. Default: a new one.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A .csv, .tsv or .parquet file.")] = None,
+    json: Json = False,
+) -> None:
+    """Make the next campaign's list: each row's arm, and its chance of that arm."""
+    from latelift.loading import load
+    from latelift.policy import Policy
+    from latelift.storage.files import check_writable
+
+    if source.scheduler is not None:
+        raise InputError("assign shares one budget over the whole list. Leave --scheduler out.")
+    if out is not None:
+        check_writable(out, [policy, *source.paths])
+    saved = load(policy)
+    if not isinstance(saved, Policy):
+        raise InputError(f"{policy} is a model. assign takes what `latelift policy --out` saved.")
+    dealt = partial(saved.assign, budget=budget, holdout=holdout, random_state=random_state)
+    answer_rows(of_policy(saved)._replace(predict=dealt), policy, source, typed, listed, out, json)
