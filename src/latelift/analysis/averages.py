@@ -124,7 +124,7 @@ def by_group(
         return [group_means(table, strata, tilted) for table in tables(some)]
 
     if by is None:
-        return [[({}, means) for means in found if means] for found in read(source)]
+        return [[({}, whole)] if whole else [] for (whole,) in read(source)]
     groups = groups_of(source.cohort, by)
     numbers = source.cohort.tables.map(groups.numbers).kept()
     count = len(groups.labels)
@@ -133,8 +133,11 @@ def by_group(
     filled = np.flatnonzero(numbers.sum(partial(np.bincount, minlength=count))).tolist()
     labels = [groups.labels[number] for number in filled]
     apart = [read(source.within(numbers.map(partial(np.equal, number)))) for number in filled]
-    by_table = zip(*apart, strict=True)
-    return [_labelled(labels, [means for (means,) in found]) for found in by_table]
+    grouped = []
+    for of_table in zip(*apart, strict=True):
+        by_group = [means for (means,) in of_table]
+        grouped.append(_labelled(labels, by_group))
+    return grouped
 
 
 def _labelled(labels: Sequence[Hashable], found: Sequence[Means | None]) -> Grouped:

@@ -29,6 +29,7 @@ class Shrinkage:
 
     def treated(self, control: Array, treated: Array, horizon: float) -> Array:
         """The arm's mean, from the model's for it and for the control."""
-        low, high = np.minimum(self.bounds[0], control), np.maximum(self.bounds[1], control)
+        low = np.minimum(self.bounds[0], control)
+        high = np.maximum(self.bounds[1], control)
         alike = np.clip(control + self.average(horizon), low, high)
         return self.share * treated + (1 - self.share) * alike

@@ -144,10 +144,11 @@ def _averages(
         return horizons, averages
 
     fitted = {arm: model.parameters(codes, arm) for arm in model.arms.labels}
-    means = [
-        [model.mean(arm, parameters, horizon).mean() for arm, parameters in fitted.items()]
-        for horizon in (horizons[-1], *later)
-    ]
+
+    def arm_means(horizon: float) -> list[float]:
+        return [model.mean(arm, parameters, horizon).mean() for arm, parameters in fitted.items()]
+
+    means = [arm_means(horizon) for horizon in (horizons[-1], *later)]
     modelled = _effects(np.array(means), len(fitted))[:, 0]
     moved = averages[-1] + modelled[1:] - modelled[0]
     if source.tails:  # and so ends at the eventual effect

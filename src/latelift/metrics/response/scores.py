@@ -88,12 +88,11 @@ class ResponseSource(FollowedSource):
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Followed], Scores]:
         horizons = np.array([estimand.horizon for estimand in estimands])
-        lent = [
-            Lent(place, number, arm.loan)
-            for place, horizon in enumerate(horizons)
-            for number, arm in enumerate(self.arms)
-            if arm.loan and arm.borrows(horizon)
-        ]
+        lent = []
+        for place, horizon in enumerate(horizons):
+            for number, arm in enumerate(self.arms):
+                if arm.loan and arm.borrows(horizon):
+                    lent.append(Lent(place, number, arm.loan))
         model = self.extrapolation if np.isinf(horizons).any() or lent else None
         return partial(_scores, self.ipcw, model, lent, horizons, estimands[0].payoff)
 
