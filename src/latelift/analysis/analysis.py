@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,16 @@ POPULATIONS = ("all", "overlap", "treated", "compliers")
 
 Sequential = float | bool | None
 Delays = tuple[float, list[tuple[int, Row, Means]]]
+
+
+class AteOptions(TypedDict, total=False):
+    """Those that `subgroups` passes on to `ate`."""
+
+    reference: Label
+    level: float
+    population: str
+    measure: str | None
+    sequential: Sequential
 
 
 def require_analysis(analysis: object, purpose: str) -> None:
@@ -208,7 +218,9 @@ class Analysis:
         contrast = partial(rule, reference=base, level=checked_level(level))
         return self.about(measure)._table(horizon, by, base, contrast, sequential, population)
 
-    def subgroups(self, variables: By, horizon: Horizons = None, **options: Any) -> pd.DataFrame:
+    def subgroups(
+        self, variables: By, horizon: Horizons = None, **options: Unpack[AteOptions]
+    ) -> pd.DataFrame:
         """`ate` within the groups of each of the `variables`, one variable at a time.
 
         A row per arm, `variable`, `group` and horizon has the group's `rows`, and `p_interaction`:
@@ -335,9 +347,8 @@ class Analysis:
         rate. The rate's interval reaches down to what has been seen."""
         source = self.responses("follow_up")
         rates = self.rates()
-        table = (
-            self.model.timed("follow_up").follow_up().join(rates[["estimate", "lower", "upper"]])
-        )
+        verdicts = self.model.timed("follow_up").follow_up()
+        table = verdicts.join(rates[["estimate", "lower", "upper"]])
         own = rates.get("own_estimate", rates["estimate"])
         table.insert(3, "seen", (own - source.extrapolation.remainder).clip(0, 1))
         return table.assign(wait=forecast.waits(source))

@@ -11,11 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.inference.intervals import MOST_INFLUENCE, Means
+from latelift.inference.intervals import MOST_INFLUENCE, NO_VERDICT, Means
 from latelift.inference.positivity import with_positivity
 from latelift.inference.scores import Scores, ScoreTable, then
 from latelift.inference.source import ScoreSource
-from latelift.inference.sums import Coefficients, Pass, Sums, cluster_covariance, row_covariance
+from latelift.inference.sums import (
+    Coefficients,
+    Pass,
+    Piece,
+    Summed,
+    Sums,
+    cluster_covariance,
+    row_covariance,
+)
 from latelift.inference.support import with_support
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Support
@@ -116,11 +124,13 @@ class _Read:
             self.cohort.clustered,
             self.cohort.eligibility,
         )
-        pieces = table.pieces
         beside = (inputs, strata.numbers, tilt)
+        pieces = table.pieces
         for parts in beside:
-            pieces = pieces if parts is None else pieces.zip(parts)
-        sums, frames = pieces.sum(partial(_summed, one, [parts is not None for parts in beside]))
+            if parts is not None:
+                pieces = pieces.zip(parts)
+        given = [parts is not None for parts in beside]
+        sums, frames = pieces.sum(partial(_summed, one, given))
         self.sums = Sums(*sums)
         self.clusters = pd.concat(frames).groupby(level=[0, 1]).sum() if frames else None
         self._by_cluster: dict[tuple[int, ...], Array] = {}
@@ -144,7 +154,8 @@ class _Read:
         low, high = self._bounds(total)
         labels = [self.cohort.arms.labels[arm] for arm in self.arms]
         varies = np.where(units > 1, 1.0, np.nan)
-        means = Means.seen(
+        zeros = np.zeros(len(value))
+        means = Means(
             value=np.where(units > 0, np.clip(value, low, high), np.nan),
             covariance=(covariance + np.diag(lacking)) * np.outer(varies, varies),
             dof=np.maximum(dof, 1.0),
@@ -153,11 +164,19 @@ class _Read:
             high=high,
             size=total.size / total.weight,
             notes=np.array(list(map(self._note, labels, units)), object),
+            down=zeros,  # nothing is owed to a tail until `with_support`
+            up=zeros,
+            remainder=zeros,
+            verdict=np.full(len(value), NO_VERDICT),
+            borrowed=np.zeros(len(value), bool),
             rows=int(total.rows),
             base=float(base / total.weight),
         )
         if self.support is not None:
-            cells = [[self.support[stratum][arm] for arm in self.arms] for stratum in strata]
+            cells = []
+            for stratum in strata:
+                by_arm = self.support[stratum]
+                cells.append([by_arm[arm] for arm in self.arms])
             columns = list(zip(self.estimands, labels, self.slope, strict=True))
             means = with_support(means, each, cells, columns)
         return with_positivity(means, total.barred / total.weight, steps * abs(self.slope), labels)
@@ -208,7 +227,7 @@ def _less(centre: Array, scores: Scores) -> Scores:
     return replace(scores, value=scores.value - shift, predicted=scores.predicted - shift)
 
 
-def _summed(one: Pass, given: Sequence[bool], piece: Any) -> Any:
+def _summed(one: Pass[Piece], given: Sequence[bool], piece: Any) -> Summed:
     """Undoes the zips, last first."""
     beside = []
     for present in given[::-1]:

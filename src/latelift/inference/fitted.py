@@ -82,7 +82,7 @@ class FittedSource(ScoreSource):
     def within(self, chosen: Parts[Array]) -> Self:
         return self.reading(self.nuisances.zip(chosen).map(_chosen).kept())
 
-    def reading(self, nuisances: Parts[Any]) -> Self:
+    def reading(self, nuisances: Parts[Nuisances]) -> Self:
         """The source of other rows, as `predict` gave them: the same models, with new weights."""
         other = copy(self)
         other.nuisances = nuisances
@@ -90,7 +90,7 @@ class FittedSource(ScoreSource):
         other._weigh()
         return other
 
-    def reading_later(self, nuisances: Parts[Any], longest: float) -> Self:
+    def reading_later(self, nuisances: Parts[Nuisances], longest: float) -> Self:
         """The same, for rows that are followed further than this source's: up to `longest`."""
         return self.reading(nuisances)
 

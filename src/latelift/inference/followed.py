@@ -38,6 +38,8 @@ class Followed(Nuisances):
 class FollowedSource(FittedSource):
     """The life tables in `arms` are weighted to stand for everyone."""
 
+    nuisances: Parts[Followed]
+    sample: Followed
     reach: Reach
 
     def __init__(self, fitted: Fitted, censoring: Censoring, rival: CrossFit[Fit] | None = None):
@@ -46,7 +48,7 @@ class FollowedSource(FittedSource):
         periods = fitted.training.calendar.periods
         super().__init__(fitted, partial(_followed, censoring, rival, periods))
 
-    def reading_later(self, nuisances: Parts[Followed], longest: float) -> Self:
+    def reading_later(self, nuisances: Parts[Nuisances], longest: float) -> Self:
         other = copy(self)
         knots = Knots.regular(longest, self.cohort.clock, LATER_KNOTS)
         other.censoring = replace(self.censoring, knots=knots)

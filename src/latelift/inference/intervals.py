@@ -50,20 +50,6 @@ class Means:
     support: Sequence[Support] = ()
     information: float = 0.0
 
-    @staticmethod
-    def seen(value: Array, **given: Any) -> "Means":
-        """Means that owe nothing to a tail."""
-        zeros = np.zeros(len(value))
-        return Means(
-            value,
-            down=zeros,
-            up=zeros,
-            remainder=zeros,
-            verdict=np.full(len(value), NO_VERDICT),
-            borrowed=np.zeros(len(value), bool),
-            **given,
-        )
-
     def columns(self, at: slice) -> "Means":
         """Some of the means."""
         names = [field.name for field in fields(self) if field.type is Array]

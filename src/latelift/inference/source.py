@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -61,8 +61,8 @@ class ScoreSource(ABC):
     desirable: bool
     cohort: Cohort
     folds: Folds
-    nuisances: Parts[Any]
-    sample: Any
+    nuisances: Parts[Nuisances]
+    sample: Nuisances
     weighting: Weighting
     arms: Sequence[Support] = ()
     reach: Reach | None = None

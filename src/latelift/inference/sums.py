@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from latelift.cohort.eligibility import Eligibility
 from latelift.inference.scores import Scores
 from latelift.types import Array
 
+Piece = TypeVar("Piece")
+
 BLOCK_CELLS = 150_000  # rows times columns that are summed at once
 
 Coefficients = Callable[[Array], Iterable[Array]]
 """From some rows' inputs to each statistic's weights c on them: (n,), or (n, n_columns)."""
+
+Summed = tuple[tuple[Array, ...], list[pd.DataFrame]]
+"""A piece's `Sums`, and each cluster's moments and own rows in each stratum."""
 
 
 class Sums(NamedTuple):
@@ -43,10 +49,10 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
+class Pass(Generic[Piece]):
     """What a worker needs to sum one piece. `arms`, `slope` and `offset` are by column."""
 
-    compute: Callable[[Any], Scores]
+    compute: Callable[[Piece], Scores]
     arms: Array
     slope: Array
     offset: Array
@@ -56,9 +62,8 @@ class Pass:
     eligibility: Eligibility
 
     def __call__(
-        self, piece: Any, inputs: Array | None, stratum: Array | None, tilt: Array | None
-    ) -> tuple[tuple[Array, ...], list[pd.DataFrame]]:
-        """The piece's `Sums`, and each cluster's moments and own rows in each stratum."""
+        self, piece: Piece, inputs: Array | None, stratum: Array | None, tilt: Array | None
+    ) -> Summed:
         scores = self.compute(piece)
         weight = scores.rows.weight if tilt is None else scores.rows.weight * tilt
         if inputs is None:
@@ -94,7 +99,7 @@ class Pass:
 
     def _sum_block(
         self, scores: Scores, weight: Array, inputs: Array, barred: Array, at: Array | slice
-    ) -> tuple[tuple[Any, ...], pd.DataFrame | None]:
+    ) -> tuple[tuple[Array, ...], pd.DataFrame | None]:
         """The fields of `Sums` over the rows `at`, and with clusters a row for each of them."""
         w = weight[at]  # (n,)
         count = scores.rows.count[at]  # a row's w is its people's sum, so its square is too large
@@ -181,6 +186,6 @@ def _membership(cluster: Array) -> tuple[Array, sparse.csr_array]:
     return clusters, sparse.csr_array(entries, shape=(n, len(clusters)))
 
 
-def _stacked(records: Sequence[Sequence[Any]]) -> tuple[Array, ...]:
+def _stacked(records: Sequence[Sequence[ArrayLike]]) -> tuple[Array, ...]:
     """An array for each field, with the records along its first axis."""
     return tuple(np.array(field) for field in zip(*records, strict=True))

@@ -61,7 +61,8 @@ def _responses(task: Task) -> int:
 
 def grown(task: Task, growth: Growth, validation: Task | None) -> "BoostedFit":
     forests, rounds = grow(task, growth, validation)
-    return BoostedFit(task.paired, forests, task.encoding, replace(growth, rounds=rounds))
+    paired = task.require_paired()
+    return BoostedFit(paired, forests, task.encoding, replace(growth, rounds=rounds))
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,9 +79,10 @@ class Stages:
                 "Boosting on a Dask frame needs a dask.distributed Client. Start one, or use "
                 "learner='additive'."
             ) from None
-        outputs = Outputs.of(task.paired)
+        paired = task.require_paired()
+        outputs = Outputs.of(paired)
         self.work = Work(task.likelihood, outputs, task.encoding, task.effective_share)
-        start = partial(_started, task.paired)
+        start = partial(_started, paired)
         self.training = task.parts.map(start).kept()
         self.held_out = None if validation is None else validation.parts.map(start).kept()
         self.lengths = self.training.gather(lambda state: len(state.rows))

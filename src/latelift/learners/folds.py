@@ -13,7 +13,7 @@ from latelift.cohort.rows import Rows
 from latelift.parallel.parts import in_threads
 from latelift.types import Array
 
-M = TypeVar("M")
+M = TypeVar("M", covariant=True)
 
 LARGE = 200_000  # rows from which three folds lose nothing against five
 FEW_UNITS = 200  # with more rows or clusters, a hash fills the folds evenly enough

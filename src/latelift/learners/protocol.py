@@ -1,6 +1,6 @@
 """What a learner is: a way to map features to the likelihood's parameters, per arm."""
 
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from latelift.learners.task import Fitted, Task
 from latelift.types import Array, Json
@@ -12,10 +12,10 @@ Saved = tuple[dict[str, Json], dict[str, Array]]
 class Fit(Fitted, Protocol):
     """A learner's result. It holds no rows, and is never changed."""
 
-    def refit(self, task: Task) -> "Fit":
+    def refit(self, task: Task) -> Self:
         """A fit to other rows with the same tuning, which owes nothing else to this one's rows."""
 
-    def finish(self, task: Task) -> "Fit":
+    def finish(self, task: Task) -> Self:
         """The final fit, to this one's rows and more. It may carry on from where this one is."""
 
 

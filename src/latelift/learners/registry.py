@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from typing import TypeVar, get_args
 
 from latelift.cohort.arms import Arms
 from latelift.cohort.encoding import Encoding
@@ -18,14 +18,15 @@ from latelift.response.mixture import Mixture
 from latelift.storage.archive import under, within
 from latelift.types import Json
 
-LEARNERS: dict[str, Any] = {kind.name: kind for kind in (Additive, Boosted, CFRDF, TDF)}
-FITS: dict[str, Any] = {fit.kind: fit for fit in (AdditiveFit, BoostedFit, NeuralFit)}
-FAMILIES: dict[str, Any] = {
-    family.name: family
-    for family in (Weibull, Exponential, LogNormal, LogLogistic, Kernel, Mixture)
-}
+T = TypeVar("T")
 
+BuiltInLearner = Additive | Boosted | CFRDF | TDF
+BuiltInFamily = Weibull | Exponential | LogNormal | LogLogistic | Kernel | Mixture
+BuiltInFit = AdditiveFit | BoostedFit | NeuralFit
 
+LEARNERS: dict[str, type[BuiltInLearner]] = {kind.name: kind for kind in get_args(BuiltInLearner)}
+FAMILIES: dict[str, type[BuiltInFamily]] = {kind.name: kind for kind in get_args(BuiltInFamily)}
+FITS: dict[str, type[BuiltInFit]] = {fit.kind: fit for fit in get_args(BuiltInFit)}
 PARTS = LEARNERS | FAMILIES
 
 LearnerOption = str | Learner | Sequence[str | Learner]
@@ -65,18 +66,16 @@ def families_from(option: DelayOption) -> list[Family]:
 
 def configured(option: object, setting: str, value: object) -> object:
     """A learner or a family, or its name, with one setting changed."""
-    part: Any = option
-    if isinstance(option, str) and option in PARTS:
-        part = PARTS[option]()
-    names = [field.name for field in fields(part)] if is_dataclass(part) else []
-    if setting not in names:
-        raise InputError(
-            f"{option!r} has no setting {setting!r}. It has {listing(names) or 'none'}."
-        )
-    return replace(part, **{setting: value})
+    part = PARTS[option]() if isinstance(option, str) and option in PARTS else option
+    names = []
+    if is_dataclass(part) and not isinstance(part, type):
+        names = [field.name for field in fields(part)]
+        if setting in names:
+            return replace(part, **{setting: value})
+    raise InputError(f"{option!r} has no setting {setting!r}. It has {listing(names) or 'none'}.")
 
 
-def describe(option: Any) -> Json:
+def describe(option: LearnerOption | DelayOption) -> Json:
     """A learner or delay option as JSON. Only built-in ones have such a form."""
     if isinstance(option, str):
         return option
@@ -84,26 +83,31 @@ def describe(option: Any) -> Json:
         return describe(list(option.learners))
     if isinstance(option, list | tuple):
         return [describe(member) for member in option]
-    _require_built_in(option, PARTS)
-    settings = {field.name: getattr(option, field.name) for field in fields(option)}
-    return {"name": option.name, "settings": settings}
+    part = _built_in(option, PARTS)
+    settings = {field.name: getattr(part, field.name) for field in fields(part)}
+    return {"name": part.name, "settings": settings}
 
 
-def restore(described: Json) -> Any:
+def restore(described: Json) -> object:
     """The option that `describe` was given."""
     if isinstance(described, list):
         return [restore(member) for member in described]
     if isinstance(described, str):
         return described
+    return restore_part(described, PARTS)
+
+
+def restore_part(described: Json, known: Mapping[str, type[T]]) -> T:
+    """One learner or family, which must be of a `known` kind."""
     settings = {name: _tupled(value) for name, value in described["settings"].items()}
-    return PARTS[described["name"]](**settings)
+    return known[described["name"]](**settings)
 
 
-def save_fit(fit: Any) -> Saved:
+def save_fit(fit: Fit) -> Saved:
     if type(fit) is not StackFit:
-        _require_built_in(fit, FITS)
-        settings, arrays = fit.save()
-        return {"kind": fit.kind, "settings": settings}, arrays
+        built_in = _built_in(fit, FITS)
+        settings, arrays = built_in.save()
+        return {"kind": built_in.kind, "settings": settings}, arrays
     members = []
     arrays = {"weights": fit.weights}
     for k, member in enumerate(fit.fits):
@@ -129,9 +133,12 @@ def _tupled(value: Json) -> object:
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
-def _require_built_in(thing: object, known: Mapping[str, type]) -> None:
-    if type(thing) not in known.values():
-        raise InputError(
-            f"Only the built-in learners and delay families can be saved, and "
-            f"{type(thing).__name__} is not one. The model still predicts in this process."
-        )
+def _built_in(thing: object, known: Mapping[str, type[T]]) -> T:
+    """A user's subclass is not built in, as it would be read back as its parent."""
+    for kind in known.values():
+        if type(thing) is kind:
+            return thing
+    raise InputError(
+        f"Only the built-in learners and delay families can be saved, and "
+        f"{type(thing).__name__} is not one. The model still predicts in this process."
+    )

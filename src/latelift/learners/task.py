@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from latelift.cohort import Cohort
 from latelift.cohort.arms import Arms
@@ -11,9 +11,15 @@ from latelift.cohort.clock import Clock
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.learners.folds import Folds
+from latelift.learners.likelihoods import Cure, Likelihood
 from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.response.families import Family
 from latelift.types import Array
+
+if TYPE_CHECKING:
+    from latelift.learners.additive import AdditiveFit
+
+L = TypeVar("L", bound=Likelihood)
 
 
 class Fitted(Protocol):
@@ -21,6 +27,13 @@ class Fitted(Protocol):
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         """(n_parameters, n_rows): the likelihood's parameters for each row under its `arm`."""
+
+
+class _Unchosen(Likelihood):
+    """The likelihood of a task that no model has taken up yet."""
+
+    def gradient(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
+        raise TypeError("Give the task a likelihood before fitting it.")
 
 
 @dataclass(frozen=True)
@@ -42,12 +55,12 @@ class Task:
     encoding: Encoding
     arms: Arms
     folds: Folds
-    likelihood: Any
-    anchor: Any = None
-    paired: Any = None
+    likelihood: Likelihood
+    anchor: "AdditiveFit | None" = None
+    paired: "AdditiveFit | None" = None
 
     @staticmethod
-    def of(cohort: Cohort, seed: int, likelihood: Any = None) -> "Task":
+    def of(cohort: Cohort, seed: int) -> "Task":
         n_rows = len(cohort)
         squared_weights = cohort.parts.sum(lambda rows: float(rows.squared_weight.sum()))
         return Task(
@@ -60,7 +73,7 @@ class Task:
             encoding=cohort.encoding,
             arms=cohort.arms,
             folds=Folds.of(cohort, seed),
-            likelihood=likelihood,
+            likelihood=_Unchosen(),
         )
 
     @property
@@ -69,11 +82,24 @@ class Task:
 
     @property
     def family(self) -> Family:
-        return self.likelihood.family
+        return self.likelihood_as(Cure).family
 
     @property
     def clock(self) -> Clock:
-        return self.likelihood.clock
+        return self.likelihood_as(Cure).clock
+
+    def likelihood_as(self, kind: type[L]) -> L:
+        """The likelihood, for the metric that gave the task one of this `kind`."""
+        assert isinstance(self.likelihood, kind)
+        return self.likelihood
+
+    def require_anchor(self) -> "AdditiveFit":
+        assert self.anchor is not None
+        return self.anchor
+
+    def require_paired(self) -> "AdditiveFit":
+        assert self.paired is not None
+        return self.paired
 
     def sampled(self) -> "Task":
         """The sample as a task of its own, in this process."""
@@ -110,8 +136,8 @@ class Task:
     def anchored_without(self, fold: int) -> "Task":
         """The rows outside one fold, with the additive fits refitted to them."""
         rest = self.without(fold)
-        anchor = self.anchor.refit(rest)
-        paired = anchor if self.paired is self.anchor else self.paired.refit(rest)
+        anchor = self.require_anchor().refit(rest)
+        paired = anchor if self.paired is self.anchor else self.require_paired().refit(rest)
         return replace(rest, anchor=anchor, paired=paired)
 
     def without(self, fold: int) -> "Task":

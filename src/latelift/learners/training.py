@@ -38,27 +38,28 @@ class Training:
 
     @cached_property
     def final(self) -> Fit:
-        return self.trial.finish(self.task) if self.trial else self.task.anchor
+        return self.trial.finish(self.task) if self.trial else self.task.require_anchor()
 
     @cached_property
     def paired(self) -> AdditiveFit:
         """With its covariance. Under "additive", only intervals for people need it."""
         task = self.task
-        fit = task.paired if self.trial else task.anchor.paired(task)
+        fit = task.require_paired() if self.trial else task.require_anchor().paired(task)
         return fit.with_covariance(task)
 
     @cached_property
     def cross_fit(self) -> CrossFit[Fit]:
         task = self.task
         if self.trial is None:
-            return cross_fitted(task.anchor, task.without, task.folds, threaded=task.complete)
+            anchor = task.require_anchor()
+            return cross_fitted(anchor, task.without, task.folds, threaded=task.complete)
         rest = task.anchored_without
         return cross_fitted(self.trial, rest, task.folds, trial=True, threaded=task.complete)
 
     @property
     def doubts(self) -> list[Doubt]:
         found = []
-        solution = self.task.anchor.solution
+        solution = self.task.require_anchor().solved
         if not solution.converged:
             message = f"The additive fit had not converged after {solution.steps} steps."
             remedy = "Allow the learner more steps, name a simpler delay, or use fewer features."
@@ -95,15 +96,16 @@ def train(
     if isinstance(learner, Additive):
         return Training(cohort, task, calendar)
 
-    task = replace(task, paired=task.anchor.paired(task))
+    paired = task.require_anchor().paired(task)
+    task = replace(task, paired=paired)
     rest = task.anchored_without(TRIAL_FOLD)
     held_out = task.only(TRIAL_FOLD)
     trial = learner.fit(rest, held_out)
     # A fit's lead on its own rows, less its lead on others, counts its degrees of freedom.
-    lead_inside = rest.lead(trial, rest.paired)
-    lead_outside = held_out.lead(trial, rest.paired)
+    lead_inside = rest.lead(trial, rest.require_paired())
+    lead_outside = held_out.lead(trial, rest.require_paired())
     optimism = max(lead_inside - lead_outside, 0) * rest.size * task.effective_share
-    inflation = 1 + optimism / task.paired.solution.dof
+    inflation = 1 + optimism / paired.solved.dof
     return Training(cohort, task, calendar, trial, inflation, behind=lead_outside < 0)
 
 

@@ -161,7 +161,7 @@ class _Held:
 def _grow_here(task: Task, growth: Growth, validation: Task | None) -> Grown:
     import lightgbm
 
-    training = _Held(task, task.paired)
+    training = _Held(task, task.require_paired())
     rows_per_person = len(training.rows) / training.rows.count.sum()
     options = growth.options(task.seed, rows_per_person) | {
         "objective": "none",
@@ -179,7 +179,7 @@ def _grow_here(task: Task, growth: Growth, validation: Task | None) -> Grown:
         for _ in range(rounds):
             booster.update(fobj=training.objective)
     else:
-        held_out = _Held(validation, task.paired)
+        held_out = _Held(validation, training.anchor)
         booster.add_valid(held_out.dataset(reference=data), "held out")
         rounds = _boost_while_it_helps(booster, growth, training, held_out)
     if not rounds:
@@ -221,4 +221,4 @@ def _grow_on_cluster(task: Task, growth: Growth, validation: Task | None) -> Gro
             break
     rounds = growth.rounds if validation is None else stop.kept
     n_stages = math.ceil(rounds / ROUNDS_PER_STAGE)
-    return Grown(forests[: n_stages * Outputs.of(task.paired).size], rounds)
+    return Grown(forests[: n_stages * stages.work.outputs.size], rounds)

@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import fields, is_dataclass
 from functools import partial
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -85,7 +84,7 @@ class DelayedUplift(BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """With `deep`, a configured learner's or family's settings too, as `learner__n_terms`."""
         params = super().get_params(deep=False)
         for name, part in list(params.items()):
@@ -93,7 +92,7 @@ class DelayedUplift(BaseEstimator):
                 params |= {f"{name}__{f.name}": getattr(part, f.name) for f in fields(part)}
         return params
 
-    def set_params(self, **params: Any) -> "DelayedUplift":
+    def set_params(self, **params: object) -> "DelayedUplift":
         """A learner or a family that is given by name may have its settings changed too."""
         super().set_params(**{name: value for name, value in params.items() if "__" not in name})
         for key, value in params.items():

@@ -18,6 +18,7 @@ from latelift.types import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
+Piece = TypeVar("Piece", covariant=True)
 
 CHUNK_ROWS = 32_768  # rows that one thread works on at a time
 
@@ -94,17 +95,17 @@ def add(first: Any, second: Any) -> Any:
     return first + second
 
 
-class Parts(ABC, Generic[T]):
+class Parts(ABC, Generic[Piece]):
     """Pieces held in this process or on a cluster. Functions must leave their piece unchanged."""
 
     distributed = False
 
     @abstractmethod
-    def map(self, function: Callable[[T], U]) -> "Parts[U]":
+    def map(self, function: Callable[[Piece], U]) -> "Parts[U]":
         """New pieces. On a cluster they are recomputed at each use unless `kept`."""
 
     @abstractmethod
-    def zip(self, other: "Parts[U]") -> "Parts[tuple[T, U]]":
+    def zip(self, other: "Parts[U]") -> "Parts[tuple[Piece, U]]":
         """Each piece paired with the piece of `other` that holds the same rows."""
 
     @abstractmethod
@@ -112,56 +113,60 @@ class Parts(ABC, Generic[T]):
         """One of `values` for each piece, held where `zip` can pair them."""
 
     @abstractmethod
-    def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "Parts[T]":
+    def chunked(
+        self, lengths: Sequence[int], take: Callable[[Piece, slice], Piece]
+    ) -> "Parts[Piece]":
         """Pieces of these `lengths`, cut by `take` into chunks that are quick to work on."""
 
     @abstractmethod
-    def gather(self, function: Callable[[T], U]) -> list[U]:
+    def gather(self, function: Callable[[Piece], U]) -> list[U]:
         """`function` of each piece, brought to this process. Keep the results small."""
 
     @abstractmethod
-    def frame(self, function: Callable[[T], Table]) -> Table:
+    def frame(self, function: Callable[[Piece], Table]) -> Table:
         """One pandas object per piece, joined: in memory as pandas, on a cluster as Dask."""
 
-    def kept(self) -> "Parts[T]":
+    def kept(self) -> "Parts[Piece]":
         """These pieces, computed once and held."""
         return self
 
-    def steady(self) -> "Parts[T]":
+    def steady(self) -> "Parts[Piece]":
         """These pandas pieces, with their rows in the same order each time that they are read."""
         return self
 
-    def sum(self, function: Callable[[T], U]) -> U:
+    def sum(self, function: Callable[[Piece], U]) -> U:
         """The sum of `function` over the pieces; see `add`."""
         return reduce(add, self.gather(function))
 
 
-class LocalParts(Parts[T]):
+class LocalParts(Parts[Piece]):
     """Pieces in this process, worked on by threads."""
 
-    def __init__(self, pieces: Sequence[T]) -> None:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
         self.pieces = list(pieces)
 
-    def map(self, function: Callable[[T], U]) -> "LocalParts[U]":
+    def map(self, function: Callable[[Piece], U]) -> "LocalParts[U]":
         return LocalParts(self.gather(function))
 
-    def zip(self, other: Parts[U]) -> "LocalParts[tuple[T, U]]":
+    def zip(self, other: Parts[U]) -> "LocalParts[tuple[Piece, U]]":
         others = other.gather(lambda piece: piece)
         return LocalParts(list(zip(self.pieces, others, strict=True)))
 
     def beside(self, values: Sequence[U]) -> "LocalParts[U]":
         return LocalParts(values)
 
-    def chunked(self, lengths: Sequence[int], take: Callable[[T, slice], T]) -> "LocalParts[T]":
+    def chunked(
+        self, lengths: Sequence[int], take: Callable[[Piece, slice], Piece]
+    ) -> "LocalParts[Piece]":
         chunks = []
         for piece, n_rows in zip(self.pieces, lengths, strict=True):
             chunks += [take(piece, rows) for rows in slices(n_rows)]
         return LocalParts(chunks)
 
-    def gather(self, function: Callable[[T], U]) -> list[U]:
+    def gather(self, function: Callable[[Piece], U]) -> list[U]:
         return in_threads(function, self.pieces)
 
-    def frame(self, function: Callable[[T], Table]) -> Table:
+    def frame(self, function: Callable[[Piece], Table]) -> Table:
         return pd.concat(self.gather(function))
 
 

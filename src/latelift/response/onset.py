@@ -1,7 +1,6 @@
 """A delay family for responses that cannot come before a known time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class AfterOnset(Family):
     def adapted(self, delays: Array) -> "AfterOnset":
         return AfterOnset(self.family.adapted(self._since(delays)), self.onset)
 
-    def prepared(self, t: Array) -> Any:
+    def prepared(self, t: Array) -> "_Prepared":
         return _Prepared(self.family.prepared(self._since(t)))
 
     def log_sf(self, t: Array, theta: Array, backend: Backend = NUMPY) -> Array:

@@ -42,7 +42,7 @@ class Additive:
             raise InputError("The additive learner's n_terms and max_steps must be 1 or more.")
 
     def fit(self, task: Task, validation: Task) -> "AdditiveFit":
-        return task.anchor
+        return task.require_anchor()
 
     def anchor(self, task: Task, candidates: Sequence[Likelihood]) -> Task:
         """The task, with the likelihood that has the highest evidence, and the fit under it."""
@@ -106,17 +106,21 @@ class AdditiveFit:
             effective_rows=task.effective_share * float(task.sample.weight.sum()),
         )
 
+    @property
+    def solved(self) -> Solution:
+        """The `solution`, of a fit that was made in this process."""
+        assert self.solution is not None
+        return self.solution
+
     def with_covariance(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with the `root` that intervals need."""
-        assert self.solution is not None
         problem = Problem.of(self.design, task)
-        return replace(self, root=root_covariance(problem, self.solution))
+        return replace(self, root=root_covariance(problem, self.solved))
 
     def paired(self, task: Task) -> "AdditiveFit":
         """This fit to the task, with the jumps, pairs and moving shape that are clearly there."""
-        assert self.solution is not None
         first = Problem.of(self.design, task)
-        problem, solution = search.with_moving_shape(first, self.solution)
+        problem, solution = search.with_moving_shape(first, self.solved)
         problem, solution = search.with_terms(problem, solution)
         if problem is first:
             return self
@@ -140,16 +144,14 @@ class AdditiveFit:
     def refit(self, task: Task) -> "AdditiveFit":
         if task.anchor is not None:
             return task.anchor
-        assert self.solution is not None
         problem = Problem.of(self.design, task)
-        return AdditiveFit.of(problem, solver.refit(problem, self.solution, self.size))
+        return AdditiveFit.of(problem, solver.refit(problem, self.solved, self.size))
 
     finish = refit
 
     def retuned(self) -> "AdditiveFit":
-        assert self.solution is not None
         assert self.likelihood is not None
-        coefficients = solver.relearned(self.solution, self.likelihood, self.effective_rows)
+        coefficients = solver.relearned(self.solved, self.likelihood, self.effective_rows)
         return AdditiveFit(self.design, coefficients)
 
     def save(self) -> Saved:

@@ -73,11 +73,12 @@ def starting_levels(task: Task) -> Array:
     The mean logit would not do. Where people differ much it stands for a rate near 1, at which the
     rate has no gradient, and the delay network comes to explain all silence as slowness.
     """
+    anchor = task.require_anchor()
     rows = task.sample
     codes = rows.codes[np.argsort(rows.key, kind="stable")[:LEVEL_ROWS]]
 
     def level(arm: int) -> Array:
-        parameters = task.anchor.parameters(codes, np.full(len(codes), arm))
+        parameters = anchor.parameters(codes, np.full(len(codes), arm))
         rate = np.clip(expit(parameters[0]), LEAST_RATE, 1 - LEAST_RATE)
         responders_theta = parameters[1:] @ rate / rate.sum()
         return np.append(logit(rate.mean()), responders_theta)

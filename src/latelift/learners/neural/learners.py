@@ -63,8 +63,9 @@ class CFRDF(Settings):
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """The paper's literal settings, with its penalties for TOY. It stops early."""
-        penalties: dict[str, Any] = {"rate_penalty": 0.01, "delay_penalty": 0.1}
-        return cls(**PAPER | penalties | changes)
+        changes.setdefault("rate_penalty", 0.01)
+        changes.setdefault("delay_penalty", 0.1)
+        return cls(**PAPER | changes)
 
     def fit(self, task: Task, validation: Task) -> NeuralFit:
         rates = np.ravel(self.rate_penalty).tolist()

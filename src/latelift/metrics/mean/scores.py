@@ -20,10 +20,17 @@ class KnownSource(FittedSource):
             raise cannot("A horizon or a discount", self.measure, Lack.TIME)
         return [self._estimand]
 
+    @property
+    def _likelihood(self) -> Bernoulli | Gaussian:
+        task = self.training.task
+        if isinstance(task.likelihood, Bernoulli):
+            return task.likelihood
+        return task.likelihood_as(Gaussian)
+
     @cached_property
     def _estimand(self) -> Estimand:
         """Amounts that are never negative are taken not to be."""
-        likelihood = self.training.task.likelihood
+        likelihood = self._likelihood
         if isinstance(likelihood, Bernoulli):
             return Estimand(bounds=(0.0, 1.0), step=1.0)
         rows = self.sample.rows
@@ -46,7 +53,7 @@ class KnownSource(FittedSource):
         return float(np.sqrt(np.average(within_arm**2, weights=rows.weight)))
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Nuisances], Scores]:
-        return partial(_scores, self.training.task.likelihood, self.weighting, len(estimands))
+        return partial(_scores, self._likelihood, self.weighting, len(estimands))
 
 
 def _scores(

@@ -325,7 +325,7 @@ class CurePredictor(FittedPredictor):
     @classmethod
     def unpack_own(cls, saved: Saved, common: Common) -> "CurePredictor":
         settings, arrays = saved
-        family = registry.restore(settings["family"])
+        family = registry.restore_part(settings["family"], registry.FAMILIES)
         courses = [
             Course(**named(within(arrays, f"course{k}"), COURSE), **named(trust, TRUST_IN_COURSE))
             for k, trust in enumerate(settings["courses"])

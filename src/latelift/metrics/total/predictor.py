@@ -13,6 +13,7 @@ from latelift.learners.training import Training
 from latelift.metrics.fitted_predictor import CLOCK, FittedPredictor
 from latelift.metrics.predictor import Common
 from latelift.metrics.schedule import Schedule
+from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.mean_curve import MeanCurve
 from latelift.response.follow_up import Z95
 from latelift.response.horizons import checked_horizon
@@ -40,13 +41,14 @@ class TotalPredictor(FittedPredictor):
     @staticmethod
     def of(measure: str, desirable: bool, training: Training) -> "TotalPredictor":
         task = training.task
+        likelihood = task.likelihood_as(Exposed)
         rows = task.sample
         in_arm = rows.arm == np.arange(len(task.arms))[:, None]
         return TotalPredictor(
             **FittedPredictor.trained(measure, desirable, training),
-            clock=task.likelihood.clock,
-            curve=task.likelihood.curve,
-            scale=task.likelihood.scale,
+            clock=likelihood.clock,
+            curve=likelihood.curve,
+            scale=likelihood.scale,
             exposed=(in_arm * rows.weight * task.effective_share) @ rows.outcome.exposure,
         )
 

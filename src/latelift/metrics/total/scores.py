@@ -20,6 +20,7 @@ from latelift.inference.followed import Followed, FollowedSource
 from latelift.inference.propensity import Weighting
 from latelift.inference.scores import Estimand, Payoff, Scores, aipw, notable
 from latelift.metrics.total.course import Course, running
+from latelift.metrics.total.likelihood import Exposed
 from latelift.parallel.parts import slices
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.types import Array
@@ -32,7 +33,7 @@ class TotalSource(FollowedSource):
         super().__init__(fitted, censoring)
         task = self.training.task
         modelled = bool(task.encoding.features)
-        self.course = Course.of(task.likelihood, self.folds, self.sample, modelled)
+        self.course = Course.of(task.likelihood_as(Exposed), self.folds, self.sample, modelled)
         least = self.cohort.parts.gather(lambda rows: rows.outcome.log.column(1).min(initial=0))
         self.bounds = (-np.inf if min(least) < 0 else 0.0, np.inf)
         steps = self.sample.rows.outcome.log.column(1)
