@@ -177,7 +177,8 @@ class _AroundRule(RatioSource):
 
     def _found_pivot(self, estimands: Sequence[Estimand]) -> Pivot:
         means = whole_means(self.whole.for_groups(estimands))
-        if np.isnan(means.value).any():
+        open_to_all = np.tile(self.cohort.eligibility.ungated, len(estimands))
+        if np.isnan(means.value[open_to_all]).any():
             raise InputError(
                 f"Metric {self.measure!r} cannot be told in every arm yet. "
                 f"{next(filter(None, means.notes), '')}"
