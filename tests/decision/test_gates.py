@@ -68,6 +68,7 @@ def test_no_rule_gives_an_arm_to_people_who_had_no_chance_of_it(offer, depth, tm
     values = policy.values.set_index("policy")
     true_gain = np.mean(given * (people["effect"] - 1))
     assert holds(values.loc["learned"], true_gain, GAIN)
+    assert values.loc["learned", "gain_lower"] > 0.7 * true_gain
     assert values.loc["everybody: offer", ["estimate", "gain", "gain_lower"]].isna().all()
     assert "no chance" in values.loc["everybody: offer", "note"]
 
@@ -123,6 +124,34 @@ def test_each_arm_has_its_own_people_and_needs_a_control(depth, stated):
     assert (arms == "control")[~has_control].all()
     assert (arms == "a")[has_a & has_control].mean() > 0.9
     assert open_to_all(analysis) == [True, False, False]
+
+
+@pytest.mark.parametrize("propensity", [None, {1: "chance"}])
+def test_an_edge_along_a_sum_of_features_is_kept_to(propensity):
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame(rng.normal(size=(12_000, 3)), columns=list("abc"))
+    eligible = frame["a"] + frame["b"] > 0.5
+    frame["chance"] = 0.5 * eligible
+    frame["arm"] = (rng.random(len(frame)) < frame["chance"]).astype(int)
+    frame["y"] = frame["arm"] + rng.normal(size=len(frame))
+    analysis = analyzed(frame, features=list("abc"), propensity=propensity)
+    given = ll.learn_policy(analysis).predict(frame) == 1
+    assert given[~eligible].mean() < 0.005
+    assert given[eligible].mean() > 0.7
+
+
+def test_a_rule_for_a_ratio_keeps_to_those_who_had_a_chance():
+    frame = offered().assign(visits=lambda table: 1 + table["age"] % 3)
+    metrics = {
+        "spend": ll.Mean("y"),
+        "visits": ll.Mean("visits"),
+        "per": ll.Ratio("spend", "visits"),
+    }
+    analysis = analyzed(frame, outcome=None, metrics=metrics, features="score")
+    policy = ll.learn_policy(analysis, measure="per")
+    given = policy.predict(frame) == "offer"
+    assert not given[frame["score"] <= 0.6].any()
+    assert holds(policy.values.iloc[0], 4 * given.mean() / frame["visits"].mean(), GAIN)
 
 
 def test_an_arm_is_given_to_nobody_if_no_feature_says_who_had_a_chance():
@@ -237,6 +266,12 @@ def test_without_stated_chances_the_assumption_is_said_where_it_matters(opened):
 
     harmless = opened.assign(y=opened["age"] > 0)
     assert not warned(analyzed(harmless, features=["age", "opened"]), "assumption")
+    metrics = {"bought": ll.Mean("bought")}
+    both = analyzed(
+        harmless.assign(bought=opened["y"]), features=["age", "opened"], metrics=metrics
+    )
+    (doubt,) = warned(both, "assumption")
+    assert "'bought'" in doubt.message
 
 
 def test_an_observational_study_says_so_and_is_adjusted():

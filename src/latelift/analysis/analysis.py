@@ -88,7 +88,12 @@ class Workings:
 
     @cached_property
     def cohort_checks(self) -> list[Check]:
-        return diagnostics.run(self.study)
+        assumed = diagnostics.assumption(self.study, self.study.default, self.unexplained)
+        return [*diagnostics.run(self.study), *assumed]
+
+    @cached_property
+    def unexplained(self) -> list[Hashable]:
+        return diagnostics.unexplained(self.study)
 
     @cached_property
     def without_history(self) -> "Workings":
@@ -528,7 +533,16 @@ class Analysis:
     @cached_property
     def _metric_checks(self) -> list[Check]:
         with threads(self.n_jobs):
-            return self._named(self.metric.checks(self.source))
+            return self._named([*self.metric.checks(self.source), *self._assumption()])
+
+    def _assumption(self) -> Iterable[Check]:
+        """For a metric that hangs on it, unless the default metric has said so for the cohort."""
+        names = self.workings.unexplained
+        if not names or self.measure == "received":
+            return ()
+        if any(check.check == "assumption" for check in self.workings.cohort_checks):
+            return ()
+        return diagnostics.assumption(self.study, self.measure, names)
 
     @cached_property
     def _all_checks(self) -> list[Check]:

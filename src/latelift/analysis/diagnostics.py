@@ -1,6 +1,6 @@
 """Checks on what every estimate of a cohort assumes, each with its remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -40,7 +40,6 @@ def run(study: Study) -> list[Check]:
         *_assignment(cohort),
         _overlap(study),
         *_balance(study),
-        *_assumption(study),
     ]
 
 
@@ -147,18 +146,22 @@ def _inverse_sums(n_arms: int, rows: Rows) -> tuple[Array, Array]:
     return stood_for, np.bincount(rows.arm, rows.count * inverse * (inverse - 1), n_arms)
 
 
-def _assumption(study: Study) -> Iterator[Check]:
-    """Where nothing says whether arms were random: whether the answer hangs on it."""
+def unexplained(study: Study) -> list[Hashable]:
+    """The features that differ between arms, where nothing says whether arms were random."""
     cohort = study.cohort
     if cohort.sample.propensity.shape[1] or cohort.roles.observational:
-        return
-    split = study.calendar.split
-    surprises = partial(_surprises, split)
+        return []
+    surprises = partial(_surprises, study.calendar.split)
     test = BalanceTest(cohort.encoding, surprises, cohort.clustered, cohort.assigned_share < 1)
-    names = test.differing(cohort.parts, cohort.sample)
+    return test.differing(cohort.parts, cohort.sample)
+
+
+def assumption(study: Study, measure: str, names: list[Hashable]) -> Iterator[Check]:
+    """A warning if adjusting for those features moves one metric's effect by more than noise."""
     if not names:
         return
-    source = study.source(study.default).around()
+    split = study.calendar.split
+    source = study.source(measure)
     table = source.at(source.firm_horizon)
     weight, total, squared_weight, squares = table.map(partial(_plain_sums, split)).sum(unchanged)
     plain = total / weight
@@ -172,8 +175,9 @@ def _assumption(study: Study) -> Iterator[Check]:
         return
     message = (
         f"Feature {listing(names)} differs between the arms far beyond chance, and adjusting moves "
-        f"the effect of arm {cohort.arms.labels[arm + 1]!r} from {before[arm]:+.3g} to "
-        f"{after[arm]:+.3g}. Arms were taken not to be random, and features to precede treatment."
+        f"the effect of arm {study.cohort.arms.labels[arm + 1]!r} on {measure!r} from "
+        f"{before[arm]:+.3g} to {after[arm]:+.3g}. Arms were taken not to be random, and features "
+        "to precede treatment."
     )
     remedy = (
         "If the test was random, give its chances as propensity (--propensity), and a feature that "

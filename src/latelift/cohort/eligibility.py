@@ -22,6 +22,9 @@ SHARP_EDGE = 40  # marked rows, among as many rows again as the empty range that
 TELLING_LEVEL = 10  # marked rows that a level should have had, for having none to count
 LEAST_GAIN = 15  # in log likelihood, for a split that leaves neither side empty
 STRAYS = 0.01  # the share of a leaf that may have had no chance, if no feature tells who
+MOST_BLENDED = 200  # columns
+ROWS_PER_WEIGHT = 10  # of the marked, and of the rest, for each column of a blend
+REFITS = 3  # of the weights in a blend of features
 FINE_BIN = 0.01  # of the people: a narrower bin of a number may lie across an edge
 
 
@@ -43,7 +46,10 @@ class Eligibility:
                 search = _Search(rows, encoding, rows.propensity[:, arm] == 0, OPEN, 1.0)
             else:
                 search = _Search(rows, encoding, rows.arm == arm, CLOSED, assigned_share)
-            gates.append(search.gate(everyone, DEEPEST))
+            gate = search.gate(everyone, DEEPEST)
+            if not stated and search.may_blend:
+                gate = search.along_blend(gate)
+            gates.append(gate)
         return Eligibility(gates)
 
     @staticmethod
@@ -156,6 +162,40 @@ class _Search:
         split = cuts.split(int(np.argmax(gains)) + 1)
         left = split.goes_left(self.rows.codes[at])
         return joined(split, self.gate(at[left], depth - 1), self.gate(at[~left], depth - 1))
+
+    @property
+    def may_blend(self) -> bool:
+        """Whether features bear on the marks, and are too few to part them by chance."""
+        n_columns = len(self.encoding.owners)
+        rarer = min(self.marked.sum(), (~self.marked).sum()) * self.assigned_share
+        if not 2 <= n_columns <= min(MOST_BLENDED, rarer / ROWS_PER_WEIGHT):
+            return False
+        best = max(cuts.gains().max() for cuts in self._cuts(np.arange(len(self.rows))))
+        return bool(best * self.assigned_share >= LEAST_GAIN)
+
+    def along_blend(self, gate: Node) -> Node:
+        """The gate, closed further if the marked rows end at a weighted sum of features.
+
+        Leaves that lie across such an edge have marked rows, and so are open.
+        """
+        closed = assign(gate, self.rows.codes) == CLOSED
+        dense = self.encoding.dense(self.rows.codes).astype(float)
+        near = np.arange(len(dense))
+        for _ in range(REFITS):  # each on the rows nearer to the edge
+            centred = dense[near] - dense[near].mean(axis=0)
+            ridge = 1e-6 * len(near) * np.eye(dense.shape[1])
+            blend = dense @ np.linalg.solve(
+                centred.T @ centred + ridge, self.marked[near] @ centred
+            )
+            edge = np.quantile(blend[self.marked], 0.02)
+            near = np.argsort(np.abs(blend - edge))[: 2 * len(near) // 3]
+        beyond = blend < blend[self.marked].min()
+        expected = np.sum(beyond & ~closed) * self.marked[~closed].mean() * self.assigned_share
+        beside = np.argsort(blend, kind="stable")[: 2 * beyond.sum()]
+        if min(expected, self.marked[beside].sum() * self.assigned_share) < SHARP_EDGE:
+            return gate
+        search = _Search(self.rows, self.encoding, beyond | closed, OPEN, 1.0)
+        return search.gate(np.arange(len(dense)), DEEPEST)
 
     def _leaf(self, at: Array) -> Leaf:
         """Of rows that no split tells apart."""

@@ -157,10 +157,13 @@ class Policy:
         hurdles = ", ".join(f"{charge:.4g} for {arm}" for arm, charge in charges if charge < np.inf)
         if not hurdles:
             return f"everyone: {self.rule.arms.control}"
-        return (
+        said = (
             f"Give the arm whose predicted gain most exceeds its hurdle ({hurdles}); "
             f"if none does, {self.rule.arms.control}."
         )
+        if self.rule.eligibility.ungated.all():
+            return said
+        return f"{said} An arm goes only to kinds of people who had a chance of it in the test."
 
     def sql(self, dialect: str = "duckdb") -> str:
         """A CASE expression that gives the same arms as `predict`.

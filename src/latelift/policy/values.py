@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis.averages import beside, tidy
+from latelift.cohort.eligibility import Eligibility
+from latelift.cohort.rows import Rows
 from latelift.inference.combined import side_by_side
 from latelift.inference.estimator import Strata, weighted_means, whole_means
 from latelift.inference.intervals import Means, Row
@@ -76,6 +78,10 @@ def value_tables(
     choices = rules["learned"]
     for other in list(rules.values())[1:]:
         choices = choices.zip(other).map(np.hstack)
+    eligibility = worth.source.cohort.eligibility
+    if tuned_together and not eligibility.ungated.all():
+        widest = worth.source.cohort.parts.map(partial(_wherever_allowed, eligibility))
+        choices = choices.zip(widest).map(np.hstack)
     parts, shares = _policies(worth.source, list(rules), choices, tuned_together)
     names = ["learned", *(name for name in parts if name != "learned")]
     asked = [np.array(parts[name]) for name in names]
@@ -105,7 +111,10 @@ def value_tables(
 def _policies(
     source: ScoreSource, rules: list[str], choices: Parts[Array], tuned_together: bool
 ) -> tuple[dict[str, _Parts], dict[str, Array]]:
-    """By name: what each policy is valued by, and the share of people to whom it gives each arm."""
+    """By name: what each policy is valued by, and the share of people to whom it gives each arm.
+
+    After the rules' columns, `choices` may have those of `_wherever_allowed`.
+    """
     labels = source.cohort.arms.labels
     weights = source.cohort.parts.map(lambda rows: rows.weight)
     mass = weights.zip(choices).sum(partial(_mass, len(labels)))  # (n_columns, n_arms)
@@ -116,17 +125,32 @@ def _policies(
     def dealt(arm_shares: Array) -> Array:
         return np.append(np.zeros(len(mass)), arm_shares)
 
+    def untargeted(arm_shares: Array) -> Array:
+        """The same arms, dealt out at random among those who may have them."""
+        first = 2 * len(rules)
+        if first == len(mass):
+            return dealt(arm_shares)
+        allowed = np.diag(mass[first:, 1:])
+        chances = arm_shares[1:] / np.maximum(allowed, 1e-300)
+        return chances @ columns[first:] + (1 - chances.sum()) * dealt(np.eye(len(labels))[0])
+
     fixed = ["nobody", *(f"everybody: {label}" for label in labels[1:])]
     shares = dict(zip(fixed, np.eye(len(labels)), strict=True))
     parts = {name: _Parts(dealt(arm), nothing, nothing) for name, arm in shares.items()}
     for k, name in enumerate(rules):
         folds, final = columns[2 * k : 2 * k + 2]
         shares[name] = mass[2 * k + 1]
-        targeting = folds - dealt(mass[2 * k]) if tuned_together else nothing
+        targeting = folds - untargeted(mass[2 * k]) if tuned_together else nothing
         parts[name] = _Parts(folds, final - folds, targeting)
         if shares[name].max() > 1 - 1e-12:  # a rule that gives everyone one arm has its value
             parts[name] = _Parts(dealt(shares[name].round()), nothing, nothing)
     return parts, shares
+
+
+def _wherever_allowed(eligibility: Eligibility, rows: Rows) -> Array:
+    """A column of choices for each treated arm: that arm, for all whom a rule may give it."""
+    allowed = eligibility.comparable(rows.codes)
+    return (allowed * np.arange(allowed.shape[1]))[:, 1:]
 
 
 def _value_row(value: Row, gain: Row, shares: Array, stakes: Stakes) -> Row:
