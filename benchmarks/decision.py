@@ -1,4 +1,4 @@
-"""The decision: python -m benchmarks.decision [--data FOLDER] [errors] [power] [promise]"""
+"""Deciding: python -m benchmarks.decision [--data FOLDER] [errors] [power] [promise] [plans]"""
 
 from functools import cache, partial
 
@@ -8,7 +8,8 @@ from scipy.stats import dunnett
 
 import latelift as ll
 from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
-from benchmarks.totals import dated
+from benchmarks.metrics import FOUR_MORE, METRICS, Shop, true_effects
+from benchmarks.totals import HORIZON, dated
 from latelift.decision.candidates import Candidate, Estimate, judge
 from latelift.decision.prior import fit_prior
 
@@ -16,6 +17,7 @@ PAGE = "benchmarks-decision.md"
 RATE = 0.2
 DAYS = 14
 TESTS = 400
+SHOP_METRICS = METRICS | FOUR_MORE
 QUICK = {"learner": "additive", "n_jobs": 1}
 
 
@@ -134,6 +136,53 @@ def promise():
     publish(PAGE, "decision-promise", markdown_table(header, rows, digits=2))
 
 
+PLANS = {
+    "revenue": {"measure": "revenue"},
+    "the basket": {"measure": "basket"},
+    "revenue, in stores of 50": {"measure": "revenue"},
+    "revenue, with two guardrails": {
+        "measure": "revenue",
+        "guardrails": {"tickets": 0.07, "unsubscribed": 0.035},
+    },
+}
+
+
+@cache
+def planned(name):
+    """The plan from a past test of the same shop, and a shop of the size that it asks for."""
+    store = 50 if "stores" in name else None
+    past = Shop(n=40_000, entry=5, n_clusters=40_000 // store if store else 0)
+    history = past.cohort(*past.draw(10**6), SHOP_METRICS)
+    measure = PLANS[name]["measure"]
+    control = ll.analyze(history, **QUICK).rates(HORIZON, measure=measure)["estimate"][0]
+    lift = true_effects(Shop())[measure] / control
+    plan = ll.plan(history=history, horizon=HORIZON, lift=lift, per_day=80, **PLANS[name]).iloc[0]
+    rows = int(plan["rows"])
+    days = int(plan["days"])
+    return plan, Shop(n=rows, entry=days, days=days, n_clusters=rows // store if store else 0)
+
+
+def one_planned(name, seed):
+    _, shop = planned(name)
+    wanted = ["revenue", *PLANS[name].get("guardrails", ())]
+    wanted += ["orders", "basket"] if "basket" in name else []
+    cohort = shop.cohort(*shop.draw(seed), {each: SHOP_METRICS[each] for each in wanted})
+    analysis = ll.analyze(cohort, delay="weibull", **QUICK)
+    return {"ship": ll.decide(analysis, horizon=HORIZON, **PLANS[name]).action == "ship"}
+
+
+def plans():
+    rows = []
+    for name in PLANS:
+        plan, shop = planned(name)
+        found = in_batches("decision-plan", {"design": name}, partial(one_planned, name), TESTS)
+        rows.append(
+            [name, shop.days, f"{shop.n:,}", 100 * plan["power"], 100 * found["ship"].mean()]
+        )
+    header = ["goal", "days", "rows", "planned power", "simulated power"]
+    publish(PAGE, "decision-plan", markdown_table(header, rows, digits=1))
+
+
 @cache
 def upworthy_halves(folder):
     """Each arm's impressions and clicks, split at random into a first half and a later one."""
@@ -247,7 +296,7 @@ def real_tests(folder):
 
 
 def main():
-    tables = {"errors": errors, "power": power, "promise": promise}
+    tables = {"errors": errors, "power": power, "promise": promise, "plans": plans}
     run_tables(__doc__, tables, real_tests, "upworthy_tests.csv.gz and asos_experiments.csv.gz")
 
 

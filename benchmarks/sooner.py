@@ -127,18 +127,18 @@ def one_planned(name, seed):
     given, (plan,) = asked(name), ll.plan(**asked(name)).itertuples()
     delay, shares = stats.expon(scale=given["delay"] / np.log(2)), given.get("shares", [0.5, 0.5])
     rates = given["rate"] / delay.cdf(given["horizon"] + 1) * np.ones(len(shares))
-    rates[1:] *= 1 + given["lift"]
+    rates[-1] *= 1 + given["lift"]
     cohort = trial(np.random.default_rng(seed), plan.rows, plan.days, rates, delay, shares=shares)
     looked = plan.rows if given.get("sequential") else None
-    found = ll.analyze(cohort, **QUICK).ate(given["horizon"], sequential=looked)
-    return {"found": (found["lower"] > 0).mean()}
+    decision = ll.decide(ll.analyze(cohort, **QUICK), horizon=given["horizon"], sequential=looked)
+    return {"found": decision.action == "ship"}
 
 
 def plans():
     rows = []
     for name in PLANS:
         (plan,) = ll.plan(**asked(name)).itertuples()
-        found = in_batches("sooner-plan", {"design": name}, partial(one_planned, name), 600)
+        found = in_batches("sooner-plan", {"design": name}, partial(one_planned, name), 400)
         powers = [f"{100 * power:.1f}" for power in (plan.power, found["found"].mean())]
         rows.append([name, plan.days, f"{plan.rows:,}", *powers])
     header = ["design", "days", "rows", "planned power", "simulated power"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import TypedDict
 
 import numpy as np
@@ -13,7 +12,7 @@ from latelift.inference.sequential import planned_rows
 from latelift.metrics.catalogue import metrics_of
 from latelift.metrics.protocol import Metric
 from latelift.policy.learning import checked_depth
-from latelift.policy.stakes import Cost, Stakes
+from latelift.policy.stakes import Cost, Stakes, checked_amount
 from latelift.response.horizons import checked_horizon
 
 
@@ -79,7 +78,7 @@ class Terms:
             metrics=metrics,
             horizon=horizon if is_finite else None,
             margins=margins,
-            minimum=_size("minimum", minimum),
+            minimum=checked_amount("minimum", minimum),
             stakes=stakes,
             depth=depth if cohort.features else 0,
             level=checked_level(level),
@@ -111,11 +110,5 @@ def checked_margins(guardrails: object, measures: list[str], goal: str) -> dict[
             measure = checked_measure(measures, str(name))
         except InputError as unknown:
             raise InputError(f"A guardrail's {unknown}") from None
-        margins[measure] = _size(f"The margin of guardrail {name!r}", margin)
+        margins[measure] = checked_amount(f"The margin of guardrail {name!r}", margin)
     return margins
-
-
-def _size(name: str, size: object) -> float:
-    if isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < np.inf:
-        return float(size)
-    raise InputError(f"{name} must be a finite number, 0 or more, not {size!r}.")

@@ -91,6 +91,10 @@ class Metric(Definition, ABC):
         quantity = f"the rate of {label}" if is_rate else f"mean {label}"
         return Wording(quantity, f"unit of {label}", label)
 
+    def linearised(self, name: str, mean: Callable[[str], float]) -> tuple[float, dict[str, float]]:
+        """Its value, given the `mean` of any fitted metric, and its slope in each of those."""
+        return mean(name), {name: 1.0}
+
     def may_be_money(self, amount: Hashable) -> bool:
         """Whether it could stand for all that people bring in, given the log's column `amount`."""
         return False

@@ -76,6 +76,13 @@ class Ratio(Metric):
             denominator=fitted(self.denominator),
         )
 
+    def linearised(self, name: str, mean: Callable[[str], float]) -> tuple[float, dict[str, float]]:
+        bottom = mean(self.denominator)
+        if bottom <= 0:
+            raise InputError(f"Metric {name!r} needs a mean {self.denominator!r} above 0.")
+        ratio = mean(self.numerator) / bottom
+        return ratio, {self.numerator: 1 / bottom, self.denominator: -ratio / bottom}
+
     def wording(self, name: str, is_rate: bool) -> Wording:
         label = self.label or name
         return Wording(
