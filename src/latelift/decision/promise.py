@@ -41,7 +41,8 @@ class Promises:
     def expected(self, arm: Label, rivals: list[Label], shown: bool) -> Estimate:
         """The effect of an arm that was chosen from among some `rivals`.
 
-        If its gain has been `shown`, the limit that showed it stands.
+        After a near tie, the correction may be as large as it can be. But a gain that has been
+        `shown` stands: the estimate stays above the limit that showed it, and no loss is expected.
         """
         effect = self.effects.of(arm, self.level)
         if not (effect.std_error > 0 and self.gains.of(arm, self.level).std_error > 0):
@@ -101,6 +102,9 @@ class Promises:
         moves = (offsets - [-z, 0.0, z]) * benefit.std_error
         lower, estimate, upper = np.add(moves, [benefit.lower, benefit.estimate, benefit.upper])
         if shown:
-            lower = max(lower, self.effects.for_all(rivals, self.level)[arm].times(sign).lower)
+            break_even = benefit.estimate - gains[arm].estimate / abs(self.value)
+            at_least = self.effects.for_all(rivals, self.level)[arm].times(sign).lower
+            lower = max(lower, break_even)
+            estimate = max(estimate, at_least)
         lower, estimate, upper = np.maximum.accumulate([lower, estimate, upper]).tolist()
         return Estimate(estimate, benefit.std_error, lower, upper).times(sign)

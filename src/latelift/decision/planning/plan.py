@@ -15,10 +15,10 @@ from latelift.decision.planning.design import LONGEST, Design
 from latelift.decision.planning.noise import Noise
 from latelift.decision.planning.stated import number
 from latelift.decision.terms import checked_margins
-from latelift.policy.stakes import checked_amount
 from latelift.errors import InputError, checked_level, checked_measure
 from latelift.metrics.catalogue import metrics_of
 from latelift.model.lenders import History
+from latelift.policy.stakes import checked_amount
 from latelift.types import Array, Label
 
 Guardrails = Mapping[str, float | Mapping[str, float]]
