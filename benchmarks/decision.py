@@ -90,8 +90,10 @@ def errors():
     publish(PAGE, "decision-errors", markdown_table(header, rows, digits=1))
 
 
-def one_good_arm(seed):
+def one_good_arm(outcome, seed):
     frame = people([0.06, *np.zeros(9)], 1_000, seed)
+    if outcome == "normal":
+        frame["won"] = np.random.default_rng(seed).normal(0.14 * (frame["arm"] == 1))
     control, *treated = [arm.to_numpy(float) for _, arm in frame.groupby("arm")["won"]]
     test = dunnett(*treated, control=control, alternative="greater", random_state=0)
     decision = ll.decide(analysed(frame))
@@ -102,9 +104,13 @@ def one_good_arm(seed):
 
 
 def power():
-    found = 100 * in_batches("decision-power", {}, one_good_arm, TESTS).mean()
-    table = markdown_table(["`decide`", "Dunnett's test"], [found.tolist()], digits=1)
-    publish(PAGE, "decision-power", table)
+    rows = []
+    for outcome in ("normal", "0/1"):
+        study = partial(one_good_arm, outcome)
+        found = in_batches("decision-power", {"outcome": outcome}, study, TESTS)
+        rows.append([outcome, *(100 * found.mean())])
+    header = ["outcome", "`decide`", "Dunnett's test"]
+    publish(PAGE, "decision-power", markdown_table(header, rows, digits=1))
 
 
 CLOSE = {
@@ -191,7 +197,8 @@ def upworthy_halves(folder):
     misses = arms["impressions"] - arms["clicks"]
     clicks = np.random.default_rng(0).hypergeometric(arms["clicks"], misses, half)
     later = (arms["clicks"] - clicks) / (arms["impressions"] - half)
-    return arms.assign(impressions=half, clicks=clicks, later=later)
+    halves = arms.assign(impressions=half, clicks=clicks, later=later)
+    return halves[halves.groupby("test")["clicks"].transform("sum") > 0]
 
 
 def lifts_of(arms):
@@ -225,7 +232,7 @@ def one_headline_test(folder, number):
 
 
 def upworthy(folder):
-    found = in_batches("decision-upworthy", {}, partial(one_headline_test, folder), 1_900)
+    found = in_batches("decision-upworthy", {}, partial(one_headline_test, folder), 1_850)
     rows = []
     for name, chosen in (("that lead", found["raw"] > 0), ("that ship", found["ship"] > 0)):
         total = found[chosen].sum()
