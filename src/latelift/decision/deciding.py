@@ -55,7 +55,7 @@ def decide(
         >>> decide(analysis, measure="revenue", horizon=30, guardrails={"unsubscribed": 0.005})
     """
     require_analysis(analysis, "decide")
-    goal = goal_for(analysis, measure)
+    goal = goal_for(analysis, measure, guardrails)
     terms = Terms.of(
         analysis.cohort,
         goal,
@@ -78,8 +78,9 @@ def decide(
     return Deliberation(analysis.about(goal), terms, lifts, goal_was_taken).decision()
 
 
-def goal_for(analysis: Analysis, measure: str | None) -> str:
+def goal_for(analysis: Analysis, measure: str | None, guardrails: object) -> str:
     """The metric that was named, here or through `Analysis.about`; or else the likeliest goal."""
     if measure is None and analysis.measure != analysis.study.default:
         return analysis.measure
-    return goal_of(analysis.cohort, measure, borrows=analysis.lenders is not None)
+    guarded = guardrails if isinstance(guardrails, Mapping) else ()
+    return goal_of(analysis.cohort, measure, analysis.lenders is not None, guarded)

@@ -52,6 +52,7 @@ class Deliberation:
             action=action,
             arm=None if is_broken else chosen.arm,
             targeted=chosen.targeted and not is_broken,
+            given=self.given,
             instruction=instruction,
             reason=reason,
             promise=self._promise() if action == "ship" else "",
@@ -69,6 +70,7 @@ class Deliberation:
             minimum=terms.minimum,
             level=terms.level,
             sequential=terms.planned,
+            terms=terms,
         )
 
     # The evidence

@@ -20,10 +20,13 @@ Library = Table | str | PathLike[str] | Sequence[Table | str | PathLike[str]]
 """A table of lifts, a file of one, a `results.json`, a folder of those, or a list of any."""
 
 
-def read_library(library: Library, measure: str) -> pd.DataFrame:
-    """The `estimate` and `std_error` of each lift that is known. Of results, those on `measure`."""
+def read_library(library: Library, measure: str, besides: Path | None = None) -> pd.DataFrame:
+    """The `estimate` and `std_error` of each lift that is known. Of results, those on `measure`.
+
+    `besides` is the file for the present test's own results, which is no earlier test.
+    """
     given = library if isinstance(library, list | tuple) else [library]
-    tables = [_numbers(_table(each, measure)) for each in given]
+    tables = [_numbers(_table(each, measure, besides)) for each in given]
     lifts = pd.concat([pd.DataFrame(np.zeros((0, 2)), columns=COLUMNS), *tables])
     if (lifts["estimate"] < -1).any() or (lifts["std_error"] < 0).any():
         raise InputError(
@@ -34,15 +37,19 @@ def read_library(library: Library, measure: str) -> pd.DataFrame:
     return lifts[known].reset_index(drop=True)
 
 
-def _table(given: Table | str | PathLike[str], measure: str) -> pd.DataFrame:
+def _table(given: Table | str | PathLike[str], measure: str, besides: Path | None) -> pd.DataFrame:
     if not isinstance(given, str | PathLike):
         return as_pandas(given)
     path = Path(given)
-    if not path.is_dir() and path.suffix.lower() != ".json":
+    own = besides.resolve() if besides else None
+    holds_own = own is not None and own.is_relative_to(path.resolve())
+    if not (path.is_dir() or holds_own or path.suffix.lower() == ".json"):
         return read_table(path)
-    files = sorted(path.rglob("*.json")) if path.is_dir() else [path]
-    results = [found for found in map(_results, files) if found]
-    if not results:
+    is_folder = path.is_dir() or holds_own
+    files = sorted(path.rglob("[!.]*.json")) if is_folder else [path]  # unfinished ones are hidden
+    others = [file for file in files if file.resolve() != own]
+    results = [found for found in map(_results, others) if found]
+    if not results and not holds_own:
         raise InputError(f"The library {str(path)!r} has no results.json of latelift analyze.")
     lifts = [lift for each in results for lift in _lifts(each, measure)]
     return pd.DataFrame(lifts, columns=COLUMNS).drop_duplicates()

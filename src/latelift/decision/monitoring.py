@@ -18,6 +18,8 @@ from latelift.cohort.cohort import require_cohort
 from latelift.decision.candidates import judge
 from latelift.decision.deliberation import Deliberation
 from latelift.decision.evidence import Evidence, followed_arms, lacking_follow_up
+from latelift.decision.library import Library, read_library
+from latelift.decision.record import Decision
 from latelift.decision.terms import Terms, Weighing
 from latelift.errors import InputError, LateliftWarning
 from latelift.inference.estimator import whole_means
@@ -30,7 +32,7 @@ from latelift.metrics.study import Fitting, once
 from latelift.model.lenders import DRIFT, History, Lenders, lenders_of
 from latelift.parallel.parts import threads
 from latelift.response.horizons import checked_horizon
-from latelift.types import Label
+from latelift.types import Array, Label
 
 BENEFIT = "stop for benefit"
 HARM = "stop for harm"
@@ -48,6 +50,7 @@ def monitor(
     level: float = 0.95,
     every: float | None = None,
     cutoffs: Sequence[object] | None = None,
+    library: Library | None = None,
     history: History = None,
     drift: float = DRIFT,
     learner: LearnerOption = "additive",
@@ -66,6 +69,7 @@ def monitor(
         measure: The name of a metric. One that has no end needs a horizon. A number known at once
             counts from its person's start.
         every: The time between looks, by default a day; or give the looks as `cutoffs`.
+        library: As in `decide`. It bears on today's look alone.
         history, drift, learner, delay, random_state, n_jobs: As in `analyze`.
         weighing: `guardrails`, `minimum`, `value`, `cost` and the limits, as in `decide`.
 
@@ -73,7 +77,8 @@ def monitor(
         A row per `cutoff` and arm: the `rows` by then, `estimate`, `std_error`, `lower`, `upper`
         and `p_value`; the look's `action`, as in `decide`; and what that means for the arm, as its
         `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says why a look has no
-        answer. Today's look is `decide` itself. Earlier ones try no learned rule.
+        answer. Today's look is `decide` itself. Earlier ones try no learned rule. Its
+        `instruction` and `reason` are in the table's `attrs`.
 
     Example:
         >>> monitor(cohort, horizon=14, planned=40_000).query("decision != 'go on'").head(1)
@@ -89,6 +94,7 @@ def monitor(
     if size is None:
         raise InputError("planned must be the number of rows planned in all, or True.")
     terms = Terms.of(cohort, measure, horizon=horizon, sequential=size, level=level, **weighing)
+    lifts = None if library is None else read_library(library, measure)
     if cutoffs is None:
         times = looks.look_times(cohort, every)
     else:
@@ -101,20 +107,36 @@ def monitor(
         course.hindcast(measure)  # refuses what cannot be followed
         if given is None or given.lenders is not past:
             given = _analysed(cohort, fitting, past, n_jobs)
-        today = _deliberation(given, terms)
-        rows = [row for k in range(len(times)) for row in course.look(k, today)]
-    table = tidy(rows)
-    metric = terms.metrics[measure]
-    is_rate = today.analysis.source.is_rate if today else metric.has_delays
-    table.attrs = {
-        "level": level,
-        "unit": cohort.unit,
-        "measure": measure,
-        "planned": size,
-        "is_rate": is_rate,
-        "quantity": metric.wording(measure, is_rate).quantity,
-    }
-    return table
+        return course.table(_today(given, terms, lifts))
+
+
+def looks_until(analysis: Analysis, decision: Decision) -> pd.DataFrame:
+    """The table of `monitor`, ending in a sequential `decision` that this analysis gave."""
+    cohort = analysis.cohort
+    terms = decision.terms
+    _require_dates(cohort)
+    horizon = checked_horizon(terms.horizon_of(terms.measure))
+    checked_metric(cohort, terms.measure, horizon, "monitor")
+    fitting = Fitting("additive", "auto", seed_from(analysis.model.random_state))
+    times = looks.look_times(cohort, None)
+    course = _Course(looks.keyed(cohort), terms, times, fitting, analysis.lenders)
+    with threads(analysis.n_jobs), warnings.catch_warnings():
+        warnings.simplefilter("ignore", LateliftWarning)
+        return course.table(_Today.of(analysis.about(terms.measure), decision))
+
+
+@dataclass(frozen=True, eq=False)
+class _Today:
+    """The whole cohort's decision. `allowed` flags each arm that everyone may have."""
+
+    decision: Decision
+    allowed: Array
+    is_rate: bool
+
+    @staticmethod
+    def of(analysis: Analysis, decision: Decision) -> "_Today":
+        allowed = Deliberation(analysis, decision.terms).choice.open_to_all
+        return _Today(decision, allowed, analysis.source.is_rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,33 +155,50 @@ class _Course:
         made = partial(Hindcast, self.cohort, measure, self.times, self.fitting, past, reuse=True)
         return once(self._hindcasts, measure, made)
 
-    def look(self, k: int, today: Deliberation | None) -> list[Row]:
+    def table(self, today: _Today | None) -> pd.DataFrame:
+        terms = self.terms
+        table = tidy([row for k in range(len(self.times)) for row in self.look(k, today)])
+        metric = terms.metrics[terms.measure]
+        is_rate = today.is_rate if today else metric.has_delays
+        table.attrs = {
+            "level": terms.level,
+            "unit": self.cohort.unit,
+            "measure": terms.measure,
+            "planned": terms.planned,
+            "is_rate": is_rate,
+            "quantity": metric.wording(terms.measure, is_rate).quantity,
+            "instruction": today.decision.instruction if today else "Wait.",
+            "reason": today.decision.reason if today else NOTHING_YET,
+        }
+        return table
+
+    def look(self, k: int, today: _Today | None) -> list[Row]:
         """A row for each arm. A look at the whole cohort has `today`'s decision."""
         terms = self.terms
         labels = list(self.cohort.arms.labels)
         count = self.hindcast(terms.measure).rows(k)
         sources = cache(partial(self._source, k))
-        allowed = today.evidence.allowed if today else terms.stakes.load <= 1
+        allowed = today.allowed if today else terms.stakes.load <= 1
         evidence = Evidence(terms, labels, allowed, sources, count)
         if today and self.cohort.calendar and self.times[k] >= self.cohort.calendar[1]:
-            action, _ = today.ruling
-            candidates = today.candidates
-            shipped = today.given
+            action = today.decision.action
+            states = today.decision.table["state"].tolist()
+            shipped = today.decision.given
         else:
-            candidates = evidence.arms
-            action, _ = judge(candidates, terms.minimum)
-            action = "fix" if today and today.faults else action
+            action, _ = judge(evidence.arms, terms.minimum)
+            action = "fix" if today and today.decision.faults else action
+            states = [candidate.state(terms.minimum) for candidate in evidence.arms]
             shipped = []
 
         effects, why_not = self._effects(sources, information(count, terms.planned))
         horizon = checked_horizon(terms.horizon)
         is_timed = terms.metrics[terms.measure].is_timed(terms.metrics)
         rows = []
-        for arm, candidate in zip(labels[1:], candidates, strict=False):
+        for arm, own_state in zip(labels[1:], states, strict=False):
             about = {"cutoff": self.times[k], "arm": arm}
             about |= {"horizon": horizon if is_timed else np.nan, "rows": count}
             effect = dict.fromkeys(COLUMNS, np.nan) | effects.get(arm, {"note": why_not})
-            state = "passes" if arm in shipped else candidate.state(terms.minimum)
+            state = "passes" if arm in shipped else own_state
             decision = GO_ON if action == "fix" else STOPS.get(state, GO_ON)
             rows.append(about | effect | {"decision": decision, "action": action})
         return rows
@@ -225,11 +264,14 @@ def _analysed(
         return None
 
 
-def _deliberation(analysis: Analysis | None, terms: Terms) -> Deliberation | None:
+def _today(analysis: Analysis | None, terms: Terms, lifts: pd.DataFrame | None) -> _Today | None:
+    if analysis is None:
+        return None
     try:
-        return Deliberation(analysis.about(terms.measure), terms) if analysis else None
+        own = analysis.about(terms.measure)
     except InputError:
         return None
+    return _Today.of(own, Deliberation(own, terms, lifts).decision())
 
 
 def _require_dates(cohort: Cohort) -> None:

@@ -7,6 +7,7 @@ from html import escape
 import pandas as pd
 
 from latelift.decision.candidates import Action, Estimate
+from latelift.decision.terms import Terms
 from latelift.decision.waiting import Wait
 from latelift.errors import Doubt
 from latelift.policy import Policy
@@ -21,6 +22,7 @@ class Decision:
         action: "ship", "keep" (the control), "wait", or "fix" (the test cannot be trusted).
         arm: The arm to ship, or else the best so far; None for "fix". Of a rule, its commonest.
         targeted: Whether the decision is about a learned rule, and not one arm for everyone.
+        given: The treated arms that `policy` gives to anyone, the commonest first.
         instruction, reason: What to do, in one sentence, and why.
         promise: The sentence that gives `expected`; empty where there is nothing to expect yet.
         expected: That arm's effect on the measure, allowing for its having been chosen.
@@ -36,11 +38,13 @@ class Decision:
         faults: For "fix", what is broken.
         horizon: None for "in the end", and for a number known at once.
         sequential: The rows planned in all, where limits hold however often one looks.
+        terms: The checked arguments of `decide`.
     """
 
     action: Action
     arm: Label
     targeted: bool
+    given: Sequence[Label]
     instruction: str
     reason: str
     promise: str
@@ -58,6 +62,7 @@ class Decision:
     minimum: float
     level: float
     sequential: float | None
+    terms: Terms
 
     def __str__(self) -> str:
         return "\n".join(self._lines)

@@ -1,6 +1,6 @@
 """All the metrics of a cohort: those that its roles give, and those that were named."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from latelift.cohort import Cohort
 from latelift.errors import InputError, checked_measure
@@ -64,12 +64,23 @@ def leading_measure(cohort: Cohort, measure: str | None = None, borrows: bool = 
     return checked_measure(cohort.measures, measure)
 
 
-def goal_of(cohort: Cohort, measure: str | None = None, borrows: bool = False) -> str:
-    """The same, for advice: there, money goes before the others."""
-    money = _money(cohort)
-    if measure is None and money and not borrows:
-        return money[0]
-    return leading_measure(cohort, measure, borrows)
+def goal_of(
+    cohort: Cohort,
+    measure: str | None = None,
+    borrows: bool = False,
+    guardrails: Collection[str] = (),
+) -> str:
+    """The same, for advice: there, the likeliest goal goes before the others."""
+    if measure is None and not borrows:
+        return likely_goals(cohort, guardrails)[0]
+    return checked_measure(cohort.measures, measure)
+
+
+def likely_goals(cohort: Cohort, guardrails: Collection[str] = ()) -> list[str]:
+    """Money, the named metrics, and then the default. A guardrail is taken for no goal."""
+    default = cohort.measures[0]
+    names = dict.fromkeys([*_money(cohort)[:1], *cohort.metrics, default])
+    return [name for name in names if name not in guardrails] or [default]
 
 
 def _money(cohort: Cohort) -> list[str]:
