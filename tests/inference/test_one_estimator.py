@@ -10,7 +10,6 @@ from benchmarks.designs import Design
 from latelift.cli import app
 from latelift.findings import gather
 from latelift.learners.folds import Folds
-from latelift.report import advice
 
 QUICK = {"learner": "additive", "delay": "weibull"}
 
@@ -46,7 +45,8 @@ def test_an_arm_that_is_one_cluster_supports_no_claim(seed):
     assert found.effects["lower"].isna().all()
     assert found.policy.rules == "everyone: 0"
     assert np.isnan(found.policy.values["gain_lower"][2])
-    assert "too few people or clusters to show any gain" in advice.worth(found)[0]
+    assert found.decision.action == "wait"
+    assert "too few people" in found.decision.reason
     assert found.evaluation.summary["lower"].isna().all()
     assert not found.varied_arms and not found.modifiers["selected"].any()
 

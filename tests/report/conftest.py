@@ -54,7 +54,7 @@ def fitted(simulated):
 
 @pytest.fixture(scope="session")
 def found(simulated, fitted):
-    stakes = {"value": 50, "cost": {"coupon": 5, "reminder": 1}}
+    stakes = {"value": 50, "cost": {"coupon": 5, "reminder": 1}, "horizon": None}
     findings = gather(fitted, horizons=[7, 28], by=["plan"], policy=stakes, replay=False)
     said = ll.replay(
         fitted, cutoffs=["2026-01-05", "2026-01-12"], learner="additive", delay="weibull"

@@ -60,15 +60,6 @@ def test_every_chart_draws(browser, found, tmp_path, width):
             assert page.locator(link.get_attribute("href")).count() == 1
 
 
-@pytest.mark.parametrize(("width", "height"), [(1280, 640), (PHONE, 640)])
-def test_the_advice_fits_the_first_screen(browser, found, tmp_path, width, height):
-    (path := tmp_path / "report.html").write_text(render(found), encoding="utf-8")
-    with opened(browser, path, width) as page:
-        box, said = page.locator("#advice").bounding_box(), page.locator("#advice").inner_text()
-        assert box["y"] + box["height"] < height
-        assert all(words in said for words in ("Give coupon to", "is worth", "95% interval"))
-
-
 def test_print_cuts_nothing_off_and_unfolds_everything(browser, found, tmp_path):
     (path := tmp_path / "report.html").write_text(render(found), encoding="utf-8")
     with opened(browser, path, PRINTED) as page:

@@ -11,7 +11,7 @@ import pytest
 import latelift as ll
 from latelift.figures import points, signed_amount
 from latelift.findings import gather
-from latelift.report import advice, scorecard
+from latelift.report import scorecard
 from latelift.report.as_json import dumps
 from latelift.report.html import render
 from latelift.report.text import summary
@@ -88,8 +88,8 @@ class Case:
     timed: bool = True
 
 
-BENEFIT = "stop for benefit"
-HARM = "stop for harm"
+BENEFIT = "says 'ship'"
+HARM = "says 'keep'"
 EVENT = "how many have the event|more have the event"
 POINTS = "Percentage points of {} (lower is better)"
 CASES = [
@@ -179,9 +179,10 @@ def test_the_whole_report_on_each_metric(request, case):
     assert case.axis in text(page, "looks")
     assert re.search(rf"the effect( within 20 days)? is \S+{case.unit} \(", text(page, "looks"))
     assert case.decision in text(page, "looks")
+    assert f"says {findings.decision.action!r}" in text(page, "looks")
     if not analysis.about(case.measure).metric.desirable:  # the offer raises each of these
         assert BENEFIT not in said
-        assert advice.headline(findings).startswith("Stay with control")
+        assert findings.decision.action in ("keep", "wait")
 
 
 def test_responses_so_far_are_the_main_metrics(exports, log):
@@ -201,7 +202,7 @@ def test_a_mean_as_seen_is_the_main_metrics(exports):
 def test_a_ratios_gain_is_not_counted_per_thousand_people(log):
     findings = gather(log, measure="basket", horizons=[20], policy={"depth": 0})
     effect = signed_amount(log.ate(20, measure="basket")["estimate"][0]).removeprefix("+")
-    assert advice.worth(findings)[0].startswith(f"That is worth {effect} in basket")
+    assert f"offer for all 100% +{effect} (" in text(render(findings), "policy")
     assert "per 1,000" not in render(findings)
 
 
@@ -211,8 +212,9 @@ def test_a_total_says_its_cap_and_why_it_has_no_looks(log):
     assert said.count("Each person counts for at most 150.") == 2  # once in the scorecard
 
 
-def test_the_main_measure_is_the_first_named_unless_another_is_chosen(log, scored):
-    assert scored.about.measure == "orders"
+def test_the_main_measure_is_money_unless_another_is_chosen(log, scored):
+    assert scored.about.measure == "revenue"
+    assert "taken to be metric 'revenue'" in scored.decision.reason
     assert gather(log.about("tickets")).about.measure == "tickets"
     policy = ll.learn_policy(log, measure="tickets")
     assert gather(log, policy=policy).about.measure == "tickets"
@@ -337,12 +339,12 @@ def certain(results, path=""):
 @pytest.mark.parametrize(
     ("make", "measure", "named"),
     [
-        (one_order, None, "1 response so far"),
+        (one_order, "response", "1 response so far"),
         (one_order, "count", "has 0 responses"),
         (one_order, "amount", "has 0 responses"),
         (no_money, None, "Metric 'amount' is 0 for all 600 people"),
         (no_money, "count", "Metric 'amount' is 0 for all 600 people"),
-        (one_day, None, "too early for eventual effects: act on effects within 1 day"),
+        (one_day, "response", "too early for eventual effects: those within 1 day are firm"),
         (one_day, "count", "Follow-up reaches 1 day"),
         (one_day, "amount", "Follow-up reaches 1 day"),
     ],
@@ -362,7 +364,7 @@ def test_amounts_of_zero_are_refused_as_the_measure_and_passed_over_as_the_first
     with pytest.raises(ll.InputError, match="Metric 'revenue' is 0 for all 600 people"):
         ll.write_report(analysis, tmp_path / "report.html", measure="revenue")
     page, said, _ = shown_three_ways(gather(analysis))
-    passed_over = "The first metric, 'revenue', has no answer, so the advice is about 'orders'."
+    passed_over = "metric 'revenue' has no answer, so the goal is taken to be 'orders'."
     assert passed_over in text(page, "answer")
     assert passed_over in said
 

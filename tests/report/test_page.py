@@ -68,7 +68,8 @@ def test_no_evidence_is_said(trial):
     assert "no evidence that offer changes how many people respond" in text(page, "answer")
     assert "no evidence that the effect differs between people" in text(page, "answer")
     assert "no evidence that any one feature" in text(page, "modifiers")
-    assert "no evidence that any rule beats treating nobody" in text(page, "policy")
+    assert "which may be chance" in text(page, "answer")
+    assert "everyone: control" in text(page, "policy")
 
 
 @pytest.mark.parametrize(("lift", "judged"), [(0.5, "harm"), (-0.28, "benefit")])
@@ -82,16 +83,17 @@ def test_words_follow_a_bad_response(trial, lift, judged):
 def test_a_rule_is_advised_only_where_it_beats_a_simpler_one(trial):
     analysis = trial(n=3_000)
     free, costly = (gather(analysis, replay=False, policy={"cost": cost}) for cost in (0, 0.3))
-    assert advice.headline(free) == "Give offer to everyone."
+    assert free.decision.instruction == "Give offer to everyone."
     assert (free.policy.advice.rules, free.policy.advice.sql) == (
         "everyone: offer",
         "CASE WHEN TRUE THEN 'offer' END",
     )
     assert re.fullmatch(
-        r"Give offer to [45]\d% of people, and control to the rest.", advice.headline(costly)
+        r"Give offer to the [45]\d% whom the rule picks, and control to the rest.",
+        costly.decision.instruction,
     )
     assert advice.whom(costly)[0].startswith("Offer where x is over")
-    assert advice.worth(costly)[-1].startswith("It beats offer for all by")
+    assert costly.decision.reason.startswith("The learned rule is worth")
     assert costly.policy.advice.sql == costly.policy.sql
 
 
@@ -99,20 +101,17 @@ def test_the_box_and_the_sql_hold_the_advised_rule(trial):
     analysis = trial(lift=0)
     policy = ll.learn_policy(analysis, depth=None)
     page = text(page_of(analysis, policy=policy), "policy")
-    assert "The advised rule everyone: control" in page
+    assert "The rule until then everyone: control" in page
     assert "THEN 'control' END" in page
     assert policy.rules() not in page
 
 
 def test_with_no_evidence_it_says_what_would_settle_it(trial):
     found = gather(trial(lift=0.04, features=()), replay=False)
-    (gain,) = found.policy.values.query("policy == 'everybody: offer'").itertuples()
-    needed = 1_200 * (2.8 * (gain.gain - gain.gain_lower) / 1.96 / gain.gain) ** 2
-    assert advice.headline(found) == "Stay with control for now."
-    assert (
-        f"about {float(f'{needed:.2g}'):,.0f} people in all would settle it"
-        in advice.worth(found)[1]
-    )
+    assert found.decision.action == "wait"
+    needed = f"about {found.decision.wait.rows:,.0f} more people"
+    assert needed in text(render(found), "answer")
+    assert needed in summary(found).splitlines()[0]
 
 
 def test_good_reads_as_good_where_the_event_is_bad(trial):
@@ -211,7 +210,7 @@ def test_a_refusal_leaves_the_earlier_report(fitted, tmp_path, options):
 
 def test_the_terminal_says_for_whom(found):
     said = " ".join(summary(found).split())
-    assert re.match(r"Give coupon to \d+% of people, and control to the rest. - Coupon where", said)
+    assert re.match(r"Give coupon to the \d+% whom the rule picks.*? - Coupon where", said)
     assert "does best where days_since_order" in said
     assert "costs 5 for coupon and 1 for reminder" in said
     assert found.policy.rules.split("\n")[0] in said

@@ -11,8 +11,8 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.command import Typed, command
-from latelift.cli.deciding import Deciding
-from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, names
+from latelift.cli.deciding import Deciding, Judging
+from latelift.cli.options import Dialect, Fitting, Json, Level, Measure, Repeats, Sequential, names
 from latelift.cli.source import Source
 from latelift.declared_roles import DeclaredRoles
 from latelift.errors import LateliftWarning, checked_level
@@ -34,8 +34,10 @@ def analyze(
     borrowing: Borrowing,
     typed: Typed,
     deciding: Deciding,
+    judging: Judging,
     horizon: Annotated[
-        list[float] | None, Option(help="A time by which to count responses. Repeatable.")
+        list[float] | None,
+        Option(help="A time by which to count. Repeatable: the decision is about the longest."),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -48,10 +50,7 @@ def analyze(
     repeats: Repeats = 1,
     measure: Measure = None,
     level: Level = 0.95,
-    sequential: Annotated[
-        float | None,
-        Option(help="The rows planned in all, for intervals that hold however often one looks."),
-    ] = None,
+    sequential: Sequential = None,
     replay: Annotated[
         bool | None, Option(help="Replay earlier cut-offs. Default: up to 300,000 rows.")
     ] = None,
@@ -63,12 +62,12 @@ def analyze(
     ] = False,
     json: Json = False,
 ) -> None:
-    """Say how many more respond, how much sooner, and for whom."""
+    """Decide what to do, and say how many more respond, how much sooner, and for whom."""
     import latelift as ll
     from latelift import findings
-    from latelift.cli.outputs import check_folder
+    from latelift.cli.outputs import RESULTS, check_folder
     from latelift.inference.sequential import planned_rows
-    from latelift.metrics.catalogue import leading_measure
+    from latelift.metrics.catalogue import goal_of
     from latelift.policy.sql import checked_dialect
 
     checked_level(level)
@@ -80,12 +79,14 @@ def analyze(
         groupings.append(names(cross))
     if out is not None:
         check_folder(out, [*source.paths, *borrowing.paths])
+    own_results = None if out is None else out / RESULTS
     with console.progress() as step, warnings.catch_warnings():
         if not json:
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
         with source.cohort(roles, names(by) + names(cross)) as cohort:
-            goal = leading_measure(cohort, measure, borrows=bool(borrowing.history))
+            goal = goal_of(cohort, measure, bool(borrowing.history), judging.guardrails)
+            judging.check(cohort, goal, own_results)
             policy = deciding.options(cohort, goal)
             history = borrowing.studies(roles, source)
             step(f"Fitting {len(cohort):,} rows")
@@ -103,6 +104,10 @@ def analyze(
                 population=population,
                 level=level,
                 policy=policy,
+                guardrails=judging.guardrails,
+                minimum=judging.minimum,
+                library=judging.library,
+                own_results=own_results,
                 replay=replay,
                 measure=measure,
                 dialect=dialect,

@@ -1,6 +1,7 @@
-"""The options that say what a policy is to weigh."""
+"""The options that say what a policy and a decision are to weigh."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -42,6 +43,40 @@ class Deciding:
         Stakes.of(cohort, measure, **stakes)
         levels = None if depth.lower() == "none" else checked_depth(_number(depth, int))
         return stakes | {"depth": levels}
+
+
+@dataclass(frozen=True)
+class Judging:
+    """What a decision weighs beside a policy's stakes."""
+
+    guardrail: Annotated[
+        list[str] | None,
+        Option(
+            "--guardrail",
+            "--guardrails",
+            metavar="NAME=MARGIN",
+            help="A metric, and the most harm to accept in its unit. Repeatable.",
+        ),
+    ] = None
+    minimum: Annotated[float, Option(help="The least gain worth having, per person.")] = 0.0
+    library: Annotated[
+        Path | None,
+        Option(help="Earlier tests: a folder of their results.json, or a table of their lifts."),
+    ] = None
+
+    @property
+    def guardrails(self) -> dict[str, Any]:
+        """A margin that is no number is left for the library to refuse."""
+        return by_arm(self.guardrail, "guardrail", "NAME=MARGIN")
+
+    def check(self, cohort: "Cohort", goal: str, own_results: Path | None = None) -> None:
+        """So that a slip is refused before the fit."""
+        from latelift.decision.library import read_library
+        from latelift.decision.terms import Terms
+
+        Terms.of(cohort, goal, guardrails=self.guardrails, minimum=self.minimum)
+        if self.library is not None:
+            read_library(self.library, goal, own_results)
 
 
 def _number(text: str, kind: type) -> Any:

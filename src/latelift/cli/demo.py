@@ -22,16 +22,19 @@ class Story(NamedTuple):
     measure: str
     horizons: tuple[float, ...]
     stakes: Mapping[str, object]
+    guardrails: Mapping[str, float]
 
 
 CAMPAIGN = Story(
     text="""\
 A simulated campaign. Over eight weeks, customers got a coupon, a reminder or nothing, and many
-purchases are still to come. In truth the coupon wins buyers, and the reminder only hurries them.
+purchases are still to come. In truth the coupon wins buyers. The reminder looks better by day 14,
+but only hurries them, and drives people to unsubscribe: a guardrail allows one in a hundred.
 """,
     measure="response",
-    horizons=(7.0, 28.0),
-    stakes={"value": 50.0, "cost": {"coupon": 5.0, "reminder": 1.0}},
+    horizons=(7.0, 14.0),
+    stakes={"value": 50.0, "cost": {"coupon": 1.0, "reminder": 0.2}},
+    guardrails={"unsubscribed": 0.01},
 )
 SHOP = Story(
     text="""\
@@ -41,6 +44,7 @@ the coupon only pulls orders forward, at a discount, and points make members ord
     measure="amount",
     horizons=(14.0, 90.0),
     stakes={"value": 0.3, "cost": {"coupon": 0.1, "points": 1.0}},
+    guardrails={},
 )
 
 
@@ -55,7 +59,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Analyse a simulated campaign, and show the truth beside the answer."""
-    from latelift import analyze, findings, simulate
+    from latelift import Cohort, Responded, analyze, findings, simulate
     from latelift.cli.outputs import check_folder
     from latelift.learners.training import seed_from
 
@@ -66,14 +70,21 @@ def demo(
         warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step(f"Fitting {rows:,} simulated customers")
         seed = seed_from(fitting.random_state)
-        simulation = simulate.orders if orders else simulate.campaign
-        study = simulation(rows, random_state=seed)
-        analysis = analyze(study.cohort, **fitting.arguments())
+        study: simulate.Study | simulate.OrderStudy
+        if orders:
+            study = simulate.orders(rows, random_state=seed)
+            cohort = study.cohort
+        else:
+            study = simulate.campaign(rows, random_state=seed)
+            metrics = {"unsubscribed": Responded("unsubscribed_at", desirable=False)}
+            cohort = Cohort.from_frame(study.frame, **study.roles, metrics=metrics)
+        analysis = analyze(cohort, **fitting.arguments())
         found = findings.gather(
             analysis,
             measure=story.measure,
             horizons=story.horizons,
             policy=story.stakes,
+            guardrails=story.guardrails,
             progress=step,
         )
         found = replace(found, truth=study.true_averages(story.horizons))

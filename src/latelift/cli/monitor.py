@@ -2,16 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.command import Typed, command
+from latelift.cli.deciding import Deciding, Judging
 from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, names
 from latelift.cli.source import Source
 from latelift.declared_roles import DeclaredRoles
+
+if TYPE_CHECKING:
+    from latelift.cohort import Cohort
 
 
 @command
@@ -21,8 +25,12 @@ def monitor(
     fitting: Fitting,
     borrowing: Borrowing,
     typed: Typed,
+    deciding: Deciding,
+    judging: Judging,
     horizon: Horizon = None,
-    planned: Annotated[float, Option(help="The rows planned in all.")] = 20_000,
+    planned: Annotated[
+        float, Option("--sequential", "--planned", help="The rows planned in all.")
+    ] = 20_000,
     measure: Measure = None,
     level: Level = 0.95,
     every: Annotated[float | None, Option(help="The time between looks. Default: a day.")] = None,
@@ -32,10 +40,10 @@ def monitor(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Follow a test day by day, and say whether to stop. The learner is additive by default."""
+    """Follow a test day by day, and say what to do today. The learner is additive by default."""
     import latelift as ll
-    from latelift.metrics.catalogue import leading_measure
     from latelift.report import looks
+    from latelift.report.terminal import paragraph
     from latelift.storage.files import check_writable, write_table
 
     borrowing.check(typed)
@@ -47,25 +55,52 @@ def monitor(
     with console.progress() as step:
         step("Reading the table")
         with source.cohort(roles) as cohort:
+            goal, taken = _goal(cohort, measure, horizon, bool(borrowing.history), judging)
             step(f"Looking at {len(cohort):,} rows, day by day")
             said = ll.monitor(
                 cohort,
                 horizon=horizon,
                 planned=planned,
-                measure=leading_measure(cohort, measure, borrows=bool(borrowing.history)),
+                measure=goal,
+                guardrails=judging.guardrails,
+                minimum=judging.minimum,
+                library=judging.library,
                 level=level,
                 every=every,
                 cutoffs=names(cutoffs) or None,
                 history=borrowing.studies(roles, source),
                 drift=borrowing.drift,
+                **deciding.options(cohort, goal),
                 **fitting.arguments(default_learner="additive"),
             )
-    console.show(said, json, lambda: looks.summary(said))
+    console.show(said, json, lambda: looks.summary(said, taken))
+    if json and taken:
+        print(paragraph(taken), file=sys.stderr)
     if files:
         looks.chart(said).save(files[0])
         for file in files[1:]:
             write_table(said, file)
         print("\nWrote " + ", ".join(map(str, files)), file=sys.stderr)
+
+
+def _goal(
+    cohort: "Cohort", measure: str | None, horizon: float | None, borrows: bool, judging: Judging
+) -> tuple[str, str]:
+    """The metric to follow and, if it was taken from among several, a sentence that says so."""
+    from latelift.metrics.catalogue import goal_of, metrics_of, watched
+
+    likeliest = goal_of(cohort, measure, borrows, judging.guardrails)
+    if measure is not None or len(watched(cohort)) == 1:
+        return likeliest, ""
+    metrics = metrics_of(cohort)
+    endless = [
+        name for name, each in metrics.items() if each.is_timed(metrics) and not each.has_delays
+    ]
+    taken = "No goal was named, so it is taken to be metric {!r}."
+    if horizon is not None or likeliest not in endless:
+        return likeliest, taken.format(likeliest)
+    goal = cohort.measures[0]
+    return goal, f"{taken.format(goal)} To follow {likeliest!r}, which has no end, give --horizon."
 
 
 def _files(out: Path | None) -> list[Path]:

@@ -13,7 +13,14 @@ Dialect = Annotated[
     str, Option(help="Of the SQL: duckdb, postgres, sqlite, mysql, bigquery or snowflake.")
 ]
 Repeats = Annotated[int, Option(help="Cross-fit this many times, to depend less on the seed.")]
-Horizon = Annotated[float | None, Option(help="A time by which to count. Default: eventually.")]
+Horizon = Annotated[
+    float | None,
+    Option(help="A time by which to count. Default: eventually, or a total's supported horizon."),
+]
+Sequential = Annotated[
+    float | None,
+    Option(help="The rows planned in all, for intervals that hold however often one looks."),
+]
 Measure = Annotated[
     str | None,
     Option(help="A metric of --config; with --events also response (the first), count or amount."),
@@ -26,13 +33,13 @@ def names(given: list[str] | None) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def by_arm(given: list[str] | None, option: str) -> dict[str, float | str]:
+def by_arm(given: list[str] | None, option: str, form: str = "ARM=VALUE") -> dict[str, float | str]:
     """ARM=VALUE pairs. A value is a number where it reads as one."""
     pairs: dict[str, float | str] = {}
     for item in names(given):
         arm, equals, value = item.rpartition("=")
         if not equals:
-            raise InputError(f"--{option} takes ARM=VALUE, not {item!r}.")
+            raise InputError(f"--{option} takes {form}, not {item!r}.")
         try:
             pairs[arm.strip()] = float(value)
         except ValueError:

@@ -10,8 +10,17 @@ from typer import Option
 from latelift.cli import console
 from latelift.cli.borrowing import Borrowing
 from latelift.cli.command import Typed, command
-from latelift.cli.deciding import Deciding
-from latelift.cli.options import Dialect, Fitting, Horizon, Json, Level, Measure, Repeats
+from latelift.cli.deciding import Deciding, Judging
+from latelift.cli.options import (
+    Dialect,
+    Fitting,
+    Horizon,
+    Json,
+    Level,
+    Measure,
+    Repeats,
+    Sequential,
+)
 from latelift.cli.source import Source
 from latelift.declared_roles import DeclaredRoles
 from latelift.errors import InputError, checked_level
@@ -19,7 +28,10 @@ from latelift.errors import InputError, checked_level
 if TYPE_CHECKING:
     import pandas as pd
 
+    from latelift.decision.record import Decision
     from latelift.policy import Policy
+
+NOT_ADVISED = "The learned rule is not the advice: do not act on it."
 
 
 @command
@@ -30,23 +42,28 @@ def policy(
     borrowing: Borrowing,
     typed: Typed,
     deciding: Deciding,
+    judging: Judging,
     horizon: Horizon = None,
     measure: Measure = None,
     level: Level = 0.95,
+    sequential: Sequential = None,
     repeats: Repeats = 1,
     out: Annotated[Path | None, Option(help="A file to save the policy in, for predict.")] = None,
     evaluate: Annotated[
         Path | None, Option(help="A saved policy to value on this table, in place of learning one.")
     ] = None,
-    sql: Annotated[bool, Option("--sql", help="Print only the rule, as SQL.")] = False,
+    sql: Annotated[bool, Option("--sql", help="Print only the learned rule, as SQL.")] = False,
     dialect: Dialect = "duckdb",
     json: Json = False,
 ) -> None:
-    """Learn whom to treat, and say what that is worth."""
+    """Learn a rule for whom to treat, and say whether to act on it."""
     from latelift.analysis import analyze
-    from latelift.metrics.catalogue import leading_measure
+    from latelift.findings.question import Question
+    from latelift.findings.rules import Advice, sql_of
+    from latelift.metrics.catalogue import goal_of
     from latelift.policy import learn_policy
     from latelift.policy.sql import checked_dialect
+    from latelift.report.as_json import decision_keys
     from latelift.storage.files import check_writable
 
     checked_level(level)
@@ -63,8 +80,10 @@ def policy(
     with console.progress() as step:
         step("Reading the table")
         with source.cohort(roles) as cohort:
-            measure = leading_measure(cohort, measure, borrows=bool(borrowing.history))
-            options = deciding.options(cohort, measure)
+            goal = goal_of(cohort, measure, bool(borrowing.history), judging.guardrails)
+            options = deciding.options(cohort, goal)
+            if saved is None:
+                judging.check(cohort, goal)
             history = borrowing.studies(roles, source)
             step(f"Fitting {len(cohort):,} rows")
             analysis = analyze(
@@ -79,15 +98,32 @@ def policy(
                 values = saved.evaluate(analysis, horizon=horizon, level=level)
                 console.show({"values": values}, json, lambda: _values(values))
                 return
-            step(f"Learning the policy for {measure}")
-            learned = learn_policy(
-                analysis, horizon=horizon, level=level, measure=measure, **options
+            question = Question(
+                measure=measure,
+                horizons=[horizon],
+                policy=options,
+                guardrails=judging.guardrails,
+                minimum=judging.minimum,
+                library=judging.library,
+                sequential=sequential,
+                level=level,
             )
-            doubts = [*analysis.about(measure).doubts, *learned.doubts]
+            main, passed_over = question.goal(analysis)
+            step(f"Learning the policy for {main.measure}")
+            decision = question.decision(analysis)
+            learned = decision.learned
+            if learned is None:  # the decision tried no rule
+                is_guardrails = decision.terms.horizon and decision.horizon is None
+                by = None if is_guardrails else horizon
+                learned = learn_policy(main, horizon=by, level=level, **options)
+            for doubt in (*passed_over, *learned.doubts):
+                doubt.warn()
+            doubts = [*passed_over, *main.doubts, *learned.doubts]
     if out is not None:
         learned.save(out)
-    query = None if options["depth"] is None else learned.sql(dialect)
+    query = sql_of(learned, dialect)
     result = {
+        "decision": decision_keys(decision, Advice.of(decision, dialect)),
         "rules": learned.rules(),
         "sql": query,
         "values": learned.values,
@@ -95,7 +131,9 @@ def policy(
         "options": learned.options,
         "doubts": doubts,
     }
-    console.show(result, json, lambda: str(query) if sql else _text(learned))
+    console.show(result, json, lambda: str(query) if sql else _text(decision, learned))
+    if sql or json:
+        print(_opening(decision, learned), file=sys.stderr)
     if out is not None:
         print(f"Wrote {out}", file=sys.stderr)
 
@@ -107,13 +145,23 @@ def _to_evaluate(path: Path, out: Path | None, typed: Typed) -> "Policy":
     saved = load(path)
     if not isinstance(saved, Policy) or out is not None:
         raise InputError("--evaluate takes a saved policy, not a model, and writes no --out.")
-    stakes = [field.name for field in fields(Deciding)]
+    stakes = [field.name for field in (*fields(Deciding), *fields(Judging))]
     reason = "is for learning a rule. --evaluate values a saved one, by its own metric and costs."
-    typed.refuse(*stakes, "measure", "sql", "dialect", reason=reason)
+    typed.refuse(*stakes, "measure", "sequential", "sql", "dialect", reason=reason)
     return saved
 
 
-def _text(learned: "Policy") -> str:
+def _opening(decision: "Decision", learned: "Policy") -> str:
+    """The decision, and whether the learned rule is what it advises."""
+    from latelift.report.terminal import paragraph
+
+    sentences = [decision.instruction, decision.reason, decision.promise]
+    if decision.action != "ship" or learned.rules() != decision.policy.rules():
+        sentences.append(NOT_ADVISED)
+    return "\n".join(paragraph(sentence) for sentence in sentences if sentence)
+
+
+def _text(decision: "Decision", learned: "Policy") -> str:
     from latelift.figures import limits, signed_amount
     from latelift.report.terminal import printable, table
 
@@ -128,7 +176,8 @@ def _text(learned: "Policy") -> str:
     ]
     rules = "\n".join(f"  {printable(line)}" for line in learned.rules().split("\n"))
     return (
-        f"Whom to treat\n{rules}\n\n{_values(learned.values)}\n\n"
+        f"{_opening(decision, learned)}\n\n"
+        f"The learned rule\n{rules}\n\n{_values(learned.values)}\n\n"
         f"The learned policy's lead per person\n{table(leads)}"
     )
 

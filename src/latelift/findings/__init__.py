@@ -2,6 +2,6 @@
 
 from latelift.findings.about import About, describe, firm_horizon
 from latelift.findings.gathering import gather
-from latelift.findings.record import Decision, Findings
+from latelift.findings.record import Findings
 
-__all__ = ["About", "Decision", "Findings", "describe", "firm_horizon", "gather"]
+__all__ = ["About", "Findings", "describe", "firm_horizon", "gather"]

@@ -139,7 +139,7 @@ def main_verdict(analysis: Analysis) -> str | None:
 
 
 def firm_horizon(analysis: Analysis) -> float | None:
-    """The horizon to rank and decide by: the default one, unless it is too early for that."""
+    """The horizon to rank by: the default one, unless it is too early for that."""
     return analysis.supported_horizon if main_verdict(analysis) == "too early" else None
 
 

@@ -4,27 +4,27 @@ import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.cohort.cohort import plain_count
-from latelift.errors import Doubt, InputError, LateliftWarning
+from latelift.decision.evidence import lacking_follow_up
+from latelift.decision.library import Library
+from latelift.decision.record import Decision
+from latelift.errors import Doubt, LateliftWarning
 from latelift.findings.about import describe
-from latelift.findings.record import Decision, Findings
-from latelift.findings.scope import Times, agreed_measure, main_analysis, times_of
+from latelift.findings.question import PolicyOption, Question
+from latelift.findings.record import Findings
+from latelift.findings.rules import Rules, doubts_about
+from latelift.findings.scope import times_of
 from latelift.findings.steps import Progress, Steps
-from latelift.inference.sequential import information, planned_rows, tail_area
-from latelift.policy import Policy, learn_policy
-from latelift.policy.advice import advise
-from latelift.types import Json
+from latelift.inference.sequential import planned_rows
 
 Grouping = Hashable | Sequence[Hashable]
 """A column, or a list of columns to cross."""
-
-PolicyOption = Policy | Mapping[str, Json]
-"""A policy already learned, or options for `learn_policy`."""
 
 
 def gather(
@@ -35,6 +35,11 @@ def gather(
     population: str | None = None,
     level: float = 0.95,
     policy: PolicyOption | None = None,
+    guardrails: Mapping[str, float] | None = None,
+    minimum: float = 0.0,
+    library: Library | None = None,
+    own_results: Path | None = None,
+    decision: Decision | None = None,
     replay: bool | None = None,
     measure: str | None = None,
     sequential: float | bool | None = None,
@@ -42,12 +47,30 @@ def gather(
     progress: Progress = lambda step: None,
 ) -> Findings:
     """The options are those of `write_report`. Warnings are kept as `doubts`, and not raised."""
-    policy = policy or {}
-    planned = planned_rows(sequential)
-    measure = agreed_measure(measure, _measure_of(policy))
+    question = Question(
+        measure=measure,
+        horizons=horizons,
+        policy=policy or {},
+        guardrails=guardrails,
+        minimum=minimum,
+        library=library,
+        own_results=own_results,
+        sequential=sequential,
+        level=level,
+    )
+    if decision is not None:
+        question.check_against(decision, analysis)
+        question = replace(question, measure=decision.measure, sequential=decision.sequential)
+    given = analysis
+    planned = planned_rows(question.sequential)
     with warnings.catch_warnings(action="ignore", category=LateliftWarning):
-        analysis, passed_over = main_analysis(analysis, measure)
-        times = times_of(analysis, horizons)
+        analysis, passed_over = question.goal(given)
+        progress("Deciding")
+        decision = decision or question.decision(given)
+        decided_by = decision.terms.horizon
+        is_waiting = bool(lacking_follow_up(analysis.source, decided_by))
+        shown = [*horizons] if is_waiting else [*horizons, decided_by]
+        times = times_of(analysis, shown, is_running=bool(planned))
 
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
@@ -56,10 +79,6 @@ def gather(
         effects = ate()
         groups = {_title(grouping): ate(by=grouping) for grouping in by}
         populations = {name: ate(population=name) for name in _populations(analysis, population)}
-        progress("Choosing whom to treat")
-        if not isinstance(policy, Policy):
-            policy = _learned(analysis, policy, times, _fixed_level(analysis, level, planned))
-        decision = _decision(policy, dialect)
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
     of_estimates = [Doubt("estimates", message, "") for message in messages]
 
@@ -67,6 +86,7 @@ def gather(
         source = analysis.source
         average = source.cohort.sample.outcome.average
         findings = Findings(
+            decision=decision,
             about=describe(analysis, level, planned),
             counts=_counts(analysis),
             delay_blind=plain_count(analysis.cohort.arms.labels, average, source.so_far()),
@@ -78,8 +98,8 @@ def gather(
             diagnostics=analysis.diagnostics,
             balance=analysis.balance,
             calibration=analysis.calibration,
-            policy=decision,
-            doubts=[*passed_over, *analysis.doubts, *of_estimates],
+            policy=Rules.of(decision, dialect),
+            doubts=[*passed_over, *analysis.doubts, *of_estimates, *doubts_about(decision)],
             groups=groups,
             populations=populations,
         )
@@ -88,16 +108,6 @@ def gather(
             subgroups = analysis.subgroups(uncrossed, times.last, level=level, sequential=planned)
             findings = replace(findings, subgroups=subgroups)
         return Steps(analysis, times, level, planned, replay, progress).added_to(findings)
-
-
-def _measure_of(policy: PolicyOption) -> str | None:
-    if isinstance(policy, Policy):
-        return policy.options.get("measure")
-    if isinstance(policy, Mapping):
-        return policy.get("measure")
-    raise InputError(
-        f"policy must be the result of learn_policy, or a dict of its options, not {policy!r}."
-    )
 
 
 def _title(grouping: Grouping) -> Hashable:
@@ -121,33 +131,3 @@ def _counts(analysis: Analysis) -> pd.DataFrame:
     if source.reach is None:
         return analysis.cohort.summary[["arm", "rows", "weight"]].assign(mean=source.so_far())
     return analysis.cohort.summary
-
-
-def _fixed_level(analysis: Analysis, level: float, planned: float | None) -> float:
-    """The level at which a fixed interval is as wide as a sequential one."""
-    if not planned:
-        return level
-    return 1 - 2 * tail_area(level, information(len(analysis.cohort), planned))
-
-
-def _learned(analysis: Analysis, given: Mapping[str, Json], times: Times, level: float) -> Policy:
-    """A rule that a later horizon reverses is learned again for the supported one."""
-    options = {"level": level, **given}
-    if "horizon" in given:
-        return learn_policy(analysis, **options)
-    policy = learn_policy(analysis, horizon=times.deciding, **options)
-    if any(doubt.check == "reversal" for doubt in policy.doubts):
-        return learn_policy(analysis, **options)
-    return policy
-
-
-def _decision(policy: Policy, dialect: str) -> Decision:
-    follows_model = policy.options["depth"] is None
-    return Decision(
-        rules=policy.rules(),
-        sql=None if follows_model else policy.sql(dialect),
-        values=policy.values,
-        comparison=policy.comparison,
-        options=policy.options,
-        advice=advise(policy, dialect),
-    )

@@ -6,26 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from latelift.decision.record import Decision
 from latelift.errors import Doubt
 from latelift.findings.about import About
+from latelift.findings.rules import Rules
 from latelift.policy import Evaluation
-from latelift.policy.advice import Advice
-from latelift.types import Json, Label
-
-
-@dataclass(frozen=True, eq=False)
-class Decision:
-    """A `Policy` without the model that it may follow. `sql` is None where it follows one.
-
-    `rules` and `sql` are the learned rule's. The `advice` may be a simpler one.
-    """
-
-    rules: str
-    sql: str | None
-    values: pd.DataFrame
-    comparison: pd.DataFrame
-    options: dict[str, Json]
-    advice: Advice
+from latelift.types import Label
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,16 +22,18 @@ class Findings:
     `Analysis` method of the same name. One that does not apply is None.
 
     Attributes:
+        decision: That of `decide`, and `policy` its rules as text.
         effects: By the horizons asked for, or else the supported one; then the eventual effect.
         remark: What a reader must know to read those aright, such as that they are capped.
         groups: The same by each grouping column, and `populations` for compliers and the like.
         subgroups: The groups at the last finite horizon.
-        policy, evaluation: About the eventual effect, unless it is too early for that.
+        evaluation: About the eventual effect, unless it is too early for that.
         looks: The table of `monitor`, where intervals are sequential.
         competing: The curves of the response and of its competing event.
         left_out: Why a step was not run, under its name.
     """
 
+    decision: Decision
     about: About
     counts: pd.DataFrame
     delay_blind: pd.DataFrame
@@ -57,7 +45,7 @@ class Findings:
     diagnostics: pd.DataFrame
     balance: pd.DataFrame
     calibration: pd.DataFrame
-    policy: Decision
+    policy: Rules
     doubts: Sequence[Doubt]
     scorecard: pd.DataFrame | None = None
 

@@ -1,15 +1,16 @@
 """Which metric a report is about, which stand beside it, and by which horizons."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from latelift.analysis import Analysis
+from latelift.decision.evidence import lacking_follow_up
 from latelift.errors import Doubt, InputError, Lack, cannot
 from latelift.findings.about import firm_horizon
-from latelift.metrics.catalogue import judged_by
+from latelift.metrics.catalogue import judged_by, likely_goals
 from latelift.response.horizons import checked_horizon
 
 
@@ -20,15 +21,13 @@ class Times:
     Attributes:
         finite: Those asked for, or else the supported one. Empty for a number known at once.
         listed: Those of the tables of effects: the same, and then "eventually" if there is an end.
-        deciding: That of rankings and of the policy.
-        watched: That of daily looks, which must not move with follow-up.
+        ranking: That of rankings and of modifiers.
         scored: That of the scorecard.
     """
 
     finite: list[float]
     listed: list[float | None] | None
-    deciding: float | None
-    watched: float | None
+    ranking: float | None
     scored: float | None
 
     @property
@@ -36,22 +35,24 @@ class Times:
         return max(self.finite, default=None)
 
 
-def times_of(analysis: Analysis, horizons: Sequence[float | None]) -> Times:
+def times_of(analysis: Analysis, horizons: Sequence[float | None], is_running: bool) -> Times:
+    """A test that `is_running` may not have reached a horizon yet. Its tables leave that out."""
     source = analysis.source
     asked = sorted({time for time in map(checked_horizon, horizons) if np.isfinite(time)})
+    if is_running:
+        asked = [time for time in asked if not lacking_follow_up(source, time)]
     scored = max(asked, default=source.firm_horizon)
     if source.firm_horizon is None:
         metrics = analysis.study.metrics
         timed = [name for name in scored_measures(analysis) if metrics[name].is_timed(metrics)]
         if asked and not timed:  # otherwise the horizon is the scorecard's
             raise cannot("A horizon", analysis.measure, Lack.TIME)
-        return Times(finite=[], listed=None, deciding=None, watched=None, scored=scored)
+        return Times(finite=[], listed=None, ranking=None, scored=scored)
     finite = asked or [source.firm_horizon]
     return Times(
         finite=finite,
         listed=[*finite, None] if source.tails else [*finite],
-        deciding=firm_horizon(analysis) if source.tails else finite[-1],
-        watched=max(asked, default=None),
+        ranking=firm_horizon(analysis) if source.tails else finite[-1],
         scored=scored,
     )
 
@@ -62,23 +63,32 @@ def scored_measures(analysis: Analysis) -> list[str]:
     return names if analysis.measure in names else [analysis.measure, *names]
 
 
-def main_analysis(analysis: Analysis, measure: str | None) -> tuple[Analysis, list[Doubt]]:
-    """That of `measure`. With none chosen, that of the first named metric that has an answer.
+def main_analysis(
+    analysis: Analysis, measure: str | None, guardrails: Collection[str] = ()
+) -> tuple[Analysis, list[Doubt]]:
+    """That of `measure`. With none chosen, that of the likeliest goal that has an answer.
 
-    The doubt says so if that is not the very first.
+    The doubt says so if that is not the very likeliest.
     """
-    chosen = measure is not None or analysis.measure != analysis.study.default
-    named = list(analysis.cohort.metrics)
-    if chosen or not named or analysis.lenders:  # history lends to the default alone
+    if is_chosen(analysis, measure) or analysis.lenders:  # history lends to the default alone
         return analysis.about(measure), []
-    answering = next((name for name in named if _has_answer(analysis, name)), None)
+    goals = likely_goals(analysis.cohort, guardrails)
+    if len(goals) == 1:
+        return analysis.about(goals[0]), []
+    answering = next((name for name in goals if _has_answer(analysis, name)), goals[-1])
     main = analysis.about(answering)
-    if main.measure == named[0]:
+    if answering == goals[0]:
         return main, []
     message = (
-        f"The first metric, {named[0]!r}, has no answer, so the advice is about {main.measure!r}."
+        f"No goal was named, and metric {goals[0]!r} has no answer, so the goal is taken to be "
+        f"{answering!r}."
     )
-    return main, [Doubt("measure", message, "The scorecard says why. Choose another as measure.")]
+    return main, [Doubt("measure", message, "Choose another as measure if that is wrong.")]
+
+
+def is_chosen(analysis: Analysis, measure: str | None) -> bool:
+    """Whether a metric was named, here or through `Analysis.about`."""
+    return measure is not None or analysis.measure != analysis.study.default
 
 
 def agreed_measure(measure: str | None, of_policy: str | None) -> str | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.analysis.replays import replay
-from latelift.decision.monitoring import monitor
+from latelift.decision.monitoring import looks_until
 from latelift.errors import InputError
 from latelift.findings.record import Findings
 from latelift.findings.scope import Times, scored_measures
@@ -58,7 +58,7 @@ class Steps:
         if not self.analysis.cohort.features:
             raise InputError(NO_FEATURES)
         self.progress("Ranking people")
-        evaluation = evaluate(self.analysis, horizon=self.times.deciding, level=self.level)
+        evaluation = evaluate(self.analysis, horizon=self.times.ranking, level=self.level)
         return replace(findings, evaluation=evaluation)
 
     def _modifiers(self, findings: Findings) -> Findings:
@@ -66,7 +66,7 @@ class Steps:
         if not analysis.cohort.features:
             raise InputError(NO_FEATURES)
         self.progress("Finding modifiers")
-        horizon = self.times.deciding
+        horizon = self.times.ranking
         seed = _seed(analysis)
         tests = find_modifiers(analysis, horizon=horizon, random_state=seed, n_jobs=analysis.n_jobs)
         selected = tests.loc[tests["selected"], "feature"].tolist()
@@ -98,18 +98,11 @@ class Steps:
         if not self.planned or not analysis.cohort.calendar:
             return findings
         self.progress("Looking day by day")
-        looks = monitor(
-            analysis,
-            horizon=self.times.watched,
-            planned=self.planned,
-            level=self.level,
-            random_state=_seed(analysis),
-            n_jobs=analysis.n_jobs,
-        )
-        return replace(findings, looks=looks)
+        return replace(findings, looks=looks_until(analysis, findings.decision))
 
     def _scorecard(self, findings: Findings) -> Findings:
-        measures = scored_measures(self.analysis)
+        guarded = findings.decision.guardrails["measure"]
+        measures = list(dict.fromkeys([*scored_measures(self.analysis), *guarded]))
         if len(measures) == 1:
             return findings
         self.progress("Scoring every metric")

@@ -1,38 +1,39 @@
-"""What to do, for whom, what that is worth and how sure it is, in plain sentences."""
+"""What stands beside a decision's own sentences. Nothing here works out what to do."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from latelift.figures import Row, amount, capitalised, joined, span
+from latelift.figures import Row, Style, capitalised, joined, limits, signed_amount, span
 from latelift.findings import Findings
+from latelift.report.tables import Table
 from latelift.report.vocabulary import Vocabulary, priced, records
+from latelift.types import Label
 
 MOST_AUDIENCES = 3  # on the first screen
-HOPELESS = 25  # times the rows
+BREAKS = "breaks a guardrail"
+NOT_JUDGED = "not judged"
+WITHHELD = "No effect is shown, as none can be trusted until that is mended."
 
 
-def arms(findings: Findings) -> list[Any]:
-    """Those that the advice gives anyone, the commonest first."""
-    audiences = sorted(findings.policy.advice.audiences, key=lambda each: -each["share"])
-    return list(dict.fromkeys(each["arm"] for each in audiences))
+@dataclass(frozen=True)
+class Guard:
+    """A guardrail. `state` is "within", "broken", "unsettled" or "not judged"."""
+
+    label: str
+    state: str
+    figures: str
 
 
-def headline(findings: Findings) -> str:
-    say, advice = Vocabulary(findings.about), findings.policy.advice
-    if advice.policy == "nobody":
-        return f"Stay with {say.control}{'' if _all_lose(findings) else ' for now'}."
-    if advice.policy != "learned":
-        return f"Give {say.arm(arms(findings)[0])} to everyone."
-    given = joined([say.arm(arm) for arm in arms(findings)], "or") or "the treatment"
-    share = _values(findings)["learned"]["share_treated"]
-    chosen = "" if advice.audiences else " whom the model picks"
-    rest = f", and {say.control} to the rest" * (share < 0.9995)
-    return f"Give {given} to {_share(share)} of people{chosen}{rest}."
+def featured(findings: Findings) -> list[Label]:
+    """The arms that the decision is about."""
+    decision = findings.decision
+    return [] if decision.arm is None else list(dict.fromkeys([decision.arm, *decision.given]))
 
 
 def whom(findings: Findings, most: int | None = MOST_AUDIENCES) -> list[str]:
-    """A line for each kind of person that the advice treats, the largest first."""
+    """A line for each kind of person that the advised rule treats, the largest first."""
     say = Vocabulary(findings.about)
     audiences = sorted(findings.policy.advice.audiences, key=lambda each: -each["share"])
     lines = [
@@ -45,114 +46,95 @@ def whom(findings: Findings, most: int | None = MOST_AUDIENCES) -> list[str]:
     return lines
 
 
-def worth(findings: Findings) -> list[str]:
-    """The gain and its interval, and how the advice stands against the simpler choice."""
-    say, policy, values = Vocabulary(findings.about), findings.policy, _values(findings)
-    advice, row = policy.advice, values[policy.advice.policy]
-    if advice.policy == "nobody":
-        return _nothing(findings)
-    sentences = [
-        f"That is worth {_size(say, row['gain'])} {_unit(findings)}"
-        f"{say.dated(row)}, with a {say.interval} of {_size(say, row['gain_lower'])} to "
-        f"{_size(say, row['gain_upper'])}."
-    ]
-    if advice.policy != "learned":
-        tried = bool(findings.about.features)
-        return (
-            sentences + ["There is no evidence that choosing between people does better."] * tried
-        )
-    if advice.rival:
-        lead = next(r for r in records(policy.comparison) if r["against"] == advice.rival)
-        sentences.append(
-            f"It beats {say.policy(advice.rival)} by {_size(say, lead['estimate'])} "
-            f"({_size(say, lead['lower'])} to {_size(say, lead['upper'])})."
-            if lead["lower"] > 0
-            else f"There is no evidence that it beats {say.policy(advice.rival)}."
-        )
-    return sentences
+def guards(findings: Findings) -> list[Guard]:
+    """Those of the candidate that the decision is about."""
+    decision = findings.decision
+    say = Vocabulary(findings.about)
+    found = []
+    for row in records(decision.guardrails):
+        style = _style(findings, row["measure"])
+        label = findings.about.labels[row["measure"]]
+        margin = f"margin {style.difference_with_unit(row['margin']).lstrip('+')}"
+        if decision.action == "fix":
+            found.append(Guard(label, NOT_JUDGED, margin))
+            continue
+        effect = "not yet known"
+        if not np.isnan(row["lower"]):
+            effect = f"{style.difference(row['estimate'])} ({limits(row, style.difference)})"
+        candidate = "the rule" if decision.targeted else say.arm(decision.arm)
+        found.append(Guard(label, row["state"], f"{effect} with {candidate}, {margin}"))
+    return found
 
 
 def caution(findings: Findings) -> list[str]:
-    """What a reader must know before acting: what the gain leaves out, and the worst loss."""
-    uncounted = ["It does not count the competing event: see below."]
-    rivals = findings.competing is not None and findings.policy.advice.policy != "nobody"
-    free = stakes(findings)[: int(not priced(findings.policy.options))]
-    return uncounted * rivals + losses(findings)[:1] + free
-
-
-def _nothing(findings: Findings) -> list[str]:
-    say, advice, values = Vocabulary(findings.about), findings.policy.advice, _values(findings)
-    if all(np.isnan(row["gain_lower"]) for row in _everybody(findings)):
-        return ["There are too few people or clusters to show any gain. More would settle it."]
-    counted = f", counted{say.dated(values['learned'])}" * ("horizon" in values["learned"])
-    sentences = [f"There is no evidence that any rule beats treating nobody{counted}."]
-    if advice.promising and advice.times:
-        row, rows = values[advice.promising], findings.about.rows
-        settle = f"about {float(f'{advice.times * rows:.2g}'):,.0f} people in all would settle it"
-        sentences.append(
-            f"The best hope is {'the ' * (advice.promising == 'learned')}"
-            f"{say.policy(advice.promising)}, at {_size(say, row['gain'])} "
-            f"({_size(say, row['gain_lower'])} to {_size(say, row['gain_upper'])}) "
-            f"{_unit(findings)}. "
-            + (
-                f"If that is right, {settle}."
-                if advice.times < HOPELESS
-                else f"A gain so small would take over {HOPELESS} times as many people to show."
-            )
-        )
-    elif not _all_lose(findings):
-        most = np.nanmax([row["gain_upper"] for row in _everybody(findings)])
-        sentences.append(
-            f"Treating everyone is worth at most {_size(say, most)} {_unit(findings)}. "
-            "Four times as many people would halve the doubt."
-        )
-    if findings.about.verdict in ("too early", "maturing") and findings.about.cutoff:
-        sentences.append(f"Waiting for more {say.responses} may settle it too.")
+    """Beside an arm or a rule to ship: what was passed over, and what its gain leaves out."""
+    decision = findings.decision
+    if decision.action != "ship":
+        return []
+    say = Vocabulary(findings.about)
+    sentences = []
+    ahead = decision.table[decision.table["estimate"] > decision.gain.estimate]
+    barred = [say.policy(name) for name in ahead.loc[ahead["state"] == BREAKS, "policy"]]
+    if barred:
+        verb = "breaks" if len(barred) == 1 else "break"
+        sentences.append(f"{capitalised(joined(barred))} would gain more, but {verb} a guardrail.")
+    if findings.competing is not None:
+        sentences.append("The gain does not count the competing event: see below.")
+    if not priced(findings.policy.options):
+        sentences.append(stakes(findings)[0])
     return sentences
 
 
-def _values(findings: Findings) -> dict[str, Row]:
-    return {row["policy"]: row for row in records(findings.policy.values)}
+def candidate_values(findings: Findings) -> pd.DataFrame:
+    """The decision's candidates, under the names of `Policy.values`."""
+    decision = findings.decision
+    names = {"estimate": "gain", "lower": "gain_lower", "upper": "gain_upper"}
+    table = decision.table.rename(columns=names)
+    table["within_limit"] = table["state"] != "not allowed"
+    if findings.about.supported_horizon is not None:
+        table["horizon"] = np.inf if decision.horizon is None else decision.horizon
+    return table
 
 
-def _everybody(findings: Findings) -> list[Row]:
-    return [row for name, row in _values(findings).items() if name.startswith("everybody")]
+def candidates(findings: Findings) -> Table:
+    say = Vocabulary(findings.about)
+
+    def shown(per_person: float) -> str:
+        return signed_amount(say.per * per_person)
+
+    def cells(row: Row) -> dict[str, str]:
+        return {
+            "candidate": say.policy(row["policy"]),
+            "treats": _share(row["share_treated"]),
+            "gain": f"{shown(row['estimate'])} ({limits(row, shown)})",
+            "state": row["state"],
+        }
+
+    return [cells(row) for row in records(findings.decision.table)]
 
 
-def _all_lose(findings: Findings) -> bool:
-    return all(row["gain_upper"] < 0 for row in _everybody(findings))
+def sizes(findings: Findings) -> Table:
+    """Each arm's people, which is all that a broken test can show."""
+    return [
+        {"arm": str(row["arm"]), "people": f"{row['rows']:,.0f}"}
+        for row in records(findings.counts)
+    ]
 
 
-def _unit(findings: Findings) -> str:
-    say, options = Vocabulary(findings.about), findings.policy.options
-    is_counted = findings.about.adds_up and not priced(options)
-    return say.gain(options) if is_counted else f"in {say.gain(options)}"
-
-
-def _size(say: Vocabulary, per_person: float) -> str:
-    return amount(say.per * per_person)
+def _style(findings: Findings, measure: str) -> Style:
+    """Of a guardrail, which is always on the scorecard."""
+    row = next(row for row in records(findings.scorecard) if row["measure"] == measure)
+    return Style(row["is_rate"], row["unit"])
 
 
 def _share(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 or share > 0.9995 else f"{share:.1%}"
 
 
-def losses(findings: Findings) -> list[str]:
-    """Advice against each arm that clearly loses if everyone has it."""
-    say, options = Vocabulary(findings.about), findings.policy.options
-    return [
-        f"Do not give {say.policy(row['policy']).replace(' for all', ' to everyone')}: "
-        f"it loses {_size(say, -row['gain'])} ({_size(say, -row['gain_upper'])} to "
-        f"{_size(say, -row['gain_lower'])}) in {say.gain(options)}"
-        f"{say.when(row)}."
-        for row in sorted(_everybody(findings), key=lambda row: row["gain"])
-        if row["gain_upper"] < 0
-    ][:3]
-
-
 def stakes(findings: Findings) -> list[str]:
     """What the rule was told about values, costs and limits."""
-    say, options = Vocabulary(findings.about), findings.policy.options
+    say = Vocabulary(findings.about)
+    options = findings.policy.options
     costs = [f"{cost:,.10g} for {say.arm(arm)}" for arm, cost in options["cost"].items() if cost]
     one = f"{'One' if findings.about.desirable else 'Preventing one'} {say.response}"
     price = f"treating one person costs {joined(costs)}" if costs else "treatment is free"
@@ -174,4 +156,6 @@ def stakes(findings: Findings) -> list[str]:
         sentences.append(f"The budget is {options['budget']:,.10g}.")
     if options["share"] is not None:
         sentences.append(f"At most {100 * options['share']:.10g}% of people may be treated.")
+    if findings.decision.minimum:
+        sentences.append(f"The least gain worth having is {findings.decision.minimum:g} a person.")
     return sentences

@@ -7,7 +7,12 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 
+from latelift.decision.record import Decision
+from latelift.findings import Findings
+from latelift.findings.rules import Advice
 from latelift.types import Json
+
+UNWRITTEN = ("policy", "learned", "terms")  # of a decision's fields
 
 
 def dumps(result: object) -> str:
@@ -15,11 +20,25 @@ def dumps(result: object) -> str:
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 
+def decision_keys(decision: Decision, advice: Advice) -> dict[str, object]:
+    """The record, with its policy as `rules` and `sql`."""
+    keys = {name: item for name, item in _fields(decision).items() if name not in UNWRITTEN}
+    return keys | {"rules": advice.rules, "sql": advice.sql}
+
+
+def _fields(record: object) -> dict[str, object]:
+    assert is_dataclass(record)
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
 def _plain(value: object) -> Json:
+    if isinstance(value, Findings):
+        decision = decision_keys(value.decision, value.policy.advice)
+        return _plain(_fields(value) | {"decision": decision})
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return _plain(_fields(value))
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return _plain(value._asdict())
     if isinstance(value, Mapping):

@@ -1,6 +1,6 @@
 """The report: one HTML file with no script, which loads nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar, cast
 
 import jinja2
@@ -8,9 +8,12 @@ import numpy as np
 
 from latelift import figures
 from latelift.analysis import Analysis, require_analysis
+from latelift.decision.library import Library
+from latelift.decision.record import Decision
 from latelift.errors import checked_level
 from latelift.findings import Findings, gather
-from latelift.findings.gathering import Grouping, PolicyOption
+from latelift.findings.gathering import Grouping
+from latelift.findings.question import PolicyOption
 from latelift.report import (
     advice,
     differences,
@@ -45,20 +48,28 @@ def write_report(
     sequential: float | bool | None = None,
     population: str | None = None,
     dialect: str = "duckdb",
+    guardrails: Mapping[str, float] | None = None,
+    minimum: float = 0.0,
+    library: Library | None = None,
+    decision: Decision | None = None,
 ) -> None:
     """Write the analysis as a page to hand over, atomically. It holds summaries and no rows.
 
     Args:
         horizons: Times to give effects by, beside the eventual one. By default, the supported one.
+            The decision is about the longest.
         by: Features or kept columns to give effects by, in a table and a forest plot. A list
             among them is crossed.
         population: As in `Analysis.ate`, for a further table. Compliers come with `received`.
         dialect: Of the advised rule's SQL, as in `Policy.sql`.
-        policy: A result of `learn_policy`, or options for it. By default, treatment is free.
+        policy: A result of `learn_policy`, or options for it. The decision takes those options,
+            and any horizon among them. By default, treatment is free.
         replay: Whether to replay earlier cut-offs. By default, on up to 300,000 rows.
-        measure: The name of the metric that the advice and the sections are about. By default the
-            first of the cohort's named `metrics`, or without any, its response or its outcome.
+        measure: The goal, which the decision and the sections are about. By default money, or
+            else the first of the cohort's named `metrics`, or else its response or its outcome.
         sequential: As in `Analysis.ate`. With dates, the test is also shown day by day.
+        guardrails, minimum, library: As in `decide`.
+        decision: The result of `decide` on this analysis, to show in place of making one.
     """
     require_analysis(analysis, "write_report")
     with atomic(path) as temporary:
@@ -73,6 +84,10 @@ def write_report(
             sequential=sequential,
             population=population,
             dialect=dialect,
+            guardrails=guardrails,
+            minimum=minimum,
+            library=library,
+            decision=decision,
         )
         temporary.write_text(render(findings, title), encoding="utf-8")
 
@@ -89,10 +104,11 @@ def render(findings: Findings, title: str | None = None) -> str:
     say = vocabulary.Vocabulary(findings.about)
     return environment.get_template("report.html").render(
         findings=findings,
+        decision=findings.decision,
         about=findings.about,
         title=title or _title(say),
         say=say,
-        canvas=Canvas.featuring(findings.about, findings.leading, advice.arms(findings)),
+        canvas=Canvas.featuring(findings.about, findings.leading, advice.featured(findings)),
         advice=advice,
         curves=curves,
         differences=differences,

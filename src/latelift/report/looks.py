@@ -6,7 +6,6 @@ Without a `style`, numbers are written as the table's `attrs` say.
 import numpy as np
 import pandas as pd
 
-from latelift.decision.monitoring import GO_ON
 from latelift.figures import Style, capitalised, day, limits, percent, points, when
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, Chart, Mark, Panel, band
@@ -18,33 +17,40 @@ MOST_LISTED = 12  # looks
 WIDEST = 3  # times the median limit
 
 
-def decisions(looks: pd.DataFrame, style: Style | None = None) -> list[str]:
-    """For each arm: the first look at which it could stop, and where it stands now."""
+def course(looks: pd.DataFrame) -> str:
+    """The last look's action, and since when the looks have said so."""
+    last = records(looks)[-1]
+    said = f"The look of {day(last['cutoff'])} says {last['action']!r}"
+    since = _since(looks)
+    if since == last["cutoff"]:
+        return f"{said}."
+    return f"{said}, as has every look since {day(since)}."
+
+
+def standings(looks: pd.DataFrame, style: Style | None = None) -> list[str]:
+    """Each arm's effect at the last look."""
     style = style or _style(looks)
     sentences = []
-    for arm, own in looks.groupby("arm", sort=False):
-        stops = records(own[own["decision"] != GO_ON])
-        advice = GO_ON
-        if stops:
-            first = stops[0]
-            advice = f"{first['decision']}, as the look of {day(first['cutoff'])} first showed"
-        last = records(own)[-1]
+    for last in records(looks.drop_duplicates("arm", keep="last")):
         now = last.get("note") or (
-            f"On {day(last['cutoff'])}, the effect{_when(looks)} is "
-            f"{style.difference_with_unit(last['estimate'])} ({limits(last, style.difference)})."
+            f"the effect{_when(looks)} is {style.difference_with_unit(last['estimate'])} "
+            f"({limits(last, style.difference)})."
         )
         borrowed = " That borrows from history." if last.get("borrowed") else ""
-        sentences.append(f"{capitalised(_named(arm))}: {advice}. {now}{borrowed}")
+        sentences.append(f"{capitalised(_named(last['arm']))}: {now}{borrowed}")
     return sentences
 
 
-def summary(looks: pd.DataFrame) -> str:
-    """The decisions, and a table of evenly spaced looks and of each arm's first stop."""
+def summary(looks: pd.DataFrame, remark: str = "") -> str:
+    """Today's decision, and a table of evenly spaced looks and of the first that agreed."""
+    reason = f"{looks.attrs['reason']} {remark}".strip()
+    opening = f"{paragraph(looks.attrs['instruction'])}\n{paragraph(reason)}"
+    if looks["action"].iloc[-1] == "fix":
+        return opening
     shown = _style(looks).difference
     cutoffs = looks["cutoff"].unique()
     stride = len(cutoffs) // MOST_LISTED + 1
-    first_stops = looks[looks["decision"] != GO_ON].drop_duplicates("arm")["cutoff"]
-    listed = looks["cutoff"].isin([*cutoffs[::-stride], *first_stops])
+    listed = looks["cutoff"].isin([*cutoffs[::-stride], _since(looks)])
     rows = [
         {
             "cut-off": day(row["cutoff"]),
@@ -52,12 +58,13 @@ def summary(looks: pd.DataFrame) -> str:
             "people": f"{row['rows']:,}",
             "effect": shown(row["estimate"]),
             "interval": limits(row, shown),
-            "decision": row["decision"],
+            "action": row["action"],
         }
         for row in records(looks[listed])
     ]
     title = f"Some of the {len(cutoffs)} looks. These intervals hold however often one looks."
-    return "\n\n".join([*map(paragraph, decisions(looks)), f"{title}\n{table(rows)}"])
+    so_far = "\n".join(map(paragraph, [course(looks), *standings(looks)]))
+    return "\n\n".join([opening, so_far, f"{title}\n{table(rows)}"])
 
 
 def chart(looks: pd.DataFrame, style: Style | None = None, y_title: str | None = None) -> Chart:
@@ -66,6 +73,9 @@ def chart(looks: pd.DataFrame, style: Style | None = None, y_title: str | None =
         quantity = looks.attrs.get("quantity", "effect")
         y_title = "Percentage points" if style.is_rate else capitalised(quantity)
     first = looks["cutoff"].min()
+    action = looks["action"].iloc[-1]
+    is_settled = action in ("ship", "keep")
+    settled_on = (_since(looks) - first).total_seconds() / 86_400
     treated_colours = COLOURS[1:]
     panels = []
     for number, (arm, own) in enumerate(looks.groupby("arm", sort=False)):
@@ -75,16 +85,16 @@ def chart(looks: pd.DataFrame, style: Style | None = None, y_title: str | None =
         estimate = style.scale * own["estimate"].to_numpy()
         lower, upper = _cut_off(style.scale * own[["lower", "upper"]].to_numpy().T)
         marks = [NO_EFFECT, band(days, lower, upper, colour), Mark("line", days, estimate, colour)]
-        stops = days[own["decision"] != GO_ON]
-        if len(stops):
-            marks.append(Mark("dashed", stops.iloc[0], ACROSS, INK))
+        if is_settled:
+            marks.append(Mark("dashed", settled_on, ACROSS, INK))
         panels.append(Panel(_named(arm), f"Days since {day(first)}", y_title, marks))
     interval = f"{100 * looks.attrs.get('level', 0.95):g}% interval, for every look at once"
     keys = [
         Mark("line", text="estimate"),
         Mark("area", opacity=0.18, text=interval),
-        Mark("dashed", text="first look to stop at"),
     ]
+    if is_settled:
+        keys.append(Mark("dashed", text=f"{action!r} from here on"))
     return Chart(f"The effect{_when(looks)}, as known on each day", panels, keys, shared="xy")
 
 
@@ -95,6 +105,13 @@ def planned(plan: pd.DataFrame, horizon: float) -> str:
         f"has a chance of {percent(row['power'])} to find a lift of {points(row['lift'])}% in "
         f"responses {when(horizon, 'days')}."
     )
+
+
+def _since(looks: pd.DataFrame) -> pd.Timestamp:
+    """The first of the unbroken run of looks that have the last one's action."""
+    differs = looks["action"] != looks["action"].iloc[-1]
+    differs_later = differs[::-1].cummax()[::-1]
+    return looks.loc[~differs_later, "cutoff"].iloc[0]
 
 
 def _cut_off(ends: Array) -> Array:

@@ -34,8 +34,8 @@ def verdict(findings: Findings) -> str:
     if longest_wait > max(about.supported_horizon, about.resolution):
         outlook = f"{responses.capitalize()} show no sign of ending, so waiting may not settle it."
     else:
-        outlook = f"Look again after roughly {wait} more; {responses} may not level off even then."
-    return f"It is too early for eventual effects: act on effects within {horizon}. {outlook}"
+        outlook = f"Roughly {wait} more may settle them, if {responses} level off by then."
+    return f"It is too early for eventual effects: those within {horizon} are firm. {outlook}"
 
 
 def reach(findings: Findings) -> list[str]:

@@ -14,11 +14,10 @@ from latelift.report.vocabulary import POPULATIONS, Vocabulary
 def summary(findings: Findings) -> str:
     say = Vocabulary(findings.about)
     sections = [_opening(findings)]
-    if findings.scorecard is not None:
-        sections.append(_scorecard(findings, say))
-    sections += [paragraph(prose) for prose in _prose(findings, say)]
-    sections += [f"{printable(title)}\n{table(rows)}" for title, rows in _tables(findings, say)]
-    sections.append(_whom_to_treat(findings))
+    if findings.decision.action == "fix":
+        sections.append(f"{advice.WITHHELD}\n{table(advice.sizes(findings))}")
+    else:
+        sections += _findings(findings, say)
     if findings.doubts:
         sections.append(_warnings(findings, say))
     return "\n\n".join(sections)
@@ -34,9 +33,21 @@ def replay(said: pd.DataFrame) -> str:
 
 
 def _opening(findings: Findings) -> str:
-    audiences = [paragraph(line, "  - ") for line in advice.whom(findings, None)]
-    why = " ".join([*advice.worth(findings), *advice.caution(findings)])
-    return "\n".join([paragraph(advice.headline(findings)), *audiences, paragraph(why)])
+    decision = findings.decision
+    lines = [paragraph(decision.instruction)]
+    lines += [paragraph(line, "  - ") for line in advice.whom(findings, None)]
+    lines += [paragraph(text) for text in (decision.reason, decision.promise) if text]
+    for guard in advice.guards(findings):
+        lines.append(paragraph(f"Guardrail on {guard.label}: {guard.state}; {guard.figures}."))
+    lines += [paragraph(sentence) for sentence in advice.caution(findings)]
+    return "\n".join(lines)
+
+
+def _findings(findings: Findings, say: Vocabulary) -> list[str]:
+    sections = [] if findings.scorecard is None else [_scorecard(findings, say)]
+    sections += [paragraph(prose) for prose in _prose(findings, say)]
+    sections += [f"{printable(title)}\n{table(rows)}" for title, rows in _tables(findings, say)]
+    return [*sections, _whom_to_treat(findings, say)]
 
 
 def _scorecard(findings: Findings, say: Vocabulary) -> str:
@@ -44,7 +55,7 @@ def _scorecard(findings: Findings, say: Vocabulary) -> str:
     if findings.about.sequential:
         title += " that hold however often one looks"
     notes = [paragraph(note, "  - ") for note in scorecard.notes(findings)]
-    scope = paragraph(f"The advice, and all that follows, are about {findings.about.label} alone.")
+    scope = paragraph(f"All that follows is about {findings.about.label} alone.")
     return "\n".join([paragraph(title), table(scorecard.table(findings)), *notes, scope])
 
 
@@ -62,7 +73,7 @@ def _prose(findings: Findings, say: Vocabulary) -> Iterator[str]:
     yield from maturity.reach(findings)
     yield from maturity.borrowed(findings)
     if findings.looks is not None:
-        yield from looks.decisions(findings.looks, say.style)
+        yield " ".join([looks.course(findings.looks), *looks.standings(findings.looks, say.style)])
     if "looks" in findings.left_out:
         yield f"There are no daily looks: {findings.left_out['looks']}"
 
@@ -108,10 +119,12 @@ def _tables(findings: Findings, say: Vocabulary) -> Iterator[tuple[str, tables.T
         yield "Follow-up", tables.follow_up(findings)
 
 
-def _whom_to_treat(findings: Findings) -> str:
-    stated = " ".join([*advice.stakes(findings), *advice.losses(findings)])
+def _whom_to_treat(findings: Findings, say: Vocabulary) -> str:
+    counted = f"Gains are in {say.gain(findings.policy.options)}, over treating nobody."
+    stated = paragraph(" ".join([*advice.stakes(findings), counted]), "  ")
+    heading = "Until then" if findings.decision.action == "wait" else "The advised rule"
     rule = [f"  {printable(line)}" for line in findings.policy.advice.rules.split("\n")]
-    return "\n".join(["Whom to treat", paragraph(stated, "  "), *rule])
+    return "\n".join(["Whom to treat", stated, table(advice.candidates(findings)), heading, *rule])
 
 
 def _warnings(findings: Findings, say: Vocabulary) -> str:

@@ -20,7 +20,7 @@ POPULATIONS = {
 }
 ASPECTS = {"when": "how soon", "spread": "the spread", "shape": "the shape of the spread"}
 POLICIES = {
-    "learned": "learned rule",
+    "learned": "the learned rule",
     "nobody": "treating nobody",
     "delay-blind": "delay-blind rule",
 }

@@ -17,6 +17,9 @@ def campaign(n: int = 30_000, *, days: int = 56, random_state: int = 0) -> Study
     The coupon wins buyers, above all lapsed customers and those on the basic plan. The reminder
     wins nobody: it only hurries those who would buy anyway, app users most. The table is cut off
     on the last day of sending, so many purchases are still to come.
+
+    Two in a hundred unsubscribe, and with the reminder six. `unsubscribed_at` has the day, and is
+    not among the study's roles.
     """
     rng = np.random.default_rng(random_state)
     X = _customers(n, rng)
@@ -32,6 +35,8 @@ def campaign(n: int = 30_000, *, days: int = 56, random_state: int = 0) -> Study
     waited = pd.to_timedelta(study.frame["duration"], unit="D")
     frame["bought_at"] = (frame["sent_at"] + waited).where(study.frame["event"])
     cutoff = LAUNCH + pd.Timedelta(days=last_day)
+    apart = np.random.default_rng([random_state, 1])  # so that no other column depends on it
+    frame["unsubscribed_at"] = _unsubscribed_at(frame, cutoff, apart)
     roles = {
         "treatment": "arm",
         "control": "control",
@@ -57,6 +62,16 @@ def _customers(n: int, rng: np.random.Generator) -> pd.DataFrame:
             "uses_app": rng.random(n) < 0.4,
         }
     )
+
+
+def _unsubscribed_at(
+    frame: pd.DataFrame, cutoff: pd.Timestamp, rng: np.random.Generator
+) -> pd.Series:
+    chance = np.where(frame["arm"] == "reminder", 0.06, 0.02)
+    leaves = rng.random(len(frame)) < chance
+    waited = np.floor(rng.exponential(3, len(frame)))
+    day = frame["sent_at"] + pd.to_timedelta(waited, unit="D")
+    return day.where(leaves & (day <= cutoff))
 
 
 def _truth() -> Truth:
