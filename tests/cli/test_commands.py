@@ -25,6 +25,7 @@ def test_demo_shows_the_truth_and_the_blind_count(run, tmp_path):
     status, out, err = run("demo --rows 4000 --learner additive")
     assert status == 0
     assert all(word in out for word in ("truth", "delay-blind", "sooner", "mature"))
+    assert "Guardrail on unsubscribed" in out
     assert "Fitting" in err
     written = {path.name for path in (tmp_path / "latelift-demo").iterdir()}
     assert written == {"report.html", "results.json", "predictions.csv", "model.latelift"}

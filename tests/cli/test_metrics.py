@@ -98,7 +98,7 @@ def test_two_exports_and_five_metrics_give_a_scorecard(latelift, exports):
     difference = (plain.loc["offer"] - plain.loc["control"]).to_numpy()
     assert (np.abs(card["estimate"] - difference) < 1.5 * card["std_error"]).all()
 
-    assert ll.load("o/model.latelift").measures_[0] == "orders"
+    assert ll.load("o/model.latelift").measures_[0] == "revenue"
 
 
 @pytest.mark.parametrize("unit", ["days", "weeks"])
@@ -333,7 +333,7 @@ def test_numbers_are_printed_on_their_metrics_own_scale(latelift):
     monitor = f"monitor {SHOP} --measure tickets --cutoffs 2026-02-19"
     (look,) = results(latelift(f"{monitor} --json"))
     printed = latelift(f"{monitor} --out looks").out
-    assert "stop for harm" in printed
+    assert printed.startswith("Stay with control.")
     assert f" {look['estimate']:+.3g}" in printed
 
 

@@ -60,6 +60,53 @@ def test_every_chart_draws(browser, found, tmp_path, width):
             assert page.locator(link.get_attribute("href")).count() == 1
 
 
+@pytest.fixture(scope="module")
+def guarded():
+    """The demo's campaign, with a guardrail, and the same under a split that did not happen."""
+    study = ll.simulate.campaign(12_000)
+    metrics = {"unsubscribed": ll.Responded("unsubscribed_at", desirable=False)}
+
+    def analysis(**roles):
+        cohort = ll.Cohort.from_frame(study.frame, **study.roles, metrics=metrics, **roles)
+        return ll.analyze(cohort, learner="additive", delay="weibull")
+
+    with pytest.warns(ll.LateliftWarning):
+        broken = analysis(propensity={"coupon": 0.3, "reminder": 0.3})
+    return {"sound": analysis(), "broken": broken}
+
+
+@pytest.mark.parametrize(
+    ("action", "test", "options", "state"),
+    [
+        ("ship", "sound", {"horizon": 14, "guardrails": {"unsubscribed": 0.02}}, "within"),
+        ("ship", "sound", {"value": 50, "cost": 5, "guardrails": {"unsubscribed": 0.05}}, "within"),
+        (
+            "keep",
+            "sound",
+            {"horizon": 7, "minimum": 0.07, "guardrails": {"unsubscribed": 0.01}},
+            "broken",
+        ),
+        ("wait", "sound", {"horizon": 14, "guardrails": {"unsubscribed": 0.004}}, "unsettled"),
+        ("fix", "broken", {"guardrails": {"unsubscribed": 0.01}}, "not judged"),
+    ],
+)
+def test_the_decision_fits_the_first_screen(
+    browser, guarded, tmp_path, action, test, options, state
+):
+    decision = ll.decide(guarded[test], **options)
+    assert decision.action == action
+    path = tmp_path / "report.html"
+    ll.write_report(guarded[test], path, decision=decision, replay=False)
+    for width, height in [(1280, 720), (PHONE, 640)]:
+        with opened(browser, path, width) as page:
+            advice = page.locator("#advice")
+            box = advice.bounding_box()
+            assert box["y"] + box["height"] < height
+            sentences = (decision.instruction, decision.reason, decision.promise)
+            assert all(words in advice.inner_text() for words in (*sentences, state, "margin"))
+            assert advice.locator("h2").inner_text() == decision.instruction
+
+
 def test_print_cuts_nothing_off_and_unfolds_everything(browser, found, tmp_path):
     (path := tmp_path / "report.html").write_text(render(found), encoding="utf-8")
     with opened(browser, path, PRINTED) as page:

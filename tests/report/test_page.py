@@ -208,6 +208,26 @@ def test_a_refusal_leaves_the_earlier_report(fitted, tmp_path, options):
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("report.html", "earlier")]
 
 
+def test_a_decision_already_made_is_shown_and_nothing_may_contradict_it(trial, tmp_path):
+    analysis = trial()
+    decision = ll.decide(analysis, horizon=10, minimum=0.5)
+    page = page_of(analysis, decision=decision)
+    assert f"Stay with control. {decision.reason}" in text(page, "answer")
+    assert "within 10 days" in text(page, "horizon")
+    path = tmp_path / "report.html"
+    for option in ({"minimum": 0.1}, {"policy": {"cost": 1}}, {"sequential": True}):
+        with pytest.raises(ll.InputError, match=f"has its own {next(iter(option))}"):
+            ll.write_report(analysis, path, decision=decision, **option)
+    with pytest.raises(ll.InputError, match="another cohort"):
+        ll.write_report(trial(n=600), path, decision=decision)
+
+
+def test_the_decision_is_about_the_longest_horizon(trial):
+    analysis = trial(features=())
+    for horizons, expected in [((), None), ((20, 5), 20), ((5, None), None)]:
+        assert gather(analysis, horizons=horizons, replay=False).decision.horizon == expected
+
+
 def test_the_terminal_says_for_whom(found):
     said = " ".join(summary(found).split())
     assert re.match(r"Give coupon to the \d+% whom the rule picks.*? - Coupon where", said)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.errors import InputError
 from latelift.findings import Findings
+from latelift.model import DelayedUplift
 from latelift.report.as_json import dumps
 from latelift.report.html import render
 from latelift.storage.files import (
@@ -37,6 +39,29 @@ PARTS = "predictions-*.parquet"
 Predict = Callable[[pd.DataFrame], pd.DataFrame]
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What predictions are of. `horizon` is infinite in the end, and NaN for an untimed metric."""
+
+    measure: str
+    horizon: float
+
+    @staticmethod
+    def of(model: DelayedUplift, measure: str, horizon: float | None) -> "Subject":
+        predictor = model.predictors_[measure]
+        by = predictor.checked_for_table(horizon, predictor.arms.control)
+        return Subject(measure, by if predictor.timed else np.nan)
+
+    def named_in(self, predict: Predict, table: pd.DataFrame) -> pd.DataFrame:
+        return predict(table).assign(measure=self.measure, horizon=self.horizon)
+
+    def __str__(self) -> str:
+        if np.isnan(self.horizon):
+            return f"metric {self.measure!r}"
+        time = "in the end" if np.isinf(self.horizon) else f"by horizon {self.horizon:g}"
+        return f"metric {self.measure!r} {time}"
+
+
 def check_folder(out: Path, inputs: Sequence[Path]) -> None:
     """Refuse before the work, not after it."""
     if out.exists() and not out.is_dir():
@@ -61,6 +86,7 @@ def write_analysis(
         target = out / CSV
         stale = out / PARQUET
         predict = partial(_rounded, predict)
+    predict = partial(Subject.of(model, measure, horizon).named_in, predict)
     roles = cohort.roles
     copied = [name for name in (roles.id, *roles.keep, roles.count) if name is not None]
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from latelift.cli import console
 from latelift.cli.command import Typed, command
-from latelift.cli.options import Horizon, Json, Level, Measure, names
+from latelift.cli.options import Horizon, Json, Level, names
 from latelift.cli.source import Source
 from latelift.errors import InputError, checked_measure, listing
 
@@ -62,7 +62,10 @@ def predict(
     ] = None,
     horizon: Horizon = None,
     arm: Annotated[str | None, Option(help="One arm, or a dose. Default: every arm.")] = None,
-    measure: Measure = None,
+    measure: Annotated[
+        str | None,
+        Option(help="A metric of the model. Default: the one it was saved for."),
+    ] = None,
     level: Level = 0.95,
     json: Json = False,
 ) -> None:
@@ -148,11 +151,15 @@ def _of_model(
     level: float,
     measure: str | None,
 ) -> Predicting:
+    from latelift.cli.outputs import Subject
+
     measure = checked_measure(model.measures_, measure)
     predict = partial(model.predict_frame, horizon=horizon, arm=arm, level=level, measure=measure)
+    subject = Subject.of(model, measure, horizon)
+    predict = partial(subject.named_in, predict)
     # Whatever its default metric, the model of a log has the first event, in the cohort's unit.
     unit = model.timed("--events", "response").clock.unit if model.past_ else "days"
-    return Predicting(measure, predict, model.predictor_.encoding, model.past_, unit)
+    return Predicting(str(subject), predict, model.predictor_.encoding, model.past_, unit)
 
 
 def of_policy(policy: "Policy") -> Predicting:
