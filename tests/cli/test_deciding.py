@@ -209,8 +209,9 @@ def test_predictions_name_their_metric_and_horizon(latelift, discount):
     assert (set(written["measure"]), set(written["horizon"])) == ({"amount"}, {7})
 
     predict = "predict o/model.latelift people.csv --out p.csv"
+    assert "metric 'response' in the end" in latelift(predict).err
+    predict += " --measure amount"
     assert "metric 'amount' by horizon 30" in latelift(predict).err
     assert set(pd.read_csv("p.csv")["horizon"]) == {30}
     latelift(f"{predict} --horizon 7")
     np.testing.assert_allclose(pd.read_csv("p.csv")["effect"], written["effect"], rtol=1e-4)
-    assert "metric 'response' in the end" in latelift(f"{predict} --measure response").err

@@ -60,7 +60,8 @@ def test_too_early_leads_with_the_supported_horizon(trial):
     page = page_of(analysis)
     assert re.search(r"Within [\d.]+ days, more people respond with offer", text(page, "answer"))
     assert "too early to tell the eventual effect" in text(page, "answer")
-    assert "in the end" not in text(page, "benefits") + text(page, "policy")
+    assert "in the end" not in text(page, "benefits")
+    assert re.search(r"Wait about \d+ days.*a horizon up to [\d.]+ days", text(page, "answer"))
 
 
 def test_no_evidence_is_said(trial):
@@ -148,7 +149,7 @@ def test_no_code_or_control_character_shows(trial):
 
 @pytest.mark.parametrize("arms", [(False, True), (0, 1), (2.5, 0.0, 1000.5)])
 def test_labels_that_are_not_text(trial, arms):
-    page = page_of(trial(arms))
+    page = page_of(trial(arms), policy={"horizon": 20})
     assert f"more people respond with arm = {arms[-1]} " in text(page, "answer")
     assert f"Give arm = {arms[-1]} to" in text(page, "policy")
 

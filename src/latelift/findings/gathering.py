@@ -11,7 +11,6 @@ import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.cohort.cohort import plain_count
-from latelift.decision.evidence import lacking_follow_up
 from latelift.decision.library import Library
 from latelift.decision.record import Decision
 from latelift.errors import Doubt, LateliftWarning
@@ -19,7 +18,7 @@ from latelift.findings.about import describe
 from latelift.findings.question import PolicyOption, Question
 from latelift.findings.record import Findings
 from latelift.findings.rules import Rules, doubts_about
-from latelift.findings.scope import times_of
+from latelift.findings.scope import is_reached, times_of
 from latelift.findings.steps import Progress, Steps
 from latelift.inference.sequential import planned_rows
 
@@ -68,8 +67,7 @@ def gather(
         progress("Deciding")
         decision = decision or question.decision(given)
         decided_by = decision.terms.horizon
-        is_waiting = bool(lacking_follow_up(analysis.source, decided_by))
-        shown = [*horizons] if is_waiting else [*horizons, decided_by]
+        shown = [*horizons, decided_by] if is_reached(analysis, decided_by) else horizons
         times = times_of(analysis, shown, is_running=bool(planned))
 
     with warnings.catch_warnings(record=True) as raised:

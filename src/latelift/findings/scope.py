@@ -40,7 +40,7 @@ def times_of(analysis: Analysis, horizons: Sequence[float | None], is_running: b
     source = analysis.source
     asked = sorted({time for time in map(checked_horizon, horizons) if np.isfinite(time)})
     if is_running:
-        asked = [time for time in asked if not lacking_follow_up(source, time)]
+        asked = [time for time in asked if is_reached(analysis, time)]
     scored = max(asked, default=source.firm_horizon)
     if source.firm_horizon is None:
         metrics = analysis.study.metrics
@@ -55,6 +55,12 @@ def times_of(analysis: Analysis, horizons: Sequence[float | None], is_running: b
         ranking=firm_horizon(analysis) if source.tails else finite[-1],
         scored=scored,
     )
+
+
+def is_reached(analysis: Analysis, horizon: float | None) -> bool:
+    """Whether the main metric can be told by then, as one known at once always can."""
+    source = analysis.source
+    return source.firm_horizon is None or not lacking_follow_up(source, horizon)
 
 
 def scored_measures(analysis: Analysis) -> list[str]:
