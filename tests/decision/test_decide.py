@@ -23,6 +23,19 @@ def decided(frame, **options):
     return ll.decide(guarded(frame), measure="outcome", **options)
 
 
+def test_an_arm_that_breaks_a_guardrail_reverses_no_advice():
+    study = ll.simulate.campaign(12_000)
+    frame = study.frame.assign(lost=study.frame["arm"] == "coupon")
+    frame["lost"] += np.random.default_rng(0).normal(size=len(frame))
+    roles = {**study.roles, "features": []}
+    analysis = ll.analyze(ll.Cohort.from_frame(frame, **roles, metrics=LOST), **QUICK)
+    free = ll.decide(analysis, measure="response", horizon=7)
+    assert free.instruction.startswith("A later horizon reverses")
+    decision = ll.decide(analysis, horizon=7, cost={"reminder": 0.2}, guardrails={"lost": 0.5})
+    assert (decision.measure, decision.action) == ("response", "keep")
+    assert decision.policy.doubts == []
+
+
 def test_twelve_identical_arms_hardly_ever_ship_and_keep_their_promise():
     analyses = [analysed(people(np.zeros(11), 1_000, seed)) for seed in range(80)]
     decisions = [ll.decide(analysis) for analysis in analyses]

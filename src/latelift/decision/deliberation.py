@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -97,9 +97,15 @@ class Deliberation:
         return Evidence(self.terms, labels, allowed, self.choice.worth.sources, len(cohort))
 
     @cached_property
+    def _guarded_choice(self) -> Choice:
+        """An arm that breaks a guardrail reverses no advice by gaining more."""
+        barred = tuple(arm.name for arm in self.evidence.arms if arm.having("broken"))
+        return replace(self.choice, barred=barred)
+
+    @cached_property
     def _learned(self) -> tuple[Policy, Parts[Array]] | None:
         if self.terms.tries_rule and self.evidence.gains.means and not self.faults:
-            return self.choice.learned()
+            return self._guarded_choice.learned()
         return None
 
     @cached_property
@@ -142,10 +148,10 @@ class Deliberation:
     def _policy(self) -> Policy:
         action, chosen = self.ruling
         if action != "ship":
-            return self.choice.everyone(0)
+            return self._guarded_choice.everyone(0)
         if chosen.targeted and self._learned:
             return self._learned[0]
-        return self.choice.everyone(self.analysis.cohort.arms.number(chosen.arm))
+        return self._guarded_choice.everyone(self.analysis.cohort.arms.number(chosen.arm))
 
     @cached_property
     def _expected(self) -> Estimate:

@@ -93,12 +93,16 @@ def learn_policy(
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The choice of an arm for each person of an analysis, by what its metric is `worth`."""
+    """The choice of an arm for each person of an analysis, by what its metric is `worth`.
+
+    `barred` names the policies that cannot overturn it, however much they gain later.
+    """
 
     analysis: Analysis
     worth: Worth
     depth: int | None
     level: float
+    barred: tuple[str, ...] = ()
 
     @staticmethod
     def of(
@@ -142,7 +146,7 @@ class Choice:
             learned = {"learned": rules["learned"]}
             return self.valued(replace(worth, horizon=later), learned, self.level)
 
-        doubts = [*doubts, *reversals(worth.source, values, valued_by)]
+        doubts = [*doubts, *reversals(worth.source, values, valued_by, self.barred)]
         doubts += _too_early(self.analysis, values)
         return Policy(rule, values, comparison, self.options, doubts, self.about)
 

@@ -1,6 +1,6 @@
 """Whether a later supported horizon overturns a rule that was learned for an earlier one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,12 @@ def reversals(
     source: ScoreSource,
     values: pd.DataFrame,
     valued: Callable[[float], tuple[pd.DataFrame, pd.DataFrame]],
+    barred: Collection[str] = (),
 ) -> list[Doubt]:
     """A clear gain that has become a loss, or a simple policy that has clearly overtaken the rule.
 
-    `valued` gives the tables of `Policy` for the same rule at another horizon.
+    `valued` gives the tables of `Policy` for the same rule at another horizon. The `barred`
+    policies are no rivals.
     """
     if source.reach is None:
         return []
@@ -31,6 +33,7 @@ def reversals(
     for horizon in source.reach.at(shares)[::-1]:
         later, leads = valued(horizon)
         allowed = leads[later["within_limit"].to_numpy()[1:]]
+        allowed = allowed[~allowed["against"].isin(barred)]
         gain = later["gain"][0]
         ahead = allowed[allowed["upper"] < 0]
         if now["gain_lower"] > 0 > gain:
