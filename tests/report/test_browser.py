@@ -79,7 +79,12 @@ def guarded():
     ("action", "test", "options", "state"),
     [
         ("ship", "sound", {"horizon": 14, "guardrails": {"unsubscribed": 0.02}}, "within"),
-        ("ship", "sound", {"value": 50, "cost": 5, "guardrails": {"unsubscribed": 0.05}}, "within"),
+        (
+            "ship",
+            "sound",
+            {"horizon": 28, "share": 0.4, "guardrails": {"unsubscribed": 0.1}},
+            "within",
+        ),
         (
             "keep",
             "sound",
@@ -104,6 +109,7 @@ def test_the_decision_fits_the_first_screen(
             assert box["y"] + box["height"] < height
             sentences = (decision.instruction, decision.reason, decision.promise)
             assert all(words in advice.inner_text() for words in (*sentences, state, "margin"))
+            assert ("Coupon where" in advice.inner_text()) == ("share" in options)
             assert advice.locator("h2").inner_text() == decision.instruction
 
 

@@ -17,7 +17,8 @@ from tests.report.reading import text
 
 def page_of(analysis, **options):
     page = render(gather(analysis, **{"replay": False, **options}))
-    assert not re.search(r"\b(nan|inf|None|NaT)\b", page)
+    beside_sql = re.sub(r"<pre>.*?</pre>", "", page, flags=re.S)  # which tests for the text 'nan'
+    assert not re.search(r"\b(nan|inf|None|NaT)\b", beside_sql)
     return page
 
 
@@ -102,7 +103,7 @@ def test_the_box_and_the_sql_hold_the_advised_rule(trial):
     analysis = trial(lift=0)
     policy = ll.learn_policy(analysis, depth=None)
     page = text(page_of(analysis, policy=policy), "policy")
-    assert "The rule until then everyone: control" in page
+    assert "Until then, outside the test everyone: control" in page
     assert "THEN 'control' END" in page
     assert policy.rules() not in page
 

@@ -46,6 +46,11 @@ def whom(findings: Findings, most: int | None = MOST_AUDIENCES) -> list[str]:
     return lines
 
 
+def rule_heading(findings: Findings) -> str:
+    is_waiting = findings.decision.action == "wait"
+    return "Until then, outside the test" if is_waiting else "The advised rule"
+
+
 def guards(findings: Findings) -> list[Guard]:
     """Those of the candidate that the decision is about."""
     decision = findings.decision
@@ -67,10 +72,8 @@ def guards(findings: Findings) -> list[Guard]:
 
 
 def caution(findings: Findings) -> list[str]:
-    """Beside an arm or a rule to ship: what was passed over, and what its gain leaves out."""
+    """What was passed over and, beside an arm or a rule to ship, what its gain leaves out."""
     decision = findings.decision
-    if decision.action != "ship":
-        return []
     say = Vocabulary(findings.about)
     sentences = []
     ahead = decision.table[decision.table["estimate"] > decision.gain.estimate]
@@ -78,6 +81,8 @@ def caution(findings: Findings) -> list[str]:
     if barred:
         verb = "breaks" if len(barred) == 1 else "break"
         sentences.append(f"{capitalised(joined(barred))} would gain more, but {verb} a guardrail.")
+    if decision.action != "ship":
+        return sentences
     if findings.competing is not None:
         sentences.append("The gain does not count the competing event: see below.")
     if not priced(findings.policy.options):

@@ -122,7 +122,7 @@ def _tables(findings: Findings, say: Vocabulary) -> Iterator[tuple[str, tables.T
 def _whom_to_treat(findings: Findings, say: Vocabulary) -> str:
     counted = f"Gains are in {say.gain(findings.policy.options)}, over treating nobody."
     stated = paragraph(" ".join([*advice.stakes(findings), counted]), "  ")
-    heading = "Until then" if findings.decision.action == "wait" else "The advised rule"
+    heading = advice.rule_heading(findings)
     rule = [f"  {printable(line)}" for line in findings.policy.advice.rules.split("\n")]
     return "\n".join(["Whom to treat", stated, table(advice.candidates(findings)), heading, *rule])
 
