@@ -98,12 +98,13 @@ def chart(looks: pd.DataFrame, style: Style | None = None, y_title: str | None =
     return Chart(f"The effect{_when(looks)}, as known on each day", panels, keys, shared="xy")
 
 
-def planned(plan: pd.DataFrame, horizon: float) -> str:
+def planned(plan: pd.DataFrame, goal: str, horizon: float | None) -> str:
     (row,) = records(plan)
+    by = "" if horizon is None else f" {when(horizon, 'days')}"
     return paragraph(
         f"Run the test for {row['days']:g} days, which takes {row['rows']:,.0f} people. It then "
         f"has a chance of {percent(row['power'])} to find a lift of {points(row['lift'])}% in "
-        f"responses {when(horizon, 'days')}."
+        f"{goal}{by}."
     )
 
 
