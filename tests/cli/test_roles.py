@@ -70,8 +70,10 @@ def test_the_flags_have_the_librarys_defaults(roles_of):
 @pytest.mark.parametrize("role", WITH_FLAGS)
 def test_a_flag_and_a_key_give_the_same_role(roles_of, role):
     if FORMS[role] == "switch":
-        by_flag = roles_of({"desirable": "--undesirable", "dayfirst": "--monthfirst"}[role])
-        in_toml, expected = "false", False
+        opposites = {"desirable": "--undesirable", "dayfirst": "--monthfirst"}
+        by_flag = roles_of(opposites.get(role, flag(role)))
+        expected = role not in opposites
+        in_toml = str(expected).lower()
     else:
         typed, in_toml, expected = SPELLINGS[FORMS[role]]
         by_flag = roles_of(f"{flag(role)} {typed}")
