@@ -91,8 +91,8 @@ QUESTIONS = {
     "monitor": lambda a: ll.monitor(a, horizon=3, every=6, delay="weibull"),
     "replay": lambda a: ll.replay(a, horizon=3, cutoffs=["2026-01-12"], **QUICK),
 }
-# In standard errors. The forecast of a table without counts has the noise of 1,500 sampled rows.
-LEEWAY = {"forecast": 0.3}
+# In standard errors. With late reports, the upper limits of the forecasts lie further apart.
+LEEWAY = {"forecast": 0.25}
 EXACT = ["arm", "rows", "so_far", "verdict", "decision", "finding", "policy"]
 
 

@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import latelift as ll
 from benchmarks import coverage
@@ -244,3 +245,27 @@ def test_a_rush_and_then_a_steady_hazard_in_whole_weeks_may_reach_everyone(cohor
     assert cohort.resolution == 1
     assert found["verdict"].tolist() == ["too early"] * 2
     assert (found["upper"] > 0.99).all()
+
+
+def test_the_forecast_of_a_large_table_is_as_close_as_its_interval_says():
+    """Beside what the true model expects, only the life table's error is left.
+
+    The table is sorted by arm, so that some of its chunks lack one.
+    """
+    n = 300_000
+    rng = np.random.default_rng(0)
+    arm = np.arange(n) * 2 // n
+    x = rng.normal(size=n)
+    rate = expit(-1 + 0.3 * arm + 1.5 * x)
+    delay = np.floor(rng.exponential(4, n))
+    followed = rng.integers(0, 15, n)
+    event = (rng.random(n) < rate) & (delay <= followed)
+    time = np.where(event, delay, followed)
+    frame = pd.DataFrame({"arm": arm, "x": x, "time": time, "event": event})
+    roles = {"treatment": "arm", "features": ["x"], "duration": "time", "event": "event"}
+    cohort = ll.Cohort.from_frame(frame, **roles)
+    forecast = ll.analyze(cohort, learner="additive", delay="exponential").forecast(3)
+
+    not_yet = rate * np.exp(-(followed + 1) / 4)
+    chance = not_yet / (1 - rate + not_yet) * -np.expm1(-3 / 4)
+    assert holds(forecast, np.bincount(arm, chance * ~event))

@@ -18,10 +18,9 @@ from latelift.learners.protocol import Fit, Saved
 from latelift.learners.training import Training
 from latelift.metrics.fitted_predictor import CLOCK, FittedPredictor
 from latelift.metrics.predictor import Common, Details, Predictions, Predictor
-from latelift.metrics.response.recalibration import MOST_ROWS, Course
+from latelift.metrics.response.recalibration import Course
 from latelift.metrics.response.strata import preferred, shares
 from latelift.metrics.schedule import Schedule
-from latelift.parallel.parts import LocalParts
 from latelift.response import follow_up
 from latelift.response.borrowing import lend
 from latelift.response.cohort_tables import knots_of, plain_tables
@@ -90,12 +89,8 @@ class CurePredictor(FittedPredictor):
             parameters = draft.fit.parameters(rows.codes, arm)
             remainder = np.average(draft.remainder(parameters, tail.horizon), weights=rows.weight)
             remainders.append(float(remainder))
-            if training.cohort.counted:  # a few rows would be too rough beside so many people
-                fitted = task.parts.map(partial(_in_arm, draft.fit, number, task.arms.continuous))
-            else:
-                own = np.flatnonzero((rows.arm == arm) & (rows.weight > 0))[:MOST_ROWS]
-                fitted = LocalParts([(rows.take(own), parameters[:, own])])
-            courses.append(Course.of(table, tail, task.family, fitted))
+            own = partial(_in_arm, draft.fit, number, task.arms.continuous)
+            courses.append(Course.of(table, tail, task.family, task.parts, own))
             restricted |= not draft._shows_mean_delay(parameters, rows.weight)
 
         if shapes:

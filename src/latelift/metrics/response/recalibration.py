@@ -5,6 +5,7 @@ only who is likelier than whom: over any stretch of time, a person's hazard is s
 of the hazard observed there to the hazard that the model expected of those at risk.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,9 +20,11 @@ from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable, share
 from latelift.types import Array
 
-MOST_ROWS = 1_500  # of an arm, from which its course is drawn
 BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
 EVEN_SHARE = 0.05  # of the observed hazard: where the model expects none, all share it alike
+
+InArm = Callable[[Rows], tuple[Rows, Array]]
+"""From a chunk to those of its rows that are in one arm, and their fitted parameters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +57,21 @@ class Course:
 
     @staticmethod
     def of(
-        table: LifeTable, tail: Tail, family: Family, fitted: Parts[tuple[Rows, Array]]
+        table: LifeTable, tail: Tail, family: Family, parts: Parts[Rows], in_arm: InArm
     ) -> "Course":
-        """From some of the arm's rows, each chunk with its `fitted` parameters. The tail is the
-        model's, within what the verdict allows."""
+        """The tail is the model's, within what the verdict allows.
+
+        What is expected comes from every row, as what is observed does. The noise of a sample would
+        pass whole into a forecast, whose own error shrinks as the table grows.
+        """
         clock = table.knots.clock
         knots = table.outline(tail.horizon)
         seen_ends = table.knots.ends[knots]
         later_ends = seen_ends.max(initial=INSTANT * clock.scale) * BEYOND
         ends = np.concatenate([[0.0], seen_ends, later_ends])
         last_seen = len(knots)
-        entering, remaining = fitted.sum(partial(_expected_silent, family, clock, ends, last_seen))
+        expected_silent = partial(_expected_silent, family, clock, ends, last_seen, in_arm)
+        entering, remaining = parts.sum(expected_silent)
         expected = np.append(0.0, np.cumsum(np.log(entering / remaining)))
 
         chances = -np.expm1(expected[last_seen] - expected[last_seen + 1 :])
@@ -120,13 +127,13 @@ class Course:
 
 
 def _expected_silent(
-    family: Family, clock: Clock, ends: Array, last_seen: int, chunk: tuple[Rows, Array]
+    family: Family, clock: Clock, ends: Array, last_seen: int, in_arm: InArm, chunk: Rows
 ) -> tuple[Array, Array]:
     """The weight at risk that the model expects to be silent as each cell begins, and as it ends.
 
     Past the end numbered `last_seen`, those at risk there stand for all.
     """
-    rows, parameters = chunk
+    rows, parameters = in_arm(chunk)
     silent = _silent(family, clock, parameters, ends[:, None])  # (n_ends, n)
     starts = np.minimum(ends[:-1, None], ends[last_seen] * (1 - 1e-9))
     silent_at_start = silent[np.minimum(np.arange(len(starts)), last_seen)]
