@@ -12,6 +12,7 @@ from benchmarks import outside
 from latelift.learners.additive import misfit
 from latelift.learners.additive.curvature import outer_products
 from latelift.learners.additive.problem import Problem
+from latelift.learners.likelihoods import Cure
 from tests.learners.training import train
 
 
@@ -145,3 +146,29 @@ def test_the_rough_curvature_has_the_diagonal_and_leads_to_the_same_fit(fitted, 
         model = ll.DelayedUplift("additive", delay="weibull").fit(study.cohort)
         effects.append(model.effect(study.X, arm="coupon"))
     assert np.std(np.subtract(*effects)) < 0.1 * np.std(effects[0])
+
+
+@pytest.mark.filterwarnings("ignore::latelift.LateliftWarning")
+@pytest.mark.parametrize("whole_days", [True, False])
+def test_one_delay_for_all_needs_no_search_and_few_passes(whole_days, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"arm": rng.integers(0, 2, 2_000), "x": rng.normal(size=2_000)})
+    followed = rng.integers(0, 20, 2_000) if whole_days else rng.uniform(0, 20, 2_000)
+    delay = 3 if whole_days else 3.3
+    frame["event"] = (rng.random(2_000) < 0.3 + 0.1 * frame["arm"]) & (delay <= followed)
+    frame["time"] = np.where(frame["event"], delay, followed)
+    roles = {"treatment": "arm", "features": ["x"], "duration": "time", "event": "event"}
+    passes = []
+    evaluate = Problem.evaluate
+
+    def counted(problem, coefficients):
+        passes.append(problem.task.likelihood)
+        return evaluate(problem, coefficients)
+
+    monkeypatch.setattr(Problem, "evaluate", counted)
+    analysis = ll.analyze(ll.Cohort.from_frame(frame, **roles), learner="additive")
+    assert {each.family.name for each in passes if isinstance(each, Cure)} == {"weibull"}
+    assert len(passes) < 1_500
+    early, late = analysis.ate([2, 10], level=0.99).itertuples()
+    assert early.estimate == pytest.approx(0, abs=1e-3)
+    assert late.lower < 0.1 < late.upper

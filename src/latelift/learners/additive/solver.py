@@ -139,7 +139,10 @@ def converge(
     for _ in range(most_steps // STEPS_PER_CURVATURE - 1):
         if solution.converged:
             break
+        steps = solution.steps
         solution = climb(problem, refreshed(problem, solution), tolerance, STEPS_PER_CURVATURE)
+        if solution.steps == steps:  # stuck: another round would repeat this one exactly
+            break
     return solution
 
 

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
 from latelift.cohort.first_response import ROUNDING, FirstResponse
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from latelift.metrics.study import Split
 
 EARLIER = 1e-3  # of a typical delay: the onset of exact times, so that none falls right on it
+FEWEST_ALIKE = 30  # responses: so many with one delay, and none with another, are no accident
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,8 @@ class FirstEvent(FittedMetric):
         rows = cohort.sample
         delays = cohort.clock.scaled(rows.time[rows.event])
         families = [self.delay(each, cohort.clock) for each in families_from(split.fitting.delay)]
+        if len(delays) >= FEWEST_ALIKE and np.ptp(delays) == 0:
+            families = families[:1]  # all would narrow without end, and none fit better
         likelihoods = [Cure(family.adapted(delays), cohort.clock) for family in families]
         return split.train(self, cohort, likelihoods)
 
