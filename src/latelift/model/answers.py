@@ -50,13 +50,9 @@ def time_gained(model: CurePredictor, arm: Label, horizon: float, codes: Array) 
     end = float(clock.end(horizon))
     ends = np.unique(np.minimum(clock.end(np.linspace(0, 1, N_CELLS + 1) ** 2 * horizon), end))
     counts = end - ends + np.diff(ends, prepend=0.0) / 2
-    control = model.counted(model.arms.control, codes, ends, counts)
-    gained = model.counted(arm, codes, ends, counts) - control
-    drawn = model.shrinkage(arm)
-    if drawn:
-        average = -np.diff(counts, append=0.0) @ drawn.average(ends - clock.resolution)
-        gained = drawn.share * gained + (1 - drawn.share) * average
-    return {"time_gained": gained}
+    arms = (model.arms.control, arm)
+    control, treated = model.curves(arms, _pair(model, arm, codes), ends - clock.resolution)
+    return {"time_gained": -np.diff(counts, append=0.0) @ (treated - control)}
 
 
 def waiting_effect(model: CurePredictor, arm: Label, times: Array, codes: Array) -> Predictions:

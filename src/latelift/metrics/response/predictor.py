@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -175,6 +175,20 @@ class CurePredictor(FittedPredictor):
             growth = loan.expected(self.clock.end(horizon))
             return np.minimum(self._seen(arm, parameters) * (1 + growth), 1.0)
         return self.fitted(parameters, horizon)
+
+    def means(self, arms: Sequence[Label], fitted: Sequence[Array], horizon: float) -> list[Array]:
+        return [curve[0] for curve in self.curves(arms, fitted, np.array([horizon]))]
+
+    def curves(self, arms: Sequence[Label], fitted: Sequence[Array], times: Array) -> list[Array]:
+        """`means` by several times, each of shape (len(times), n)."""
+        own = [cache(partial(self.mean, *each)) for each in zip(arms, fitted, strict=True)]
+        curves = []
+        for arm, curve in zip(arms, own, strict=True):
+            if drawn := self.shrinkage(arm):
+                curves.append(drawn.rising(own[0], curve, times))
+            else:
+                curves.append(np.array([curve(time) for time in times]))
+        return curves
 
     def loan(self, arm: Label, horizon: float) -> Loan | None:
         """What the arm borrows to answer by the horizon, if anything."""
