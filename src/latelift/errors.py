@@ -85,10 +85,6 @@ class Lack(Enum):
     PER_PERSON = "needs an outcome for each person, and {} is a ratio of means. Ask of its parts"
     DOSES = "needs discrete arms for {}. Group the doses into bands, and give those as treatment"
     RIVAL = "needs a response that a competing event rules out, and {} has no such event"
-    HISTORY = (
-        "lends only to a cohort's first response, and not to {}. Leave history out, or ask "
-        "analysis.without_history"
-    )
 
 
 def cannot(purpose: str, measure: str, lack: Lack) -> InputError:

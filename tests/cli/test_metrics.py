@@ -243,9 +243,9 @@ def test_a_model_lends_its_first_event_whichever_metric_leads(latelift):
     for metrics in ("", FIVE, FIVE[FIVE.index("[metrics.unsubscribed]") :]):
         configure(JOINED + metrics)
         assert latelift(f"fit {SHOP} --out model").status == 0
-        said.append([results(latelift(plan)), results(latelift(monitor))])
+        said.append([results(latelift(plan)), results(latelift(f"{monitor} --measure response"))])
     assert said[0] == said[1] == said[2]
-    assert "not to metric 'tickets'" in refusal(latelift(f"{monitor} --measure tickets"))
+    assert "'tickets' is known at once" in refusal(latelift(f"{monitor} --measure tickets"))
 
 
 def test_spellings_of_the_files_change_nothing(latelift, exports):

@@ -186,20 +186,15 @@ def test_what_a_metric_cannot_answer_is_refused_by_name(analysis, measure):
         refused_or_answered(question, measure, answerable)
 
 
-def test_history_is_refused_for_a_metric_that_cannot_borrow(study):
+def test_a_metric_that_the_history_lacks_borrows_nothing_and_says_so(study):
     cohort = study.cohort({"orders": METRICS["orders"]})
-    analysis = ll.analyze(cohort, history=cohort, learner="additive", delay="weibull")
-    for question in (
-        lambda: analysis.ate(14, measure="amount"),
-        lambda: ll.learn_policy(analysis, measure="amount"),
-        lambda: ll.monitor(cohort, history=cohort, measure="amount", horizon=14),
-    ):
-        with pytest.raises(ll.InputError, match=r"history .* metric 'amount'.*without_history"):
-            question()
+    analysis = ll.analyze(cohort, history=study.cohort({}), learner="additive", delay="weibull")
     own = analysis.without_history.ate(14, measure="orders")
+    pd.testing.assert_frame_equal(analysis.ate(14, measure="orders"), own)
     card = analysis.scorecard(14)
     assert card["estimate"][0] == own["estimate"][0]
     assert "borrows nothing" in card["note"][0]
+    assert (analysis.about("orders").borrowed["share"] == 0).all()
 
 
 def test_metrics_are_fitted_when_first_asked_for_and_share_their_nuisances(study):

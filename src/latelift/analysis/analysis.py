@@ -19,9 +19,7 @@ from latelift.analysis.subgroups import stacked
 from latelift.errors import (
     Doubt,
     InputError,
-    Lack,
     LateliftWarning,
-    cannot,
     checked_level,
     listing,
 )
@@ -34,7 +32,6 @@ from latelift.inference.scores import Payoff, Scores
 from latelift.inference.sequential import information, planned_rows
 from latelift.metrics.catalogue import judged_by
 from latelift.metrics.response import checks as response_checks
-from latelift.metrics.response import history_checks
 from latelift.metrics.response.scores import ResponseSource, responses
 from latelift.metrics.study import Study, once
 from latelift.model import DelayedUplift
@@ -144,10 +141,7 @@ class Analysis:
         and anything doubtful about it raises a warning."""
         if measure is None:
             return self
-        name = self.study.name(measure)
-        if self.lenders and name != self.study.default:
-            raise cannot("history", name, Lack.HISTORY)
-        other = self.workings.analysis(name)
+        other = self.workings.analysis(self.study.name(measure))
         other.announce()
         return other
 
@@ -343,8 +337,12 @@ class Analysis:
     def borrowed(self) -> pd.DataFrame:
         """With history, a row per arm: the `share` of its eventual responses that it borrows, all
         `after` its supported horizon; from which `past_arm` of how many `studies`; the `drift`
-        allowed and the `stretch` of the delays found; and the `conflict`, from 0 to 1."""
-        return history_checks.loans(self.responses("borrowed"))
+        allowed and the `stretch` of the delays found; and the `conflict`, from 0 to 1.
+
+        For a total, `share` is the weight of the past in the arm's course from `after` to `until`,
+        and `size` is today's effect, or the control's level, over the past's. A `note` says why an
+        arm borrows nothing."""
+        return self.metric.loans(self.source)
 
     @cached_property
     def follow_up(self) -> pd.DataFrame:
@@ -533,7 +531,11 @@ class Analysis:
     @cached_property
     def _metric_checks(self) -> list[Check]:
         with threads(self.n_jobs):
-            return self._named([*self.metric.checks(self.source), *self._assumption()])
+            found = [*self.metric.checks(self.source), *self._assumption()]
+        if self.lenders and not self.source.own:
+            message = f"Metric {self.measure!r} borrows nothing from the history."
+            found.append(Check.of("history", False, 0.0, message, ""))
+        return self._named(found)
 
     def _assumption(self) -> Iterable[Check]:
         """For a metric that hangs on it, unless the default metric has said so for the cohort."""

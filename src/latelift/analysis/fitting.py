@@ -38,9 +38,9 @@ def analyze(
             a family.
         random_state: The seed of the folds and the learners.
         n_jobs: Threads to use; by default every core. It changes no result.
-        history: Finished studies to borrow the shape of the delay from, never a rate or an effect:
-            a `Cohort`, an `Analysis`, a fitted or loaded model, or a list of them.
-        drift: How far today's pace may lie from theirs: with 0.1, by about a tenth.
+        history: Finished studies that show how responses and totals go on past follow-up: a
+            `Cohort`, an `Analysis`, a fitted or loaded model, or a list of them.
+        drift: How far today's course may lie from theirs: with 0.1, by about a tenth.
         repeats: How many times to cross-fit, on different folds. Each row's held-out predictions
             are averaged, so that a small study's answers depend less on the seed.
 
@@ -61,7 +61,7 @@ def analyze(
     options = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
         past = lenders_of(cohort, history, drift)
-        study = Study(cohort, fitting, past.shapes(cohort.arms.labels) if past else ())
+        study = Study(cohort, fitting, past)
         workings = Workings(study, options, past, announced={study.default})
         analysis = workings.analysis(study.default)
         checks = analysis.own_checks

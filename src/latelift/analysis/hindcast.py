@@ -76,8 +76,6 @@ class Hindcast:
         past: Lenders | None,
         reuse: bool,
     ) -> None:
-        if past and measure != cohort.measures[0]:
-            raise cannot("history", measure, Lack.HISTORY)
         fitting.check(cohort)
         self.cohort = cohort
         self.measure = measure
@@ -119,7 +117,7 @@ class Hindcast:
         then = self.cohort.as_of(self.cutoffs[k])
         if then.arms.control != self.cohort.arms.control:
             return None
-        study = Study(then, self.fitting, self.past.shapes(then.arms.labels) if self.past else ())
+        study = Study(then, self.fitting, self.past)
         source = study.source(study.name(self.measure))
         self._last = _Look(study, design) if self.reuse else None
         return source
@@ -136,7 +134,7 @@ class Hindcast:
         responses = sum(table.responses.sum() for table in source.plain)
         if responses >= GROWTH * fitted.cohort.nonzero.sum():
             raise _Outgrown
-        return source.borrowing(look.study.lent_to(name))
+        return look.study.borrowing(name, source)
 
     def _predicted(self, study: Study, name: str) -> Predicted:
         cohort = self.cohort

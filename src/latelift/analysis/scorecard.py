@@ -9,6 +9,7 @@ import pandas as pd
 from latelift.errors import InputError
 from latelift.inference.intervals import COLUMNS
 from latelift.inference.sequential import planned_rows
+from latelift.metrics.protocol import NOT_LENT
 from latelift.response.horizons import checked_horizon
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ WORSE = "worse"
 UNCLEAR = "unclear"
 LIFT = ["lift", "lift_std_error", "lift_lower", "lift_upper"]
 NUMBERS = ["horizon", "control", *COLUMNS, *LIFT]
-NOT_LENT = "It borrows nothing from history."
 
 
 def scorecard(
@@ -62,8 +62,8 @@ def _rows(
     level: float,
     sequential: float | bool | None,
 ) -> pd.DataFrame:
-    unaided = analysis.lenders is not None and name != analysis.study.default
-    own = (analysis.without_history if unaided else analysis).about(name)
+    own = analysis.about(name)
+    unaided = analysis.lenders is not None and own.source.own is None
     table = own.ate(horizon, level=level, sequential=sequential)
     lift = own.lift(horizon, level=level, sequential=sequential)
     table["control"] = own.rates(horizon, level=level)["estimate"].iloc[0]

@@ -1,8 +1,9 @@
 """The options that name finished studies to borrow from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
@@ -17,9 +18,17 @@ if TYPE_CHECKING:
     from latelift.model.lenders import Finished
 
 NO_LOG = (
-    "A table given as --history comes without its log of events. Give the model that analyze or "
-    "fit saved."
+    "A table given as --history comes without its log of events. Give that as --history-events, "
+    "or give the model that analyze or fit saved."
 )
+
+
+class PastTable(NamedTuple):
+    """One table of --history, with any log and cut-off that go with it."""
+
+    file: str
+    events: str | None
+    cutoff: str | None
 
 
 @dataclass(frozen=True)
@@ -28,79 +37,130 @@ class Borrowing:
         list[str] | None,
         Option(help="A finished study: a saved model, or a table with these columns. Repeatable."),
     ] = None
+    history_events: Annotated[
+        list[str] | None, Option(help="Such a table's log of events: one for each, or for all.")
+    ] = None
     history_cutoff: Annotated[
-        str | None, Option(help="When such a table's records end. Default: its latest time.")
+        list[str] | None, Option(help="Likewise, when its records end. Default: their latest time.")
     ] = None
     drift: Annotated[float, Option(help="How far today's pace may lie from the history's.")] = 0.1
 
     @property
     def paths(self) -> list[Path]:
-        return [Path(name) for name in self.history or ()]
+        return [Path(name) for name in (*(self.history or ()), *(self.history_events or ()))]
 
     def check(self, typed: Typed) -> None:
+        if not self.history:
+            typed.refuse("drift", "history_events", "history_cutoff", reason="goes with --history.")
+        elif not self.tables():
+            reason = "is for a table, not a saved model."
+            typed.refuse("history_events", "history_cutoff", reason=reason)
+
+    def tables(self) -> list[PastTable]:
         from latelift.storage.archive import is_archive
 
-        if not self.history:
-            typed.refuse("drift", "history_cutoff", reason="goes with --history.")
-        elif all(map(is_archive, self.history)):
-            typed.refuse("history_cutoff", reason="is for a table, not a saved model.")
+        files = [name for name in self.history or () if not is_archive(name)]
+        logs = _one_each(self.history_events, len(files), "--history-events")
+        cutoffs = _one_each(self.history_cutoff, len(files), "--history-cutoff")
+        return list(map(PastTable, files, logs, cutoffs))
 
     def studies(
         self, roles: DeclaredRoles, source: Source | None = None
     ) -> "list[Finished] | None":
         """The argument `history`. Tables are read as `source` is."""
-        return [self._study(name, roles, source) for name in self.history or ()] or None
-
-    def _study(self, name: str, roles: DeclaredRoles, source: Source | None) -> "Finished":
-        from latelift.loading import load
-        from latelift.model import DelayedUplift
         from latelift.storage.archive import is_archive
 
-        if is_archive(name):
-            saved = load(name)
-            if not isinstance(saved, DelayedUplift):
-                raise InputError(f"--history takes a model or a table, and {name} is a policy.")
-            return saved
-        if source and source.events:
-            raise InputError(NO_LOG)
-        reading = replace(source, file=name, scheduler=None, sheet=None) if source else Source(name)
-        try:
-            return self._cohort(reading, roles)
-        except InputError as error:
-            raise InputError(f"In the history {name}: {error}") from error
+        tables = iter(self.tables())
+        found: list[Finished] = []
+        for name in self.history or ():
+            found.append(_model(name) if is_archive(name) else _cohort(next(tables), roles, source))
+        return found or None
 
-    def _cohort(self, reading: Source, today: DeclaredRoles) -> "Cohort":
-        """It lends the delays of its first measure, so it needs no columns for anything else."""
-        from latelift.cohort import Cohort
-        from latelift.cohort.roles import Roles
-        from latelift.cohort.timestamps import latest
 
-        roles = replace(
-            today,
-            features=(),
-            keep=(),
-            categorical=(),
-            propensity=None,
-            received=None,
-            metrics=_lending_metric(today),
-            cutoff=self.history_cutoff or today.cutoff,
+def _one_each(given: list[str] | None, n_tables: int, flag: str) -> Sequence[str | None]:
+    if not given or not n_tables:
+        return [None] * n_tables
+    if len(given) not in (1, n_tables):
+        raise InputError(
+            f"{flag} is given {len(given)} times, and --history has {n_tables} "
+            f"{'table' if n_tables == 1 else 'tables'}. Give one for each, or one for all."
         )
-        checked = Roles(**vars(roles))
-        with reading.people(checked.wanted()) as frame:
-            if self.history_cutoff is None and roles.end is not None:
-                roles = replace(roles, cutoff=None)
-            elif self.history_cutoff is None and roles.start and roles.cutoff not in frame:
-                roles = replace(roles, cutoff=latest(frame, checked))
-            return Cohort.from_frame(frame, **vars(roles))
+    return given * (n_tables // len(given))
 
 
-def _lending_metric(roles: DeclaredRoles) -> dict[str, "Definition"]:
-    """The first of the metrics, where the roles themselves say nothing of what happened."""
-    if not roles.metrics or roles.response or roles.event or roles.outcome:
-        return {}
-    if any(metric.needs_log() for metric in roles.metrics.values()):
+def _model(name: str) -> "Finished":
+    from latelift.loading import load
+    from latelift.model import DelayedUplift
+
+    saved = load(name)
+    if not isinstance(saved, DelayedUplift):
+        raise InputError(f"--history takes a model or a table, and {name} is a policy.")
+    return saved
+
+
+def _cohort(table: PastTable, today: DeclaredRoles, source: Source | None) -> "Cohort":
+    reading = source or Source(table.file)
+    if reading.events and not table.events:
         raise InputError(NO_LOG)
-    name, metric = next(iter(roles.metrics.items()))
-    if not metric.date_columns():
-        raise cannot("history", name, Lack.HISTORY)
-    return {name: metric}
+    if table.events and not reading.events:
+        raise InputError("--history-events goes with --events, as the tests must be read alike.")
+    reading = replace(reading, file=table.file, events=table.events, scheduler=None, sheet=None)
+    roles = replace(today, keep=(), received=None, cutoff=table.cutoff or today.cutoff)
+    read = _with_log if table.events else _without_log
+    try:
+        return read(reading, roles, table.cutoff is not None)
+    except InputError as error:
+        raise InputError(f"In the history {table.file}: {error}") from error
+
+
+def _with_log(reading: Source, roles: DeclaredRoles, has_cutoff: bool) -> "Cohort":
+    """Its effects are borrowed, so it is adjusted for the same features as today's test."""
+    from latelift.parallel.parts import LocalParts
+    from latelift.tables.formats import Formats
+
+    timed = {name: each for name, each in (roles.metrics or {}).items() if _is_timed(each)}
+    of_people = [column for each in timed.values() for column in each.people_columns()]
+    of_events = [column for each in timed.values() for column in each.event_columns()]
+    log = reading.log([roles.id, reading.time, *of_events])
+    with reading.people([str(name) for name in (roles.id, roles.cutoff, *of_people)]) as people:
+        metrics = {
+            name: each
+            for name, each in timed.items()
+            if set(each.people_columns()) <= set(people) and set(each.event_columns()) <= set(log)
+        }
+        roles = replace(roles, metrics=metrics)
+        if not has_cutoff and roles.cutoff not in people and reading.time in log:
+            formats = Formats.of(LocalParts([log]), [reading.time], roles.dayfirst)
+            roles = replace(roles, cutoff=formats.timestamps(log[reading.time]).max())
+    with reading.cohort(roles) as cohort:
+        return cohort
+
+
+def _without_log(reading: Source, today: DeclaredRoles, has_cutoff: bool) -> "Cohort":
+    """It lends the delays of its responses, so it needs no columns for anything else."""
+    from latelift.cohort import Cohort
+    from latelift.cohort.roles import Roles
+    from latelift.cohort.timestamps import latest
+
+    named = today.metrics or {}
+    dated = {name: each for name, each in named.items() if each.date_columns()}
+    has_own = bool(today.response or today.event or today.outcome)
+    if not has_own and any(each.needs_log() for each in named.values()):
+        raise InputError(NO_LOG)
+    if named and not (has_own or dated):
+        raise cannot("history", next(iter(named)), Lack.TIME)
+    roles = replace(today, features=(), categorical=(), propensity=None, metrics=dated)
+    with reading.people(Roles(**vars(roles)).wanted()) as frame:
+        header = set(frame)
+        held = {name: each for name, each in dated.items() if header >= set(each.date_columns())}
+        roles = replace(roles, metrics=held if held or has_own else dated)
+        if not has_cutoff and roles.end is not None:
+            roles = replace(roles, cutoff=None)
+        elif not has_cutoff and roles.start and roles.cutoff not in frame:
+            roles = replace(roles, cutoff=latest(frame, Roles(**vars(roles))))
+        return Cohort.from_frame(frame, **vars(roles))
+
+
+def _is_timed(metric: "Definition") -> bool:
+    """A ratio is not: it borrows through its parts."""
+    return metric.needs_log() or bool(metric.date_columns())

@@ -46,7 +46,7 @@ def fit(
             else:
                 result = model.follow_up_
             try:
-                model = model.about(leading_measure(cohort, borrows=bool(history)))
+                model = model.about(leading_measure(cohort))
             except InputError as refusal:  # that metric could not be fitted
                 warn(str(refusal))
             model.save(out)

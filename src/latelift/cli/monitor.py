@@ -55,7 +55,7 @@ def monitor(
     with console.progress() as step:
         step("Reading the table")
         with source.cohort(roles) as cohort:
-            goal, taken = _goal(cohort, measure, horizon, bool(borrowing.history), judging)
+            goal, taken = _goal(cohort, measure, horizon, judging)
             step(f"Looking at {len(cohort):,} rows, day by day")
             said = ll.monitor(
                 cohort,
@@ -84,12 +84,12 @@ def monitor(
 
 
 def _goal(
-    cohort: "Cohort", measure: str | None, horizon: float | None, borrows: bool, judging: Judging
+    cohort: "Cohort", measure: str | None, horizon: float | None, judging: Judging
 ) -> tuple[str, str]:
     """The metric to follow and, if it was taken from among several, a sentence that says so."""
     from latelift.metrics.catalogue import goal_of, metrics_of, watched
 
-    likeliest = goal_of(cohort, measure, borrows, judging.guardrails)
+    likeliest = goal_of(cohort, measure, judging.guardrails)
     if measure is not None or len(watched(cohort)) == 1:
         return likeliest, ""
     metrics = metrics_of(cohort)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from latelift.cli import console
-from latelift.cli.borrowing import Borrowing
+from latelift.cli.borrowing import Borrowing, PastTable
 from latelift.cli.command import Typed, command
 from latelift.cli.options import Json, Level, by_arm, names
 from latelift.cli.source import Source
@@ -19,20 +19,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PastLog:
-    """The log of events that goes with a table in --history."""
+    """How to read the log in --history-events."""
 
-    history_events: Annotated[
-        str | None, Option(help="The log of the events of the people in --history.")
-    ] = None
     time: Annotated[str | None, Option(help="That log's column of times.")] = None
     amount: Annotated[str | None, Option(help="That log's column of amounts.")] = None
     past: Annotated[float | None, Option(help="How far back it gives features.")] = None
     cap: Annotated[float | None, Option(help="The most that one event counts for.")] = None
 
-    def source(self, file: str) -> Source:
-        if self.history_events is None:
-            return Source(file)
-        log = Source(file, events=self.history_events, time=self.time, amount=self.amount)
+    def source(self, table: PastTable) -> Source:
+        if table.events is None:
+            return Source(table.file)
+        log = Source(table.file, events=table.events, time=self.time, amount=self.amount)
         return replace(log, past=self.past, cap=self.cap)
 
 
@@ -75,13 +72,12 @@ def plan(
     from latelift.decision.planning import plan as planned
     from latelift.metrics.catalogue import goal_of
     from latelift.report import looks
-    from latelift.storage.archive import is_archive
 
     borrowing.check(typed)
     typed.refuse("drift", reason="has no bearing on a plan.")
-    if log.history_events is None:
+    if not borrowing.history_events:
         typed.refuse("time", "amount", "past", "cap", reason="goes with --history-events.")
-    tables = [name for name in borrowing.history or () if not is_archive(name)]
+    tables = borrowing.tables()
     if len(tables) != 1:
         typed.refuse("measure", "history_events", reason="goes with one table in --history.")
         measure = None
@@ -91,8 +87,8 @@ def plan(
     margins = by_arm(guardrail, "guardrail")
 
     history: History
-    if len(tables) == 1 and (measure or margins or log.history_events or roles.outcome):
-        past_roles = replace(roles, cutoff=borrowing.history_cutoff or roles.cutoff)
+    if len(tables) == 1 and (measure or margins or tables[0].events or roles.outcome):
+        past_roles = replace(roles, cutoff=tables[0].cutoff or roles.cutoff)
         with log.source(tables[0]).cohort(past_roles) as history:
             measure = goal_of(history, measure)
     else:

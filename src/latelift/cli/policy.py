@@ -80,7 +80,7 @@ def policy(
     with console.progress() as step:
         step("Reading the table")
         with source.cohort(roles) as cohort:
-            goal = goal_of(cohort, measure, bool(borrowing.history), judging.guardrails)
+            goal = goal_of(cohort, measure, judging.guardrails)
             options = deciding.options(cohort, goal)
             if saved is None:
                 judging.check(cohort, goal)

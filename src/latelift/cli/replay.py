@@ -41,7 +41,7 @@ def replay(
                 cohort,
                 cutoffs=names(cutoffs) or None,
                 horizon=horizon,
-                measure=leading_measure(cohort, measure, borrows=bool(borrowing.history)),
+                measure=leading_measure(cohort, measure),
                 history=borrowing.studies(roles, source),
                 drift=borrowing.drift,
                 **fitting.arguments(),

@@ -83,4 +83,4 @@ def goal_for(analysis: Analysis, measure: str | None, guardrails: object) -> str
     if measure is None and analysis.measure != analysis.study.default:
         return analysis.measure
     guarded = guardrails if isinstance(guardrails, Mapping) else ()
-    return goal_of(analysis.cohort, measure, analysis.lenders is not None, guarded)
+    return goal_of(analysis.cohort, measure, guarded)

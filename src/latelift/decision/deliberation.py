@@ -38,7 +38,7 @@ class Deliberation:
     def decision(self) -> Decision:
         with threads(self.analysis.n_jobs):
             for name in self.terms.margins:
-                if self.evidence.guarded[name].means and not self.analysis.lenders:
+                if self.evidence.guarded[name].means:
                     self.analysis.about(name)  # raises any warnings about it
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
                 return self._decision()

@@ -21,7 +21,7 @@ from latelift.decision.evidence import Evidence, followed_arms, lacking_follow_u
 from latelift.decision.library import Library, read_library
 from latelift.decision.record import Decision
 from latelift.decision.terms import Terms, Weighing
-from latelift.errors import InputError, LateliftWarning
+from latelift.errors import InputError, Lack, LateliftWarning, cannot
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import COLUMNS, Means, Row
 from latelift.inference.sequential import information, planned_rows
@@ -103,6 +103,9 @@ def monitor(
     with threads(n_jobs), warnings.catch_warnings(action="ignore", category=LateliftWarning):
         fitting = Fitting(learner, delay, seed_from(random_state))
         past = lenders_of(cohort, history, drift)
+        judged = [terms.metrics[name] for name in (measure, *terms.margins)]
+        if past and not given and not any(each.is_timed(terms.metrics) for each in judged):
+            raise cannot("history", measure, Lack.TIME)
         course = _Course(looks.keyed(cohort), terms, times, fitting, past)
         course.hindcast(measure)  # refuses what cannot be followed
         if given is None or given.lenders is not past:
@@ -151,8 +154,7 @@ class _Course:
     _hindcasts: dict[str, Hindcast] = field(default_factory=dict)
 
     def hindcast(self, measure: str) -> Hindcast:
-        past = self.past if measure == self.terms.measure else None
-        made = partial(Hindcast, self.cohort, measure, self.times, self.fitting, past, reuse=True)
+        made = partial(Hindcast, self.cohort, measure, self.times, self.fitting, self.past, True)
         return once(self._hindcasts, measure, made)
 
     def table(self, today: _Today | None) -> pd.DataFrame:

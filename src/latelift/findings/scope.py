@@ -76,7 +76,7 @@ def main_analysis(
 
     The doubt says so if that is not the very likeliest.
     """
-    if is_chosen(analysis, measure) or analysis.lenders:  # history lends to the default alone
+    if is_chosen(analysis, measure):
         return analysis.about(measure), []
     goals = likely_goals(analysis.cohort, guardrails)
     if len(goals) == 1:

@@ -18,7 +18,6 @@ from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit, retuned
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts, in_threads
-from latelift.response.history import Shape
 from latelift.response.life_table import LifeTable
 from latelift.types import Array
 
@@ -93,10 +92,6 @@ class FittedSource(ScoreSource):
     def reading_later(self, nuisances: Parts[Nuisances], longest: float) -> Self:
         """The same, for rows that are followed further than this source's: up to `longest`."""
         return self.reading(nuisances)
-
-    def borrowing(self, shapes: Sequence[Shape | None]) -> Self:
-        """With each arm's tail lent by finished studies. Only a first response is given any."""
-        return self
 
     def retuned(self) -> Self:
         fits = replace(self.fits, models=in_threads(retuned, self.fits.models))

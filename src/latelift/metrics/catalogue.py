@@ -57,21 +57,16 @@ def watched(cohort: Cohort) -> list[str]:
     return list(dict.fromkeys([*judged_by(cohort), *_money(cohort)[:1]]))
 
 
-def leading_measure(cohort: Cohort, measure: str | None = None, borrows: bool = False) -> str:
-    """The one asked for, or else the first named metric. History lends to the default alone."""
-    if measure is None and cohort.metrics and not borrows:
+def leading_measure(cohort: Cohort, measure: str | None = None) -> str:
+    """The one asked for, or else the first named metric."""
+    if measure is None and cohort.metrics:
         return next(iter(cohort.metrics))
     return checked_measure(cohort.measures, measure)
 
 
-def goal_of(
-    cohort: Cohort,
-    measure: str | None = None,
-    borrows: bool = False,
-    guardrails: Collection[str] = (),
-) -> str:
+def goal_of(cohort: Cohort, measure: str | None = None, guardrails: Collection[str] = ()) -> str:
     """The same, for advice: there, the likeliest goal goes before the others."""
-    if measure is None and not borrows:
+    if measure is None:
         return likely_goals(cohort, guardrails)[0]
     return checked_measure(cohort.measures, measure)
 

@@ -15,6 +15,7 @@ from latelift.cohort.rows import Rows
 from latelift.errors import Doubt, Lack, cannot
 from latelift.learners.protocol import Fit, Saved
 from latelift.metrics.shrinkage import Shrinkage
+from latelift.metrics.total.path import Paths
 from latelift.response.families import Family
 from latelift.storage.archive import keyed, named, under, within
 from latelift.types import Array, Json, Label
@@ -149,6 +150,11 @@ class Predictor(ABC):
 
     @property
     def delay_family(self) -> Family | None:
+        return None
+
+    @property
+    def paths(self) -> Paths | None:
+        """For a later test to borrow: how it built up, if it is a total."""
         return None
 
     def follow_up(self) -> pd.DataFrame | None:

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from latelift.cohort import Cohort, suspects
 from latelift.cohort.clock import Clock
@@ -21,10 +22,13 @@ from latelift.inference.source import ScoreSource
 from latelift.learners.training import Training
 from latelift.metrics.fitted_predictor import FittedPredictor
 from latelift.metrics.predictor import Predictor
+from latelift.metrics.total.path import Paths
 from latelift.types import Array
 
 if TYPE_CHECKING:
-    from latelift.metrics.study import Split
+    from latelift.metrics.study import Past, Split
+
+NOT_LENT = "It borrows nothing from history."
 
 Aspects = Literal["whether and when", "distribution", "mean"]
 """In which respects an effect on a metric can differ between people."""
@@ -108,6 +112,14 @@ class Metric(Definition, ABC):
         """Whether its own definition makes early gains shrink, so that none shows a payback."""
         return False
 
+    def paths(self, source: Callable[[], FittedSource]) -> Paths | None:
+        """For a later test to borrow: how it built up, if it is a total."""
+        return None
+
+    def loans(self, source: ScoreSource) -> pd.DataFrame:
+        """The table of `Analysis.borrowed`."""
+        return pd.DataFrame({"arm": source.cohort.arms.labels, "share": 0.0, "note": NOT_LENT})
+
     def companion(self, cohort: Cohort) -> str | None:
         """The name of a metric without which its effects would mislead, to stand beside them."""
         return None
@@ -158,6 +170,10 @@ class FittedMetric(Metric):
 
     def predictor(self, name: str, fitted: Callable[[str], FittedPredictor]) -> Predictor:
         return fitted(name)
+
+    def aided(self, source: FittedSource, past: "Past") -> FittedSource:
+        """Its scores, with what finished studies lend to it."""
+        return source
 
     def measured(self, name: str, cohort: Cohort) -> Cohort:
         """The cohort with this metric's outcome."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from latelift.cohort import Cohort
 from latelift.cohort.cohort import require_cohort
@@ -23,10 +23,12 @@ from latelift.learners.task import Task
 from latelift.learners.training import Training, members, train
 from latelift.metrics.catalogue import metrics_of
 from latelift.metrics.protocol import FittedMetric, Metric
+from latelift.metrics.total.path import Path
 from latelift.response.calendar_time import Calendar
 from latelift.response.cohort_tables import knots_of
 from latelift.response.follow_up import Support
 from latelift.response.history import Shape
+from latelift.types import Label
 
 T = TypeVar("T")
 
@@ -48,8 +50,19 @@ class Fitting:
         families_from(self.delay)
 
 
+class Past(Protocol):
+    """What finished studies lend to each arm: to a first response, and to a total."""
+
+    @property
+    def drift(self) -> float: ...
+
+    def shapes(self, measure: str, labels: Sequence[Label]) -> Sequence[Shape | None]: ...
+
+    def paths(self, measure: str, labels: Sequence[Label]) -> Sequence[Sequence[Path]]: ...
+
+
 class Study:
-    """`shapes` are what finished studies lend to the default metric.
+    """Its metrics borrow from any `past`.
 
     Unless it is `analysed`, predictors work out their own follow-up, and need no propensity.
     """
@@ -58,7 +71,7 @@ class Study:
         self,
         cohort: Cohort,
         fitting: Fitting,
-        shapes: Sequence[Shape | None] = (),
+        past: Past | None = None,
         analysed: bool = True,
     ) -> None:
         require_cohort(cohort)
@@ -66,7 +79,7 @@ class Study:
         fitting.check(cohort)
         self.cohort = cohort
         self.fitting = fitting
-        self.shapes = shapes
+        self.past = past
         self.analysed = analysed
         self.metrics = metrics_of(cohort)
         self.default = next(iter(self.metrics))
@@ -102,12 +115,19 @@ class Study:
         return once(self._sources, name, lambda: self.metrics[name].source(name, self.fitted))
 
     def fitted(self, name: str) -> FittedSource:
-        """A fitted metric's scores, averaged over the splits, with anything that it borrows."""
-        unaided = once(self._unaided, name, lambda: self._averaged(name))
-        return once(self._fitted, name, lambda: unaided.borrowing(self.lent_to(name)))
+        """A fitted metric's scores, with anything that it borrows."""
+        return once(self._fitted, name, lambda: self.borrowing(name, self.unaided(name)))
+
+    def unaided(self, name: str) -> FittedSource:
+        """Its own scores, averaged over the splits."""
+        return once(self._unaided, name, lambda: self._averaged(name))
+
+    def borrowing(self, name: str, source: FittedSource) -> FittedSource:
+        """Some scores of a fitted metric, with what the past lends to it."""
+        return source if self.past is None else self.fitted_metric(name).aided(source, self.past)
 
     def lent_to(self, name: str) -> Sequence[Shape | None]:
-        return self.shapes if name == self.default else ()
+        return self.past.shapes(name, self.cohort.arms.labels) if self.past else ()
 
     def without_history(self) -> "Study":
         """The same fits, with nothing borrowed."""

@@ -110,9 +110,7 @@ class DelayedUplift(BaseEstimator):
         require_cohort(cohort)
         fitting = Fitting(self.learner, self.delay, seed_from(self.random_state))
         with threads(self.n_jobs):
-            past = lenders_of(cohort, history, drift)
-            shapes = past.shapes(cohort.arms.labels) if past else ()
-            study = Study(cohort, fitting, shapes, analysed=False)
+            study = Study(cohort, fitting, lenders_of(cohort, history, drift), analysed=False)
             self.adopt(FromStudy(study, self.n_jobs), study.default)
             self.predictors_ = self.predictors_.finished()
         for doubt in self.doubts_:
@@ -170,7 +168,7 @@ class DelayedUplift(BaseEstimator):
         measure: str | None = None,
     ) -> Array:
         """The conditional average treatment effect: the arm's rate or mean, less the control's."""
-        model = self._fitted(measure)
+        model = self.predictor(measure)
         arm = model.arms.treated(arm)
         by = model.checked(horizon, arm, model.arms.control)
         return _array(self._table(X, answers.effect, model, arm, by)["effect"])
@@ -187,7 +185,7 @@ class DelayedUplift(BaseEstimator):
         measure: str | None = None,
     ) -> tuple[Array, Array]:
         """Limits for `effect`. They hold on average over people, not for each one."""
-        model = self._fitted(measure)
+        model = self.predictor(measure)
         arm = model.arms.treated(arm)
         by = model.checked(horizon, arm, model.arms.control)
         table = self._table(X, answers.interval, model, arm, by, checked_level(level))
@@ -202,7 +200,7 @@ class DelayedUplift(BaseEstimator):
         measure: str | None = None,
     ) -> Array:
         """The chance of responding by `horizon`, or a mean, under one arm or the control."""
-        model = self._fitted(measure)
+        model = self.predictor(measure)
         arm = model.arms.treated(arm)
         by = model.checked(horizon, arm)
         return _array(self._table(X, answers.rate, model, arm, by)["rate"])
@@ -283,7 +281,7 @@ class DelayedUplift(BaseEstimator):
 
         Past two arms and with no `arm`, each arm's columns end in its label.
         """
-        model = self._fitted(measure)
+        model = self.predictor(measure)
         every = arm is None and not model.arms.continuous
         arms = model.arms.labels[1:] if every else (model.arms.treated(arm),)
         by = model.checked_for_table(horizon, model.arms.control, *arms)
@@ -301,7 +299,7 @@ class DelayedUplift(BaseEstimator):
 
         These rest on the model alone. `effect_interval` gives limits for a person.
         """
-        model = self._fitted(measure)
+        model = self.predictor(measure)
         if not model.arms.continuous or not isinstance(cohort, Cohort):
             raise InputError("dose_curve needs a model fitted with dose=, and a Cohort.")
         if doses is None:
@@ -340,13 +338,14 @@ class DelayedUplift(BaseEstimator):
         model._become(predictors, measures[0], archive.doubts(settings), settings["past"])
         return model
 
-    def _fitted(self, measure: str | None = None) -> Predictor:
+    def predictor(self, measure: str | None = None) -> Predictor:
+        """One metric's fitted model, which works on coded features."""
         check_is_fitted(self, "predictor_")
         return self.predictors_[checked_measure(self.measures_, measure)]
 
     def timed(self, purpose: str, measure: str | None = None) -> CurePredictor:
         """The predictor, for questions that only a late response can answer."""
-        return with_delays(self._fitted(measure), purpose)
+        return with_delays(self.predictor(measure), purpose)
 
     def _table(
         self, X: Table, answer: Callable[..., Predictions], model: Predictor, *options: object

@@ -1,7 +1,12 @@
-"""From what a user gives as `history` to a shape of the delay for each of today's arms."""
+"""From what a user gives as `history` to what each of today's metrics and arms may borrow.
+
+A first response borrows the shape of its delay, and a total the path by which it built up.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Protocol, runtime_checkable
 
@@ -10,10 +15,13 @@ import numpy as np
 from latelift.cohort import Cohort
 from latelift.cohort.arms import find_label
 from latelift.cohort.roles import pace
-from latelift.errors import InputError, Lack, cannot
+from latelift.errors import InputError, listing
 from latelift.metrics.catalogue import metrics_of
+from latelift.metrics.predictor import Predictor
 from latelift.metrics.protocol import FittedMetric
 from latelift.metrics.response.predictor import CurePredictor
+from latelift.metrics.study import Fitting, Study, once
+from latelift.metrics.total.path import Path, Paths
 from latelift.response.borrowing import FEWEST_RESPONSES
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.follow_up import assess
@@ -30,47 +38,103 @@ Shapes = list[Shape | None]
 
 @runtime_checkable
 class Model(Protocol):
-    def timed(self, purpose: str, measure: str | None) -> CurePredictor: ...
+    def predictor(self, measure: str | None = None) -> Predictor: ...
 
 
 @runtime_checkable
 class Analysed(Protocol):
+    study: Study
+
     @property
     def model(self) -> Model: ...
 
 
+Finished = Cohort | Model | Analysed
+
+
 @dataclass(frozen=True, eq=False)
 class Lenders:
-    """Finished studies, in the unit of today's."""
+    """Finished studies, each read in today's `unit` when a metric first asks.
 
-    studies: Sequence[Shapes]
+    A metric borrows from that of its name. Today's `default` may also take a study's own default.
+    """
 
-    def shapes(self, labels: Sequence[Label]) -> Shapes:
-        """Arms are matched by label, and the controls with each other."""
-        controls = [study[0] for study in self.studies if study[0]]
+    studies: Sequence[Finished]
+    drift: float
+    unit: str
+    default: str
+    _shapes: dict[str, list[Shapes]] = field(default_factory=dict)
+    _paths: dict[str, list[Paths]] = field(default_factory=dict)
+
+    def shapes(self, measure: str, labels: Sequence[Label]) -> Shapes:
+        """Arms are matched by label, and the controls with each other. The list is empty if no
+        study has such a response."""
+        studies = once(self._shapes, measure, partial(self._read_shapes, measure))
+        if not studies:
+            return []
+        controls = [study[0] for study in studies if study[0]]
         control = pooled(controls) if controls else None
-        treated = [shape for study in self.studies for shape in study[1:] if shape]
+        treated = [shape for study in studies for shape in study[1:] if shape]
         shapes = [control]
         for label in labels[1:]:
             same = [shape for shape in treated if find_label(label, [shape.arm]) is not None]
             shapes.append(pooled(same) if same else control and control.widened(OTHER_ARM))
         return shapes
 
+    def paths(self, measure: str, labels: Sequence[Label]) -> list[list[Path]]:
+        """For each arm, those of the like arms. A lone treated arm is like any other lone one."""
+        studies = once(self._paths, measure, partial(self._read_paths, measure))
+        found: list[list[Path]] = [[study.each[0] for study in studies]]
+        for label in labels[1:]:
+            like = []
+            for _, *effects in (study.each for study in studies):
+                lone = len(labels) == 2 and len(effects) == 1
+                same = [path for path in effects if find_label(label, [path.arm]) is not None]
+                like += effects if lone else same
+            found.append(like)
+        return found
 
-Finished = Cohort | Model | Analysed
+    def _read_shapes(self, measure: str) -> list[Shapes]:
+        found = []
+        for past in self.studies:
+            if measure in _measures(past):
+                found.append(_shapes(past, measure, self.drift, self.unit))
+            elif measure == self.default:
+                found.append(_shapes(past, _measures(past)[0], self.drift, self.unit))
+        return [shapes for shapes in found if shapes]
+
+    def _read_paths(self, measure: str) -> list[Paths]:
+        found = [_paths(past, measure) for past in self.studies]
+        return [each.in_unit(self.unit) for each in found if each]
+
+
 History = Finished | Sequence[Finished] | Lenders | None
 
 
 def lenders_of(cohort: Cohort, history: History, drift: float) -> Lenders | None:
-    if history is None:
-        return None
-    measure, _ = _default_response(cohort)
+    """A study that has nothing for any of the cohort's metrics is refused."""
+    if history is None or isinstance(history, Lenders):
+        return history
+    cohort.require_times("history")
     cohort.arms.require_discrete("history")
-    return lenders(history, drift, cohort.unit, measure)
+    metrics = metrics_of(cohort)
+    default = cohort.measures[0]
+    found = lenders(history, drift, cohort.unit, default)
+    timed = [name for name, metric in metrics.items() if metric.is_timed(metrics)]
+    for past in found.studies:
+        if set(timed) & set(_measures(past)):
+            continue
+        first = _measures(past)[0]
+        if not (metrics[default].has_delays and _shapes(past, first, found.drift, cohort.unit)):
+            raise InputError(
+                f"history needs a study with times, and with one of the metrics {listing(timed)}. "
+                f"This one has {listing(_measures(past))}."
+            )
+    return found
 
 
-def lenders(history: History, drift: float, unit: str, measure: str = "response") -> Lenders:
-    """From cohorts, analyses or models. A model lends its `measure`, or else its default."""
+def lenders(history: History, drift: float, unit: str, default: str = "response") -> Lenders:
+    """From cohorts, analyses or models."""
     if isinstance(history, Lenders):
         return history
     if isinstance(drift, bool) or not (isinstance(drift, Real) and 0 <= float(drift) <= 2):
@@ -81,36 +145,56 @@ def lenders(history: History, drift: float, unit: str, measure: str = "response"
     given = history if isinstance(history, list | tuple) else [history]
     if not given:
         raise InputError("The list given as history is empty. Leave it out to borrow nothing.")
-    return Lenders([_shapes(past, max(float(drift), LEAST_DRIFT), unit, measure) for past in given])
+    for past in given:
+        if not isinstance(past, Analysed | Cohort | Model):
+            raise InputError(
+                "history takes a Cohort, an Analysis, a fitted or loaded model, or a list of them, "
+                f"not a {type(past).__name__}. Cohort.read reads a table, and latelift.load a "
+                "model."
+            )
+    return Lenders(list(given), max(float(drift), LEAST_DRIFT), unit, default)
 
 
-def _default_response(cohort: Cohort) -> tuple[str, FittedMetric]:
-    cohort.require_times("history")
-    name, metric = next(iter(metrics_of(cohort).items()))
-    if not (metric.has_delays and isinstance(metric, FittedMetric)):
-        raise cannot("history", name, Lack.HISTORY)
-    return name, metric
-
-
-def _shapes(past: object, drift: float, unit: str, measure: str) -> Shapes:
-    if isinstance(past, Analysed):
-        past = past.model
+def _measures(past: Finished) -> Sequence[str]:
+    """Its default comes first."""
     if isinstance(past, Cohort):
-        name, metric = _default_response(past)
-        cohort = metric.measured(name, past)
+        return past.measures
+    model = past.model if isinstance(past, Analysed) else past
+    return getattr(model, "measures_", None) or [model.predictor().measure]
+
+
+def _paths(past: Finished, measure: str) -> Paths | None:
+    """None unless the study has such a total, and could fit it."""
+    with suppress(InputError):
+        if isinstance(past, Cohort):
+            study = Study(past, Fitting("additive"))
+        elif isinstance(past, Analysed):
+            study = past.study
+        else:
+            return past.predictor(measure).paths
+        metric = study.metrics[study.name(measure)]
+        return metric.paths(partial(study.unaided, measure))
+    return None
+
+
+def _shapes(past: Finished, measure: str, drift: float, unit: str) -> Shapes:
+    """Empty unless that is a first response, and could be fitted."""
+    if isinstance(past, Cohort):
+        metric = metrics_of(past)[measure]
+        if not (metric.has_delays and isinstance(metric, FittedMetric)):
+            return []
+        cohort = metric.measured(measure, past)
         shapes = _of_cohort(cohort, drift)
         clock = cohort.clock
-    elif isinstance(past, Model):
-        model = past.timed(
-            "history", measure if measure in getattr(past, "measures_", ()) else None
-        )
+    else:
+        try:
+            model = (past.model if isinstance(past, Analysed) else past).predictor(measure)
+        except InputError:
+            return []
+        if not isinstance(model, CurePredictor):
+            return []
         shapes = _of_model(model, drift)
         clock = model.clock
-    else:
-        raise InputError(
-            "history takes a Cohort, an Analysis, a fitted or loaded model, or a list of them, not "
-            f"a {type(past).__name__}. Cohort.read reads a table, and latelift.load a model."
-        )
     factor = pace(clock.unit, unit, "The history")
     step = clock.resolution * factor
     return [shape and replace(shape, ends=shape.ends * factor, step=step) for shape in shapes]

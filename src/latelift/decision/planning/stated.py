@@ -35,7 +35,10 @@ def of_spread(horizon: float | None, mean: float, sd: float | None) -> Noise:
 
 def of_past_curve(horizon: float, rate: float | None, history: History) -> Noise:
     """With the delays of a finished study's control, and its rate unless that is given."""
-    (shape,) = lenders(history, DRIFT, "days").shapes([None])
+    shapes = lenders(history, DRIFT, "days").shapes("response", [None])
+    if not shapes:
+        raise InputError("The history has no first response with times. Name a metric as measure.")
+    (shape,) = shapes
     instants = _instants(horizon)
     if shape is None or not shape.at(instants)[-1]:
         raise InputError(f"The history's control has too few responses by day {horizon:g}.")

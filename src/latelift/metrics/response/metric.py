@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
@@ -13,13 +14,13 @@ from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.errors import InputError
 from latelift.inference.checks import Check, calibration_check
-from latelift.inference.fitted import Fitted
+from latelift.inference.fitted import Fitted, FittedSource
 from latelift.inference.source import ScoreSource
 from latelift.learners.likelihoods import Cure
 from latelift.learners.registry import families_from
 from latelift.learners.training import Training
 from latelift.metrics.protocol import Aspects, FittedMetric, Wording
-from latelift.metrics.response import checks
+from latelift.metrics.response import checks, history_checks
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.scores import ResponseSource, responses
 from latelift.metrics.selection import OfEvents
@@ -27,7 +28,7 @@ from latelift.response.families import Family
 from latelift.response.onset import AfterOnset
 
 if TYPE_CHECKING:
-    from latelift.metrics.study import Split
+    from latelift.metrics.study import Past, Split
 
 EARLIER = 1e-3  # of a typical delay: the onset of exact times, so that none falls right on it
 FEWEST_ALIKE = 30  # responses: so many with one delay, and none with another, are no accident
@@ -80,6 +81,15 @@ class FirstEvent(FittedMetric):
     def fitted_predictor(self, name: str, split: "Split") -> CurePredictor:
         training = split.training(name)
         return CurePredictor.of(name, bool(self.desirable), training, *split.follow_up(name))
+
+    def aided(self, source: FittedSource, past: "Past") -> ResponseSource:
+        shapes = past.shapes(source.measure, source.cohort.arms.labels)
+        return responses(source, "history").borrowing(shapes)
+
+    def loans(self, source: ScoreSource) -> pd.DataFrame:
+        if source.own is None:
+            return super().loans(source)
+        return history_checks.loans(responses(source, "borrowed"))
 
     def wording(self, name: str, is_rate: bool) -> Wording:
         one = "response" if self.desirable else "event"
