@@ -95,6 +95,14 @@ def test_what_cannot_be_monitored(cohort_of, campaign):
             ll.monitor(campaign.cohort, horizon=7, **options)
 
 
+@pytest.mark.parametrize("every", [90, 1e9])
+def test_looks_may_be_far_apart(every):
+    cohort = ll.simulate.campaign(600, days=20).cohort
+    looks = ll.monitor(cohort, horizon=7, every=every, depth=0, **QUICK)
+    assert looks["cutoff"].max() == cohort.calendar[1]
+    assert looks["cutoff"].nunique() <= 2
+
+
 ASKED = {"rate": 0.1, "lift": 0.2, "horizon": 14, "delay": 5, "per_day": 300}
 
 

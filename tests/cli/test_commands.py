@@ -28,7 +28,8 @@ def test_demo_shows_the_truth_and_the_blind_count(run, tmp_path):
     assert "Guardrail on unsubscribed" in out
     assert "Fitting" in err
     written = {path.name for path in (tmp_path / "latelift-demo").iterdir()}
-    assert written == {"report.html", "results.json", "predictions.csv", "model.latelift"}
+    saved = {"model.latelift", "decision.latelift"}
+    assert written == {"report.html", "results.json", "predictions.csv", *saved}
 
 
 def test_analyze_then_predict(run, tmp_path):
@@ -220,6 +221,7 @@ def test_nothing_stale_is_left_and_the_folder_is_checked_first(run, tmp_path):
         "results.json",
         "predictions.parquet",
         "model.latelift",
+        "decision.latelift",
     }
     assert "<h1>Spring</h1>" in (tmp_path / "o/report.html").read_text(encoding="utf-8")
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import latelift as ll
+from tests.decision.test_gates import offered
 from tests.metrics.shop import LAUNCH
 from tests.report.reading import text
 
@@ -49,6 +50,7 @@ def analyzed(latelift, options, out="o"):
         assert decision["reason"] in said
     advice = results["policy"]["advice"]
     assert (advice["rules"], advice["sql"]) == (decision["rules"], decision["sql"])
+    assert ll.load(Path(out, "decision.latelift")).rules() == decision["rules"]
     if decision["action"] != "ship":
         assert decision["rules"] == "everyone: control"
         assert not re.search(r"\bgive \S+ to|stop for", printed + text(page), re.I)
@@ -116,6 +118,47 @@ def test_a_broken_split_gets_fix_and_no_finding(latelift):
     assert "is not the advice" in exported.err
 
 
+def test_a_feature_that_the_treatment_changed_is_named_first(latelift):
+    rng = np.random.default_rng(0)
+    treated = np.arange(3_000) % 2
+    opened = rng.random(len(treated)) < 0.2 + 0.4 * treated
+    plain_test(np.where(treated, "offer", "control"), effects=3 * opened)
+    pd.read_csv("test.csv").assign(opened=opened).to_csv("test.csv", index=False)
+    unstated = analyzed(latelift, f"{PLAIN} --features opened")[0]["decision"]
+    assert "'opened'" in unstated["reason"]
+    stated = f"{PLAIN} --propensity offer=0.5"
+    decision = analyzed(latelift, f"{stated} --features opened")[0]["decision"]
+    assert decision["action"] == "fix"
+    assert decision["reason"].startswith("Feature 'opened'")
+    expected = analyzed(latelift, f"{stated} --keep opened")[0]["decision"]["expected"]
+    assert expected["lower"] < 3 * 0.4 < expected["upper"]
+
+
+def test_the_next_list_has_only_people_who_had_a_chance_and_keeps_to_its_budget(latelift):
+    offered(3_000).to_csv("test.csv", index=False)
+    asked = "test.csv --treatment arm --outcome y --features score --learner additive"
+    decision = analyzed(latelift, f"{asked} --cost 1 --budget 1300")[0]["decision"]
+    assert decision["action"] == "ship"
+    upcoming = offered(9_000, seed=1)
+    upcoming.to_csv("next.csv", index=False)
+    listing = "o/decision.latelift next.csv --out list.csv"
+    assert "budget is 1,300" in " ".join(latelift(f"predict {listing}").err.split())
+    assert latelift(f"assign {listing}").status == 0
+    given = pd.read_csv("list.csv")["arm"] == "offer"
+    assert given.sum() == 1_300
+    assert upcoming.loc[given, "score"].min() > 0.6
+
+
+def test_a_holdout_flag_given_as_received_is_refused(latelift):
+    plain_test(np.tile(["control", "offer"], 500))
+    frame = pd.read_csv("test.csv")
+    took = (frame["arm"] == "offer") & (frame["age"] > 0)
+    frame.assign(held_out=~took).to_csv("test.csv", index=False)
+    status, out, err = latelift(f"analyze {PLAIN} --received held_out")
+    assert (status, out) == (2, "")
+    assert "wrong way round" in " ".join(err.split())
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_none_of_twelve_identical_arms_is_shipped(latelift, seed):
     arms = np.repeat(["control", *"abcdefghijk"], 1_000)
@@ -135,6 +178,7 @@ def test_a_running_test_has_one_instruction_about_one_horizon(latelift, campaign
     assert "says 'ship'" in text(page, "looks")
     watched = latelift(f"monitor {asked} --horizon 7 --every 9").out
     assert " ".join(watched.split()).startswith(decision["instruction"])
+    assert decision["promise"] in " ".join(watched.split())
 
     results, printed, _ = analyzed(latelift, f"{asked} --horizon 35")
     assert (results["decision"]["action"], results["decision"]["horizon"]) == ("wait", 35)

@@ -1,9 +1,12 @@
 import json
 
+import numpy as np
 import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
 import latelift as ll
+from benchmarks.decision import people
 from latelift.cli import app
 from tests.decision.test_plan import stores
 from tests.metrics.shop import shop
@@ -57,13 +60,42 @@ def test_the_next_tests_file_plans_it_from_two_past_exports(tmp_path):
     assert found == pytest.approx(expected.to_dict())
 
 
+def test_a_guardrail_is_taken_for_no_goal(tmp_path):
+    frame = people([0.0], 2_000, 0)
+    frame.to_csv("past.csv", index=False)
+    tables = [f'[metrics.{name}]\nkind = "mean"\ncolumn = "{name}"\n' for name in ("lost", "won")]
+    (tmp_path / "test.toml").write_text("".join(tables))
+    asked = "--config test.toml --history past.csv --treatment arm --lift 0.2 --per-day 100"
+    asked += " --guardrail lost=0.03"
+    assert planned(asked) == planned(f"{asked} --measure won")
+
+
+def rows_for_t_test(variances, effect, size):
+    """For a power of 0.8, from each arm's variance of the mean of a unit of `size` people."""
+    units = np.arange(4, 10_000)
+    shift = effect / np.sqrt(sum(variances) / (units / 2))
+    power = stats.nct.sf(stats.t.isf(0.025, units - 2), units - 2, shift)
+    return size * units[np.argmax(power >= 0.8)]
+
+
 def test_clusters_count_and_are_never_ignored():
-    stores(60, 0).to_csv("past.csv", index=False)
+    frame = stores(60, 0)
+    frame.to_csv("past.csv", index=False)
     asked = "--lift 0.2 --horizon 1 --per-day 100"
     past = f"{asked} --history past.csv --treatment arm --duration time --event event"
-    by_store = stores(60, 0).groupby(["arm", "store"])["event"].mean().groupby("arm")
-    design_effect = 100 * by_store.var().mean() / (0.2 * 0.8)
-    found = planned(f"{past} --cluster store")["rows"] / planned(past)["rows"]
-    assert found == pytest.approx(design_effect, rel=0.12)
+    rate = frame.loc[frame["arm"] == 0, "event"].mean()
+    rates = np.array([rate, 1.2 * rate])
+    of_person = rates * (1 - rates)
+    by_store = frame.groupby(["arm", "store"])["event"].mean().groupby("arm")
+    design_effect = 100 * by_store.var().mean() / frame.groupby("arm")["event"].var().mean()
+    # Stores differ by a factor on the odds, so their rates' spread is proportional to p (1 - p).
+    between = (design_effect - 1) * of_person**2 / of_person[0]
+    of_store = (of_person + between) / 100
+
+    alone = rows_for_t_test(of_person, 0.2 * rate, 1)
+    together = rows_for_t_test(of_store, 0.2 * rate, 100)
+    assert together > 3 * alone
+    assert planned(past)["rows"] == pytest.approx(alone, abs=100)  # a day's people
+    assert planned(f"{past} --cluster store")["rows"] == pytest.approx(together, abs=100)
     with pytest.raises(ll.InputError, match="--cluster-size and --icc"):
         planned(f"{asked} --rate 0.2 --delay 0 --cluster store")

@@ -131,6 +131,11 @@ def test_harm_to_any_metric_is_said_first(discount):
     assert decision.harms["amount"].lower < -2.4 < decision.harms["amount"].upper
 
 
+def test_looks_that_ship_a_harm_say_so(discount):
+    with pytest.warns(ll.LateliftWarning, match="Discount harms total per person"):
+        ll.monitor(discount, measure="response", horizon=30, cutoffs=[dated(40)])
+
+
 def test_a_broken_split_stops_the_advice_at_every_look():
     frame = people([0.1], 6_000, 0)
     frame = frame[(frame["arm"] == 1) | (frame["x2"] < 0.64)]
@@ -209,6 +214,14 @@ def shop_analysis():
     return ll.analyze(shop(4_000).cohort(), **QUICK)
 
 
+def test_looks_take_the_goal_that_the_decision_does(shop_analysis):
+    terms = {"horizon": 28, "depth": 0, "guardrails": {"unsubscribed": 0.01}}
+    decision = ll.decide(shop_analysis, sequential=True, **terms)
+    looks = ll.monitor(shop_analysis, every=100, **terms)
+    assert looks.attrs["measure"] == decision.measure == "revenue"
+    assert looks.attrs["instruction"] == decision.instruction
+
+
 @pytest.mark.parametrize("measure", ["response", *METRICS])
 def test_every_metric_is_a_goal_and_a_guardrail(shop_analysis, measure):
     bad = measure in ("unsubscribed", "tickets", "heavy")
@@ -264,6 +277,7 @@ def test_a_folder_of_results_is_a_library(tmp_path):
         ({"guardrails": ["lost"]}, "each metric's margin"),
         ({"guardrails": {"lots": 0.1}}, "not 'lots'"),
         ({"guardrails": {"lost": -0.1}}, "0 or more"),
+        ({"guardrails": {"lost": 1.5}}, "is a rate.* 0.015 for 1.5"),
         ({"guardrails": {"outcome": 0.1}}, "is the goal"),
         ({"minimum": -1}, "minimum must be"),
         ({"horizon": 7}, "has no horizon"),

@@ -228,6 +228,7 @@ def test_a_changed_feature_is_named_and_not_adjusted_for(opened, propensity):
     advised = analyzed(opened, features="age", keep="opened", propensity=propensity)
     assert not advised.doubts
     pd.testing.assert_frame_equal(advised.ate(), analysis.ate())
+    assert [ll.decide(each, depth=0).action for each in (analysis, advised)] == ["fix", "ship"]
 
 
 def test_a_changed_feature_is_found_among_three_arms_with_one_column(opened):

@@ -84,15 +84,23 @@ def test_guardrails_cost_power_and_less_so_where_they_move_with_the_goal():
     metrics = {"lost": ll.Mean("lost", desirable=False), "twin": ll.Mean("won")}
     past = ll.Cohort.from_frame(frame, treatment="arm", outcome="won", metrics=metrics)
     asked = {"lift": 0.2, "per_day": 100, "days": 30}
-    alone = ll.plan(history=past, **asked)["power"][0]
+    history = {"history": past, "measure": "outcome"}
+    alone = ll.plan(**history, **asked)["power"][0]
     guard = stats.norm.cdf(0.03 / np.sqrt(0.09 * 4 / 3_000) - 1.96)
     for known in (
-        {"history": past, "guardrails": {"lost": 0.03}},
+        {**history, "guardrails": {"lost": 0.03}},
         {"rate": 0.2, "guardrails": {"lost": {"margin": 0.03, "rate": 0.1}}},
     ):
         assert ll.plan(**known, **asked)["power"][0] == pytest.approx(alone * guard, abs=0.015)
-    twin = ll.plan(history=past, guardrails={"twin": 0.04}, **asked)["power"][0]
+    twin = ll.plan(**history, guardrails={"twin": 0.04}, **asked)["power"][0]
     assert twin == pytest.approx(alone, abs=0.015)
+
+
+def test_a_plan_takes_the_goal_that_the_decision_will(history, running):
+    asked = {"history": history, "horizon": 28, "lift": 0.2, "per_day": 100}
+    goal = ll.decide(running, horizon=28, depth=0).measure
+    assert ll.plan(**asked).equals(ll.plan(measure=goal, **asked))
+    assert not ll.plan(**asked).equals(ll.plan(measure="response", **asked))
 
 
 def test_a_minimum_costs_power():
@@ -108,6 +116,7 @@ def test_a_minimum_costs_power():
         ({"mean": 5, "sd": 1, "rate": 0.1}, "Leave out rate"),
         ({"rate": 0.1, "measure": "revenue"}, "one past Cohort"),
         ({"rate": 0.1, "guardrails": {"lost": 0.01}}, "give its noise"),
+        ({"rate": 0.1, "guardrails": {"lost": {"margin": 1.5, "rate": 0.1}}}, "0.015 for 1.5"),
         ({"rate": 0.1, "cluster_size": 50}, "both cluster_size and icc"),
         ({"rate": 0.1, "minimum": 0.5}, "no more than the minimum"),
         ({"measure": "revenue", "history": True}, "needs a horizon"),

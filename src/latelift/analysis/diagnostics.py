@@ -119,7 +119,7 @@ def _assignment(cohort: Cohort) -> Iterator[Check]:
         f"Arm {cohort.arms.labels[arm]!r} has {sizes[arm]:,} rows, where the stated assignment "
         f"gives about {expected[arm]:,.0f} (p = {p_value:.2g})."
     )
-    remedy = "Rows were lost or propensity is wrong. Find out which, or leave propensity out."
+    remedy = "Rows were lost or propensity is wrong. Restore the rows, or state the true chances."
     yield Check.of("assignment", p_value < RARELY, p_value, message, remedy)
 
 

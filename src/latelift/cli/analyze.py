@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from latelift.findings import Findings
 
 Out = Annotated[
-    Path | None, Option(help="A folder for the report, the results, predictions and the model.")
+    Path | None, Option(help="A folder for the report, results, predictions, model and policy.")
 ]
 
 

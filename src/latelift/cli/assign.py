@@ -15,7 +15,7 @@ from latelift.errors import InputError
 
 @command
 def assign(
-    policy: Annotated[Path, Argument(help="A saved policy.")],
+    policy: Annotated[Path, Argument(help="A saved policy, such as decision.latelift.")],
     source: Source,
     typed: Typed,
     listed: Listed,
@@ -32,6 +32,7 @@ def assign(
     json: Json = False,
 ) -> None:
     """Make the next campaign's list: each row's arm, and its chance of that arm."""
+    from latelift.cli.outputs import POLICY
     from latelift.loading import load
     from latelift.policy import Policy
     from latelift.storage.files import check_writable
@@ -42,6 +43,8 @@ def assign(
         check_writable(out, [policy, *source.paths])
     saved = load(policy)
     if not isinstance(saved, Policy):
-        raise InputError(f"{policy} is a model. assign takes what `latelift policy --out` saved.")
+        raise InputError(
+            f"{policy} is a model. assign takes a policy: the {POLICY} of `latelift analyze --out`."
+        )
     dealt = partial(saved.assign, budget=budget, holdout=holdout, random_state=random_state)
     answer_rows(of_policy(saved)._replace(predict=dealt), policy, source, typed, listed, out, json)

@@ -1,6 +1,7 @@
 """latelift monitor."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from latelift.cli.deciding import Deciding, Judging
 from latelift.cli.options import Fitting, Horizon, Json, Level, Measure, names
 from latelift.cli.source import Source
 from latelift.declared_roles import DeclaredRoles
+from latelift.errors import LateliftWarning
 
 if TYPE_CHECKING:
     from latelift.cohort import Cohort
@@ -52,11 +54,14 @@ def monitor(
     files = _files(out)
     for file in files:
         check_writable(file, [*source.paths, *borrowing.paths])
-    with console.progress() as step:
+    with console.progress() as step, warnings.catch_warnings():
         step("Reading the table")
         with source.cohort(roles) as cohort:
             goal, taken = _goal(cohort, measure, horizon, judging)
             step(f"Looking at {len(cohort):,} rows, day by day")
+            history = borrowing.studies(roles, source)
+            if not json:
+                warnings.simplefilter("ignore", LateliftWarning)  # the summary opens with any harm
             said = ll.monitor(
                 cohort,
                 horizon=horizon,
@@ -68,7 +73,7 @@ def monitor(
                 level=level,
                 every=every,
                 cutoffs=names(cutoffs) or None,
-                history=borrowing.studies(roles, source),
+                history=history,
                 drift=borrowing.drift,
                 **deciding.options(cohort, goal),
                 **fitting.arguments(default_learner="additive"),

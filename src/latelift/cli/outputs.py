@@ -30,9 +30,10 @@ DIGITS = 6
 REPORT = "report.html"
 RESULTS = "results.json"
 MODEL = "model.latelift"
+POLICY = "decision.latelift"
 CSV = "predictions.csv"
 PARQUET = "predictions.parquet"
-NAMES = (REPORT, RESULTS, MODEL, CSV, PARQUET)
+NAMES = (REPORT, RESULTS, MODEL, POLICY, CSV, PARQUET)
 PART = "predictions-{:0>5}.parquet"  # on Dask, in the folder PARQUET
 PARTS = "predictions-*.parquet"
 
@@ -94,10 +95,12 @@ def write_analysis(
         atomic(out / REPORT) as report,
         atomic(out / RESULTS) as results,
         atomic(out / MODEL) as saved,
+        atomic(out / POLICY) as advised,
     ):
         report.write_text(render(findings, title), encoding="utf-8")
         results.write_text(dumps(findings) + "\n", encoding="utf-8")
         model.save(saved)
+        findings.decision.policy.save(advised)
         predictions = cohort.given.frame(partial(labelled, copied=copied, predict=predict))
         if target.is_dir() != cohort.parts.distributed:  # a file is to replace a folder, or back
             _remove_predictions(target)
@@ -105,7 +108,7 @@ def write_analysis(
     _remove_predictions(stale)
     for name in NAMES:
         remove_leftovers(out / name)
-    return [out / REPORT, out / RESULTS, out / MODEL, target]
+    return [out / REPORT, out / RESULTS, out / MODEL, out / POLICY, target]
 
 
 def _remove_predictions(path: Path) -> None:

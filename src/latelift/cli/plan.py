@@ -90,7 +90,7 @@ def plan(
     if len(tables) == 1 and (measure or margins or tables[0].events or roles.outcome):
         past_roles = replace(roles, cutoff=tables[0].cutoff or roles.cutoff)
         with log.source(tables[0]).cohort(past_roles) as history:
-            measure = goal_of(history, measure)
+            measure = goal_of(history, measure, guardrails=margins)
     else:
         history = borrowing.studies(roles)
     found = planned(

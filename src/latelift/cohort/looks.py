@@ -35,10 +35,11 @@ def look_times(cohort: Cohort, every: float | None) -> list[pd.Timestamp]:
     if every is None:
         step = _usual_step(last - first, cohort.unit)
     elif isinstance(every, Real) and 0 < float(every) < 1e12:
-        step = pd.Timedelta(seconds=round(float(every) * SECONDS[cohort.unit], 3))
+        longest = (last - first + 2 * DAY).total_seconds()  # any longer step gives the same looks
+        step = pd.Timedelta(seconds=round(min(float(every) * SECONDS[cohort.unit], longest), 3))
     else:
         raise InputError(f"every must be a time above 0, in {cohort.unit}, not {every!r}.")
-    if last - first > MOST_LOOKS * step:
+    if (last - first) / MOST_LOOKS > step:
         raise InputError(f"That would be over {MOST_LOOKS:,} looks. Make every longer.")
     freq = step if step % DAY else pd.DateOffset(days=step.days)  # days stay whole in summer time
     times = pd.date_range(first.normalize(), last, freq=freq)

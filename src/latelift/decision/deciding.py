@@ -6,7 +6,7 @@ from latelift.analysis import Analysis, require_analysis
 from latelift.decision.deliberation import Deliberation
 from latelift.decision.library import Library, read_library
 from latelift.decision.record import Decision
-from latelift.decision.terms import Terms
+from latelift.decision.terms import Terms, guarded_names
 from latelift.metrics.catalogue import goal_of, watched
 from latelift.policy.stakes import Cost
 
@@ -82,5 +82,4 @@ def goal_for(analysis: Analysis, measure: str | None, guardrails: object) -> str
     """The metric that was named, here or through `Analysis.about`; or else the likeliest goal."""
     if measure is None and analysis.measure != analysis.study.default:
         return analysis.measure
-    guarded = guardrails if isinstance(guardrails, Mapping) else ()
-    return goal_of(analysis.cohort, measure, guarded)
+    return goal_of(analysis.cohort, measure, guarded_names(guardrails))

@@ -13,7 +13,7 @@ from latelift.decision.candidates import Action, Candidate, Estimate, Guardrail,
 from latelift.decision.evidence import Evidence, lacking_follow_up
 from latelift.decision.promise import FEWEST_LIFTS, Promises
 from latelift.decision.record import Decision
-from latelift.decision.terms import Terms
+from latelift.decision.terms import Terms, check_rate_margin
 from latelift.decision.waiting import Wait
 from latelift.decision.wording import FIX, Wording
 from latelift.errors import Doubt, LateliftWarning
@@ -37,8 +37,10 @@ class Deliberation:
 
     def decision(self) -> Decision:
         with threads(self.analysis.n_jobs):
-            for name in self.terms.margins:
+            for name, margin in self.terms.margins.items():
                 if self.evidence.guarded[name].means:
+                    if self.evidence.sources(name).is_rate:
+                        check_rate_margin(name, margin)
                     self.analysis.about(name)  # raises any warnings about it
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
                 return self._decision()
@@ -208,30 +210,30 @@ class Deliberation:
         say = Wording(self.analysis, self.terms)
         if action == "fix":
             return FIX, say.doubts(self.faults)
-        n_tried = sum(each.allowed for each in self.evidence.arms) + self.terms.tries_rule
-        n_tried = n_tried if len(self.candidates) > 1 else 1
+        n_arms = sum(each.allowed for each in self.evidence.arms)
+        tried = say.tried(n_arms) if len(self.candidates) > 1 else ""
         if action == "ship":
             reversals = [doubt for doubt in self._policy.doubts if doubt.check == "reversal"]
             drawbacks = say.drawbacks(chosen, list(self._harms), bool(reversals))
             instruction = say.ship(chosen, self.given, drawbacks)
             reasons = [*say.harm(chosen, self._harms), *(doubt.message for doubt in reversals)]
-            reasons.append(say.shown(chosen, n_tried))
+            reasons.append(say.shown(chosen, tried))
         elif action == "keep":
             instruction = say.keep()
             reasons = [say.ruled_out(chosen, self.candidates)]
         else:
             instruction = say.wait(self._wait)
-            reasons = [self._why_wait(say, n_tried), say.how_long(self._wait)]
+            reasons = [self._why_wait(say, tried), say.how_long(self._wait)]
             reasons += [say.too_early()] if self._is_too_early else []
         reasons.append(say.doubts(gates.assumptions(self.analysis)))
         reasons += [say.taken()] if self.goal_was_taken else []
         reasons += [] if self._uses_library or self.lifts is None else [self._why_no_library]
         return instruction, " ".join(filter(None, reasons))
 
-    def _why_wait(self, say: Wording, n_tried: int) -> str:
+    def _why_wait(self, say: Wording, tried: str) -> str:
         _, chosen = self.ruling
         if chosen.gain.is_known:
-            return say.unsettled(chosen, n_tried)
+            return say.unsettled(chosen, tried)
         return self.evidence.gains.why_not or "There are too few people or responses to tell."
 
     @property

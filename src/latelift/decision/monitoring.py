@@ -20,7 +20,7 @@ from latelift.decision.deliberation import Deliberation
 from latelift.decision.evidence import Evidence, followed_arms, lacking_follow_up
 from latelift.decision.library import Library, read_library
 from latelift.decision.record import Decision
-from latelift.decision.terms import Terms, Weighing
+from latelift.decision.terms import Terms, Weighing, guarded_names
 from latelift.errors import InputError, Lack, LateliftWarning, cannot
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import COLUMNS, Means, Row
@@ -28,6 +28,7 @@ from latelift.inference.sequential import information, planned_rows
 from latelift.inference.source import ScoreSource
 from latelift.learners.registry import DelayOption, LearnerOption
 from latelift.learners.training import seed_from
+from latelift.metrics.catalogue import goal_to_follow
 from latelift.metrics.study import Fitting, once
 from latelift.model.lenders import DRIFT, History, Lenders, lenders_of
 from latelift.parallel.parts import threads
@@ -66,7 +67,8 @@ def monitor(
         horizon: Count responses up to this time; None for eventually. Fix it before the test.
         planned: The rows planned in all, or True for 20,000. Intervals hold at any size, and are
             narrowest near this one. Fix it before the test too.
-        measure: The name of a metric. One that has no end needs a horizon. A number known at once
+        measure: The goal. By default that of `decide` where metrics or guardrails are named, and
+            otherwise the response. One that has no end needs a horizon. A number known at once
             counts from its person's start.
         every: The time between looks, by default a day; or give the looks as `cutoffs`.
         library: As in `decide`. It bears on today's look alone.
@@ -78,7 +80,8 @@ def monitor(
         and `p_value`; the look's `action`, as in `decide`; and what that means for the arm, as its
         `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says why a look has no
         answer. Today's look is `decide` itself. Earlier ones try no learned rule. Its
-        `instruction` and `reason` are in the table's `attrs`.
+        `instruction`, `reason` and `promise` are in the table's `attrs`. If it ships what harms
+        another metric, a warning says so.
 
     Example:
         >>> monitor(cohort, horizon=14, planned=40_000).query("decision != 'go on'").head(1)
@@ -86,9 +89,12 @@ def monitor(
     given = cohort if isinstance(cohort, Analysis) else None
     if isinstance(cohort, Analysis):
         history = cohort.lenders if history is None else history
-        measure = measure or cohort.measure
+        if cohort.measure != cohort.study.default:
+            measure = measure or cohort.measure
         cohort = cohort.cohort
     _require_dates(cohort)
+    guarded = guarded_names(weighing.get("guardrails"))
+    measure = goal_to_follow(cohort, measure, guarded)
     measure = checked_metric(cohort, measure, checked_horizon(horizon), "monitor")
     size = planned_rows(planned, "planned")
     if size is None:
@@ -110,7 +116,11 @@ def monitor(
         course.hindcast(measure)  # refuses what cannot be followed
         if given is None or given.lenders is not past:
             given = _analysed(cohort, fitting, past, n_jobs)
-        return course.table(_today(given, terms, lifts))
+        today = _today(given, terms, lifts)
+        table = course.table(today)
+    if today and today.decision.harms:
+        warnings.warn(today.decision.instruction, LateliftWarning, stacklevel=2)
+    return table
 
 
 def looks_until(analysis: Analysis, decision: Decision) -> pd.DataFrame:
@@ -171,6 +181,7 @@ class _Course:
             "quantity": metric.wording(terms.measure, is_rate).quantity,
             "instruction": today.decision.instruction if today else "Wait.",
             "reason": today.decision.reason if today else NOTHING_YET,
+            "promise": today.decision.promise if today else "",
         }
         return table
 

@@ -94,6 +94,20 @@ class Terms:
         return self.horizon if self.metrics[measure].is_timed(self.metrics) else None
 
 
+def guarded_names(guardrails: object) -> list[str]:
+    """Empty for what `checked_margins` will refuse."""
+    return list(guardrails) if isinstance(guardrails, Mapping) else []
+
+
+def check_rate_margin(measure: str, margin: float) -> None:
+    """A margin given in points would let any harm pass."""
+    if margin >= 1:
+        raise InputError(
+            f"Guardrail {measure!r} is a rate, which cannot move by a margin of {margin:g}. Give "
+            f"it as a share: {margin / 100:g} for {margin:g} in a hundred."
+        )
+
+
 def checked_margins(guardrails: object, measures: list[str], goal: str) -> dict[str, float]:
     if guardrails is None:
         return {}

@@ -56,11 +56,18 @@ class Wording:
 
     # Reasons
 
-    def shown(self, chosen: Candidate, n_candidates: int) -> str:
-        allowing = [f"the {n_candidates} candidates tried"] if n_candidates > 1 else []
+    def tried(self, n_arms: int) -> str:
+        """The candidates, where there was more than one."""
+        arms = "an arm" if n_arms == 1 else f"{n_arms} arms"
+        if self.terms.tries_rule and n_arms:
+            return f"{arms} and a rule"
+        return arms if n_arms > 1 else ""
+
+    def shown(self, chosen: Candidate, tried: str) -> str:
+        allowing = [f"for trying {tried}"] if tried else []
         if self.terms.planned:
-            allowing.append("daily looks")
-        allowance = f", allowing for {joined(allowing)}" if allowing else ""
+            allowing.append("for daily looks")
+        allowance = f", allowing {joined(allowing)}" if allowing else ""
         sentences = [f"{self.standing(chosen)}, which is more than chance{allowance}."]
         if chosen.guardrails:
             sentences.append("Every guardrail is shown to be within its margin.")
@@ -85,15 +92,15 @@ class Wording:
             reason = f"{self.standing(chosen)}, so it cannot reach the minimum of {self._minimum}."
         return reason + (" No other arm can be shipped either." if len(candidates) > 1 else "")
 
-    def unsettled(self, chosen: Candidate, n_candidates: int) -> str:
-        best = " is the best so far. It" if n_candidates > 1 else ""
+    def unsettled(self, chosen: Candidate, tried: str) -> str:
+        best = " is the best so far. It" if tried else ""
         standing = self.standing(chosen, best)
         if chosen.wins(self.terms.minimum):
             name = chosen.having("unsettled")[0]
             return f"{standing}. But a guardrail is not settled: {self._guard(chosen, name)}."
         if chosen.gain.lower > 0:
             return f"{standing}, and the gain may fall short of the minimum of {self._minimum}."
-        allowance = f" among {n_candidates} candidates" if n_candidates > 1 else ""
+        allowance = f" among {tried}" if tried else ""
         return f"{standing}, which may be chance{allowance}."
 
     def how_long(self, wait: Wait) -> str:

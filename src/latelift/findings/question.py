@@ -10,6 +10,7 @@ from latelift.analysis import Analysis
 from latelift.decision.deciding import decide
 from latelift.decision.library import Library, read_library
 from latelift.decision.record import Decision
+from latelift.decision.terms import guarded_names
 from latelift.errors import Doubt, InputError
 from latelift.findings.scope import agreed_measure, is_chosen, main_analysis
 from latelift.inference.sequential import planned_rows
@@ -40,8 +41,7 @@ class Question:
 
     def goal(self, analysis: Analysis) -> tuple[Analysis, list[Doubt]]:
         """The analysis of the goal, and a doubt if a likelier one was passed over."""
-        guarded = self.guardrails if isinstance(self.guardrails, Mapping) else ()
-        return main_analysis(analysis, self._measure, guarded)
+        return main_analysis(analysis, self._measure, guarded_names(self.guardrails))
 
     def decision(self, analysis: Analysis) -> Decision:
         main, passed_over = self.goal(analysis)
@@ -100,7 +100,7 @@ class Question:
         """The longest. Where nothing that is weighed takes one, it is the scorecard's alone."""
         longest = max(map(checked_horizon, self.horizons), default=np.inf)
         metrics = main.study.metrics
-        guarded = self.guardrails if isinstance(self.guardrails, Mapping) else ()
+        guarded = guarded_names(self.guardrails)
         weighed = [metrics[name] for name in (main.measure, *guarded) if name in metrics]
         is_timed = any(metric.is_timed(metrics) for metric in weighed)
         return longest if is_timed and np.isfinite(longest) else None

@@ -71,6 +71,15 @@ def goal_of(cohort: Cohort, measure: str | None = None, guardrails: Collection[s
     return checked_measure(cohort.measures, measure)
 
 
+def goal_to_follow(
+    cohort: Cohort, measure: str | None = None, guardrails: Collection[str] = ()
+) -> str:
+    """For looks and plans: that goal where any metric is named, and otherwise the default."""
+    if cohort.metrics or guardrails:
+        return goal_of(cohort, measure, guardrails)
+    return checked_measure(cohort.measures, measure)
+
+
 def likely_goals(cohort: Cohort, guardrails: Collection[str] = ()) -> list[str]:
     """Money, the named metrics, and then the default. A guardrail is taken for no goal."""
     default = cohort.measures[0]

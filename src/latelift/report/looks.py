@@ -44,7 +44,8 @@ def standings(looks: pd.DataFrame, style: Style | None = None) -> list[str]:
 def summary(looks: pd.DataFrame, remark: str = "") -> str:
     """Today's decision, and a table of evenly spaced looks and of the first that agreed."""
     reason = f"{looks.attrs['reason']} {remark}".strip()
-    opening = f"{paragraph(looks.attrs['instruction'])}\n{paragraph(reason)}"
+    sentences = [looks.attrs["instruction"], reason, looks.attrs["promise"]]
+    opening = "\n".join(paragraph(sentence) for sentence in sentences if sentence)
     if looks["action"].iloc[-1] == "fix":
         return opening
     shown = _style(looks).difference
@@ -63,6 +64,8 @@ def summary(looks: pd.DataFrame, remark: str = "") -> str:
         for row in records(looks[listed])
     ]
     title = f"Some of the {len(cutoffs)} looks. These intervals hold however often one looks."
+    if looks["arm"].nunique() > 1:
+        title += "\nEach is one arm's own, while the action allows for all the arms."
     so_far = "\n".join(map(paragraph, [course(looks), *standings(looks)]))
     return "\n\n".join([opening, so_far, f"{title}\n{table(rows)}"])
 

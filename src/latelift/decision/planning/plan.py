@@ -14,9 +14,9 @@ from latelift.decision.planning import past, stated
 from latelift.decision.planning.design import LONGEST, Design
 from latelift.decision.planning.noise import Noise
 from latelift.decision.planning.stated import number
-from latelift.decision.terms import checked_margins
-from latelift.errors import InputError, checked_level, checked_measure
-from latelift.metrics.catalogue import metrics_of
+from latelift.decision.terms import check_rate_margin, checked_margins, guarded_names
+from latelift.errors import InputError, checked_level
+from latelift.metrics.catalogue import goal_to_follow, metrics_of
 from latelift.model.lenders import History
 from latelift.policy.stakes import checked_amount
 from latelift.types import Array, Label
@@ -58,7 +58,8 @@ def plan(
         mean, sd: The control's mean and standard deviation by the horizon.
         history: A past cohort or its analysis, whose features and clusters count too. For its own
             response, any finished study will do, as in `analyze`, and `rate` may be given.
-        measure: The goal among the history's metrics.
+        measure: The goal among the history's metrics. By default that of `decide` where metrics or
+            guardrails are named, and otherwise the response.
         lift: The relative change to find: 0.2 is a fifth more, and -0.2 a fifth less.
         days: In place of `lift`, the days until the analysis. Give both to get their power.
         power: The chance that `decide` ships an arm with that lift that moves no guardrail.
@@ -83,7 +84,7 @@ def plan(
     level = checked_level(level)
     power = number("power", power, 1 - level, 1)
     cohort = _cohort_of(history)
-    if cohort is not None and (measure or guardrails or not _responds(cohort)):
+    if cohort is not None and (measure or guardrails or not _goal_is_response(cohort, rate)):
         _refuse("The history describes the metrics", rate=rate, delay=delay, mean=mean, sd=sd)
         known = _from_cohort(cohort, measure, horizon, guardrails)
     elif measure is not None:
@@ -91,6 +92,9 @@ def plan(
     else:
         goal = _goal(horizon, rate, delay, mean, sd, history)
         known = _from_numbers(goal, guardrails or {}, cohort)
+    for name, noise, margin in zip(guardrails or (), known.noises[1:], known.margins, strict=True):
+        if noise.is_rate:
+            check_rate_margin(name, margin)
     known = known.clustered(cluster_size, icc)
     arms_level, _ = shared_out(level, arms=True, rule=known.has_features)
     design = Design(
@@ -159,14 +163,17 @@ def _cohort_of(history: History) -> Cohort | None:
     return study if isinstance(study, Cohort) else None
 
 
-def _responds(cohort: Cohort) -> bool:
-    return metrics_of(cohort)[cohort.measures[0]].has_delays
+def _goal_is_response(cohort: Cohort, rate: float | None) -> bool:
+    """Where none was named. A `rate` can only be the response's."""
+    default = cohort.measures[0]
+    is_taken = rate is not None or goal_to_follow(cohort) == default
+    return is_taken and metrics_of(cohort)[default].has_delays
 
 
 def _from_cohort(
     cohort: Cohort, measure: str | None, horizon: float | None, guardrails: Guardrails | None
 ) -> _Known:
-    goal = checked_measure(cohort.measures, measure)
+    goal = goal_to_follow(cohort, measure, guarded_names(guardrails))
     margins = checked_margins(guardrails, cohort.measures, goal)
     measures = [goal, *margins]
     seen = past.Past(cohort, measures, horizon)
