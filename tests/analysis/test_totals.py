@@ -207,14 +207,16 @@ def test_the_coupon_is_advised_against_from_two_files(shop, tmp_path, monkeypatc
     log += " --start sent_at"
     table = f"{log} --treatment arm --features member --cutoff {shop.roles['cutoff']}"
     table += " --learner additive --delay weibull"
-    text = run(f"analyze {table} --measure amount --value 0.3 --cost 0.1 --horizon 14 --out out")
+    asked = f"analyze {table} --measure amount --value 0.3 --cost 0.1 --horizon 14 --out out"
+    text = run(f"{asked} --horizon 90")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "Coupon pulls events forward" in text
     assert "Coupon pulls events forward" in page
-    assert (
-        "coupon"
-        not in json.loads((tmp_path / "out" / "results.json").read_text())["policy"]["rules"]
-    )
+    results = json.loads((tmp_path / "out" / "results.json").read_text())
+    assert "coupon" not in results["policy"]["rules"] + results["decision"]["rules"]
+    assert results["decision"]["arm"] == "points"
+
+    assert run(asked).startswith("A later horizon reverses this advice.")
     run(f"predict out/model.latelift {log} --measure amount --horizon 14 --out again.csv")
     pd.testing.assert_frame_equal(
         pd.read_csv("again.csv"), pd.read_csv("out/predictions.csv"), check_like=True

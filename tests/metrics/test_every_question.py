@@ -90,8 +90,10 @@ def test_people_get_effects_that_a_saved_model_repeats(analysis, saved, truth, m
     member = analysis.cohort.tables.frame(lambda people: people["member"])
     true_effect = member.map(by_member["offer"] - by_member["control"])
     assert np.mean((table["lower"] <= true_effect) & (true_effect <= table["upper"])) > 0.75
-    average = analysis.ate(**asked).iloc[0]
-    assert abs(table["effect"].mean() - average["estimate"]) < 3 * average["std_error"]
+    # A ratio's `ate` weighs people by their denominator, and members order twice as often.
+    of_group = analysis.ate(by="member", **asked).set_index("member")["estimate"]
+    std_error = analysis.ate(**asked)["std_error"].iloc[0]
+    assert abs(table["effect"].mean() - member.map(of_group).mean()) < 3 * std_error
 
 
 @every_metric

@@ -85,8 +85,8 @@ class Study:
         self.default = next(iter(self.metrics))
         self.has_delays = any(metric.has_delays for metric in self.metrics.values())
         if fitting.delay != "auto" and not self.has_delays:
-            is_timed = self.metrics[self.default].is_timed(self.metrics)
-            raise cannot("A delay family", self.default, Lack.DELAY if is_timed else Lack.TIME)
+            cohort.require_times("A delay family")
+            raise cannot("A delay family", self.default, Lack.DELAY)
         seeds = [(fitting.seed + k * SEED_STEP) % 2**32 for k in range(fitting.repeats)]
         self.splits = [Split(self, seed) for seed in seeds]
         self._measured: dict[str, Cohort] = {}
