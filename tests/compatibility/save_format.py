@@ -62,12 +62,14 @@ def unusual(frame):
         learner="additive",
         delay="weibull",
     )
+    at_once = some(0.6, (rng.random(n) > expit(z - 1)) * rng.exponential(9, n))
     paper = ll.CFRDF.paper(rate_penalty=0.01, delay_penalty=0.01, max_steps=50)
     return {
         "trickle": fit(followed(frame, rush, 40), "kernel", features=()),
         "too-early": fit(followed(frame, slow, rng.integers(0, 20, n)), "exponential"),
         "restricted": fit(followed(frame, heavy, 60), "loglogistic"),
         "unconfirmed": fit(followed(frame, speeds, 60), "mixture", "auto", ("z", "plan")),
+        "heap": fit(followed(frame, at_once, 60), "weibull", features=("z",)),
         "paper-network": fit(frame.iloc[:1_000], "exponential", paper),
         "undesirable": relapses.model,
         "undesirable-policy": ll.learn_policy(relapses, value=10, cost={0: 0.9}, horizon=14),

@@ -8,6 +8,7 @@ import numpy as np
 from latelift.types import Array
 
 INSTANT = 1e-12  # stands for time zero, where logarithms need a positive number
+BEFORE_START = 0.9 * INSTANT  # when even a response at time zero has not yet come
 MOST_STEPS = 100_000  # times on a finer grid than this count as exact
 SLACK = 1e-3  # of a step: rounding error that a recorded time may carry
 FEWEST_FOR_STEP = 30  # responses, whose own times can show the step
@@ -37,6 +38,12 @@ class Observed(NamedTuple):
     lower: Array
     upper: Array
     event: Array
+
+    def lumped(self, end: float) -> "Observed":
+        """The same, where a response by `end` is known only to have come by then."""
+        early = self.event & (self.upper <= end)
+        lower = np.where(early, BEFORE_START, self.lower)
+        return Observed(lower, np.where(early, end, self.upper), self.event)
 
 
 @dataclass(frozen=True)
@@ -82,9 +89,10 @@ class Clock:
         upper = self.scaled(rows.watched)
         if self.resolution:
             lower = upper - self.resolution / self.scale
-            return Observed(np.maximum(lower, INSTANT), upper, rows.event)
+            return Observed(np.maximum(lower, BEFORE_START), upper, rows.event)
         instant = rows.event & (rows.time == 0)
-        return Observed(upper, np.where(instant, self.earliest / self.scale, upper), rows.event)
+        lower = np.where(instant, BEFORE_START, upper)
+        return Observed(lower, np.where(instant, self.earliest / self.scale, upper), rows.event)
 
 
 def _resolution(time: Array, event: Array) -> float:

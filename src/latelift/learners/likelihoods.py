@@ -9,9 +9,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, logit
 
-from latelift.cohort.clock import Clock
+from latelift.cohort.clock import INSTANT, Clock, Observed
 from latelift.cohort.rows import Rows
 from latelift.response.families import Family, softplus
+from latelift.response.heap import Heaped
 from latelift.response.likelihood import Prepared
 from latelift.response.mixture import Mixture
 from latelift.types import Array
@@ -77,14 +78,23 @@ class Likelihood(ABC):
 
 @dataclass(frozen=True)
 class Cure(Likelihood):
-    """The mixture cure model (Farewell, 1982): the logit of responding, then the delay's theta."""
+    """The mixture cure model (Farewell, 1982): the logit of responding, then the delay's theta.
+
+    When a response came within the `opening`, in scaled time, does not matter to it.
+    """
 
     family: Family
     clock: Clock
+    opening: float = 0.0
 
     @property
     def n_shapes(self) -> int:
-        return self.family.n_shapes
+        return self.family.unshifted.n_shapes
+
+    @property
+    def heaped(self) -> bool:
+        """Whether there is a share of responses at zero, which features move too."""
+        return isinstance(self.family, Heaped)
 
     @property
     def reserve(self) -> bool:
@@ -94,23 +104,36 @@ class Cure(Likelihood):
         return self.on(rows)(parameters)
 
     def on(self, rows: Rows) -> Gradient:
-        return Prepared.of(self.family, self.clock.observed(rows))
+        return Prepared.of(self.family, self.observed(rows))
+
+    def observed(self, rows: Rows) -> Observed:
+        seen = self.clock.observed(rows)
+        return seen.lumped(self.opening) if self.opening else seen
 
     def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
         """The logit's is EM's. The delay's blend a typical response's with the row's own."""
         rate = expit(parameters[0])
-        precision = np.exp(-2 * parameters[2]) if self.n_shapes == 1 else 1.0  # of the log delay
+        first_shape = 2 + self.heaped
+        precision = np.exp(-2 * parameters[-1]) if self.n_shapes == 1 else 1.0  # of the log delay
         typical = 0.7 * rows.event + 0.1 * rate  # a silent row says little of the delay
         by_logit = rate * (1 - rate)
         by_location = 0.5 * (precision * typical + gradient[1] ** 2)
-        by_first_shape = 0.5 * (typical + gradient[2:3] ** 2)  # empty if there is no shape
-        return np.vstack([by_logit, by_location, by_first_shape])
+        at_once = expit(parameters[2:first_shape])  # empty if there is no heap
+        by_heap = 0.5 * (at_once * (1 - at_once) * typical + gradient[2:first_shape] ** 2)
+        by_first_shape = 0.5 * (typical + gradient[first_shape:][:1] ** 2)  # likewise
+        return np.vstack([by_logit, by_location, by_heap, by_first_shape])
 
     def start(self, rows: Rows) -> Array:
         """A rate a fifth above the share seen so far, and a delay of one time scale."""
         seen = np.average(rows.event, weights=rows.weight)
         rate = np.clip(1.2 * seen, LEAST_RATE, 0.9)
-        return np.array([logit(rate), 0.0])
+        if not self.heaped:
+            return np.array([logit(rate), 0.0])
+        lower, upper, event = self.observed(rows)
+        later = rows.weight * (event & (lower > INSTANT))
+        log_delay = np.average(np.log(upper), weights=later)  # the heap may have set the scale
+        heap_share = 1 - later.sum() / (rows.weight @ event)
+        return np.array([logit(rate), log_delay, logit(np.clip(heap_share, LEAST_RATE, 0.9))])
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class Family(ABC):
 
     @property
     def unshifted(self) -> "Family":
-        """The family of the time since the earliest possible response."""
+        """The smooth family itself, without any onset or heap at zero."""
         return self
 
     def adapted(self, delays: Array) -> "Family":

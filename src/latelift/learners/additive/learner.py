@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import ClassVar
 
 import numpy as np
@@ -46,12 +47,15 @@ class Additive:
 
     def anchor(self, task: Task, candidates: Sequence[Likelihood]) -> Task:
         """The task, with the likelihood that has the highest evidence, and the fit under it."""
-        n_wide = len(candidates[0].start(task.sample))
         n_terms = self.n_terms or _usual_terms(task.sample)
-        design = Design.build(task.encoding, task.arms.basis, n_wide, n_terms)
+        winners = []  # among the candidates in which features move as many parameters
+        for n_wide, alike in groupby(candidates, lambda each: len(each.start(task.sample))):
+            leader, *others = alike
+            design = Design.build(task.encoding, task.arms.basis, n_wide, n_terms)
+            first, tuned = _tuned_with_noise(Problem.of(design, task).under(leader))
+            winners.append(best_family(first, tuned, others))
 
-        first, tuned = _tuned_with_noise(Problem.of(design, task).under(candidates[0]))
-        problem, solution = best_family(first, tuned, candidates[1:])
+        problem, solution = max(winners, key=lambda entry: entry.solution.evidence)
         solution = solver.extend(problem, solution, self.max_steps)
         fit = AdditiveFit.of(problem, solution)
         return replace(problem.task, anchor=fit, paired=fit)

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 
 from latelift.cohort.clock import Observed
 from latelift.cohort.rows import Rows
+from latelift.learners.likelihoods import Cure
 from latelift.learners.task import Task
 from latelift.types import Array
 
@@ -29,7 +30,7 @@ class Examples(NamedTuple):
     def of(cls, task: Task, rows: Rows) -> "Examples":
         """`rows` in the order of their keys, so that their order in the table changes nothing."""
         rows = rows.take(np.argsort(rows.key, kind="stable"))
-        lower, upper, event = task.clock.observed(rows)
+        lower, upper, event = task.likelihood_as(Cure).observed(rows)
         as_exact = event & (upper - lower < NARROWEST * upper)
         middle = (lower + upper) / 2
         lower = np.where(as_exact, middle, lower).astype(np.float32)

@@ -25,6 +25,7 @@ from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.scores import ResponseSource, responses
 from latelift.metrics.selection import OfEvents
 from latelift.response.families import Family
+from latelift.response.heap import Heaped, suspected
 from latelift.response.onset import AfterOnset
 
 if TYPE_CHECKING:
@@ -50,7 +51,11 @@ class FirstEvent(FittedMetric):
         families = [self.delay(each, cohort.clock) for each in families_from(split.fitting.delay)]
         if len(delays) >= FEWEST_ALIKE and np.ptp(delays) == 0:
             families = families[:1]  # all would narrow without end, and none fit better
-        likelihoods = [Cure(family.adapted(delays), cohort.clock) for family in families]
+        heap = None if isinstance(families[0], AfterOnset) else suspected(rows, cohort.clock)
+        if heap:
+            families += [Heaped(family, heap) for family in families]
+        opening = heap.end if heap else 0.0
+        likelihoods = [Cure(family.adapted(delays), cohort.clock, opening) for family in families]
         return split.train(self, cohort, likelihoods)
 
     def delay(self, family: Family, clock: Clock) -> Family:

@@ -26,6 +26,7 @@ from latelift.response.borrowing import lend
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.families import Family
 from latelift.response.follow_up import Support, Tail, assess, common_horizon, worst
+from latelift.response.heap import Heap, Heaped
 from latelift.response.history import Shape
 from latelift.response.horizons import checked_horizon
 from latelift.response.likelihood import response_rate
@@ -115,7 +116,7 @@ class CurePredictor(FittedPredictor):
 
     @property
     def delay_family(self) -> Family:
-        return self.family
+        return self.family.family if isinstance(self.family, Heaped) else self.family
 
     @property
     def supported_horizon(self) -> float:
@@ -320,6 +321,8 @@ class CurePredictor(FittedPredictor):
         family = self.family
         settings |= keyed(self, _CURE)
         settings["onset"] = family.onset if isinstance(family, AfterOnset) else 0.0
+        if isinstance(family, Heaped):
+            settings["heap"] = family.heap.quantiles
         settings["family"] = registry.describe(family.unshifted)
         settings["clock"] = keyed(self.clock, CLOCK)
         settings["tails"] = [keyed(tail, _TAIL) for tail in self.tails]
@@ -334,7 +337,9 @@ class CurePredictor(FittedPredictor):
     @classmethod
     def unpack_own(cls, saved: Saved, common: Common) -> "CurePredictor":
         settings, arrays = saved
-        family = registry.restore_part(settings["family"], registry.FAMILIES)
+        family: Family = registry.restore_part(settings["family"], registry.FAMILIES)
+        if "heap" in settings:
+            family = Heaped(family, Heap(tuple(settings["heap"])))
         courses = [
             Course(**named(within(arrays, f"course{k}"), COURSE), **named(trust, TRUST_IN_COURSE))
             for k, trust in enumerate(settings["courses"])

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from latelift.cohort.clock import INSTANT, Clock
+from latelift.cohort.clock import BEFORE_START, INSTANT, Clock
 from latelift.cohort.rows import Rows
 from latelift.parallel.parts import Parts
 from latelift.response.families import Family
@@ -147,7 +147,7 @@ def _expected_silent(
 
 def _silent(family: Family, clock: Clock, parameters: Array, ends: Array) -> Array:
     """(k, n): the chance of no response by the instants `ends`, (k, 1) or (k, n)."""
-    log_sf = family.log_sf(np.maximum(ends / clock.scale, INSTANT), parameters[1:, None])
+    log_sf = family.log_sf(np.maximum(ends / clock.scale, BEFORE_START), parameters[1:, None])
     never = expit(-parameters[0])
     not_yet = expit(parameters[0]) * np.exp(log_sf)
     return np.maximum(never + not_yet, 1e-9)
