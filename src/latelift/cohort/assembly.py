@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import receipt, repeated_ids, suspects
+from latelift.cohort import receipt, repeated_ids, suspects, zeros
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.balance import BalanceTest, after_treatment, stated_surprises
 from latelift.cohort.binding import Bound, bind, propensities
@@ -94,6 +94,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
             eligibility = _eligibility(sample, encoding, arms, assigned_share)
 
     doubts += sample.outcome.miscodings(roles)
+    doubts += zeros.doubts(sample, roles, 1 if arms.continuous else len(arms))
     doubts += suspects.leaks(sample, encoding)
     doubts += suspects.slips(arms, encoding)
     doubts += _weight_doubts(given, roles)

@@ -95,12 +95,15 @@ class FirstResponse(InTime):
 
     def _responses_come_last(self) -> bool:
         """Read the wrong way round, "responses" come after the silences, and end the table."""
-        if not self.event.any():
+        followed = self.event | (self.time > 0)  # a row that was lost at once tells nothing
+        event = self.event[followed]
+        if event.all() or not event.any():
             return False
-        rank = pd.Series(self.time).rank(pct=True).to_numpy()
-        lead = rank[self.event].mean() - rank[~self.event].mean()
+        rank = pd.Series(self.time[followed]).rank(pct=True).to_numpy()
+        lead = rank[event].mean() - rank[~event].mean()
         last_tenth = rank > np.quantile(rank, 0.9) - 1e-9
-        return bool(lead > 0.15 and self.event[last_tenth].mean() > 0.9)
+        by_chance = 1 / np.sqrt(np.count_nonzero(~event))  # over three errors of a mean rank
+        return bool(lead > max(0.15, by_chance) and event[last_tenth].mean() > 0.9)
 
     def traces(self) -> list[tuple[Array, Array | slice]]:
         return [(self.time, slice(None)), (self.time, self.event)]

@@ -1,10 +1,11 @@
 """The checks on a test itself, any of which stops all advice."""
 
 from latelift.analysis import Analysis
+from latelift.cohort.zeros import FILLED
 from latelift.errors import Doubt
 from latelift.inference.checks import AVERAGES
 
-STOPPING = ("assignment", "after treatment", AVERAGES)  # the names of checks
+STOPPING = ("assignment", "after treatment", AVERAGES, FILLED)  # the names of checks
 ASSUMING = "assumption"
 
 
