@@ -532,6 +532,7 @@ class Analysis:
     def _metric_checks(self) -> list[Check]:
         with threads(self.n_jobs):
             found = [*self.metric.checks(self.source), *self._assumption()]
+            found += diagnostics.gaps(self.source)
         if self.lenders and not self.source.own:
             message = f"Metric {self.measure!r} borrows nothing from the history."
             found.append(Check.of("history", False, 0.0, message, ""))

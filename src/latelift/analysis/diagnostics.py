@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,13 @@ from scipy.special import chdtrc, ndtri
 
 from latelift.analysis import timing_checks
 from latelift.cohort import Cohort
-from latelift.cohort.balance import BalanceTest, Surprises
+from latelift.cohort.balance import BalanceTest, Surprises, level_gap
 from latelift.cohort.binding import ROUNDED_CHANCES
 from latelift.cohort.rows import Rows
 from latelift.errors import listing
 from latelift.inference.checks import FEWEST_ROWS, RARELY, Check
 from latelift.inference.scores import Scores, unchanged
-from latelift.inference.source import Nuisances
+from latelift.inference.source import Nuisances, ScoreSource
 from latelift.metrics.study import Study
 from latelift.response.calendar_time import Split
 from latelift.types import Array
@@ -27,6 +28,7 @@ IMBALANCE = 0.1  # standard deviations (Austin, 2009)
 LARGE_IMBALANCE = 0.25  # (Rubin, 2001)
 FEWEST_RESPONSES = 10  # in an arm
 FEWEST_CLUSTERS = 20
+GAPS = "gaps"  # the check on confounders that are often missing
 
 
 def run(study: Study) -> list[Check]:
@@ -45,7 +47,11 @@ def run(study: Study) -> list[Check]:
 
 def balance(study: Study) -> pd.DataFrame:
     """A row per feature and arm: the largest standardised difference from the control, `before`
-    and `after` weighting, and the standard error of the latter."""
+    and `after` weighting, and the standard error of the latter.
+
+    That is of its mean, or of one level. Where they clearly differ, it is also of all its values
+    together.
+    """
     cohort = study.cohort
     rows = cohort.sample
     source = study.source(study.default)
@@ -58,7 +64,7 @@ def balance(study: Study) -> pd.DataFrame:
         by_arm = in_arm * weight
         return by_arm / np.maximum(by_arm.sum(axis=1, keepdims=True), 1e-300)
 
-    def gaps(shares: Array) -> Array:
+    def differences(shares: Array) -> Array:
         centres = shares.astype(np.float32) @ dense / spread
         return np.abs(centres[1:] - centres[0]).ravel()
 
@@ -69,12 +75,37 @@ def balance(study: Study) -> pd.DataFrame:
         {
             "feature": np.tile(np.array(cohort.features, object)[owners], len(in_arm) - 1),
             "arm": np.repeat(np.array(cohort.arms.labels[1:], object), len(owners)),
-            "before": gaps(shares_of(rows.weight)),
-            "after": gaps(weighted),
+            "before": differences(shares_of(rows.weight)),
+            "after": differences(weighted),
             "std_error": np.repeat(np.sqrt(variances[1:] + variances[0]), len(owners)),
         }
     )
-    return table.groupby(["feature", "arm"], sort=False, as_index=False).max()
+    together = pd.DataFrame(_all_values(cohort, shares_of(rows.weight), weighted))
+    both = pd.concat([table, together]) if len(together) else table
+    return both.groupby(["feature", "arm"], sort=False, as_index=False).max()
+
+
+def _all_values(cohort: Cohort, plain: Array, weighted: Array) -> Iterator[dict[str, object]]:
+    """Rows for `balance`, from each row's share of each arm before and after weighting.
+
+    A number's values are its bins, so a step or a wave shows. Many levels count as given.
+    """
+    rows = cohort.sample
+    values = dict(enumerate(rows.codes.T))
+    many = dict(zip(cohort.encoding.with_many_levels, rows.levels.T, strict=True))
+    unit = rows.cluster if cohort.assigned_share < 1 else None
+    clear = RARELY / max(len(values) * (len(plain) - 1), 1)
+    for (feature, level), arm in product((values | many).items(), range(1, len(plain))):
+        after = level_gap(level, weighted[arm] - weighted[0], rows.weight, unit)
+        if after.p_value >= clear and feature not in many:
+            continue
+        before = level_gap(level, plain[arm] - plain[0], rows.weight, unit)
+        yield {
+            "feature": cohort.features[feature],
+            "arm": cohort.arms.labels[arm],
+            "before": before.size * (before.p_value < clear),
+            "after": after.size * (after.p_value < clear),
+        }
 
 
 def _size(cohort: Cohort) -> Check:
@@ -163,7 +194,8 @@ def assumption(study: Study, measure: str, names: list[Hashable]) -> Iterator[Ch
     split = study.calendar.split
     source = study.source(measure)
     table = source.at(source.firm_horizon)
-    weight, total, squared_weight, squares = table.map(partial(_plain_sums, split)).sum(unchanged)
+    by_arm = source.unamended().at(source.firm_horizon).map(partial(_plain_sums, split))
+    weight, total, squared_weight, squares = by_arm.sum(unchanged)
     plain = total / weight
     variances = (squares / weight - plain**2).clip(0) * squared_weight / weight**2
     adjusted = table.plain_means()
@@ -185,6 +217,31 @@ def assumption(study: Study, measure: str, names: list[Hashable]) -> Iterator[Ch
         "observational=True (--observational)."
     )
     yield Check("assumption", "warning", float(moves[arm]), message, remedy)
+
+
+def gaps(source: ScoreSource) -> Iterator[Check]:
+    """What was assumed of confounders that are often missing."""
+    found = source.missing_confounders
+    if found.gaps:
+        names = [source.cohort.features[feature] for feature in found.gaps.features]
+        message = (
+            f"Feature {listing(names)} bears on both the arm and {source.measure!r}, and is "
+            f"missing in {found.gaps.share:.0%} of the rows. It is taken to be missing at random, "
+            "so complete rows stand in for those."
+        )
+        yield Check.of(GAPS, False, found.gaps.share, message, "")
+    if found.left:
+        message = (
+            f"Feature {listing(found.left)} bears on both the arm and {source.measure!r}, and is "
+            "often missing. Complete rows are too few or too different to stand in for the rest, "
+            "so the effect holds only if the arm did not depend on the values that are missing."
+        )
+        remedy = (
+            "If a gap means that there is no such value, fill it with one of its own, such as 0. "
+            "If the value was known when the arm was chosen, recover it, or analyse the complete "
+            "rows alone."
+        )
+        yield Check.of(GAPS, True, np.nan, message, remedy)
 
 
 def _surprises(split: Split, rows: Rows) -> Surprises:

@@ -166,7 +166,8 @@ def _predicted(
     """`numbers` has each arm's number at the look of the fit, or -1 if it had not begun."""
     (rows, table), timeline = piece
     codes = encoding.encode(table, quiet=True)
-    rows = replace(rows, codes=codes, arm=numbers[rows.arm], outcome=timeline.outcome)
+    rows = replace(rows, codes=codes, levels=encoding.levels(table))
+    rows = replace(rows, arm=numbers[rows.arm], outcome=timeline.outcome)
     known = rows.arm >= 0
     return predict(rows.take(known)), timeline.take(known)
 

@@ -25,6 +25,7 @@ from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts, in_threads
 from latelift.tables import values
 from latelift.tables.faults import Fault, merged
+from latelift.types import Array
 
 
 class Assembled(NamedTuple):
@@ -88,9 +89,10 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         if changed := test.differing(parts, sample):
             doubts.append(after_treatment(changed))
             kept = [j for j, name in enumerate(encoding.names) if name not in changed]
+            kept_levels = np.isin(encoding.with_many_levels, kept)
             encoding = replace(encoding, features=[encoding.features[j] for j in kept])
-            sample = _with_features(kept, sample)
-            parts = parts.map(partial(_with_features, kept)).kept()
+            sample = _with_features(kept, kept_levels, sample)
+            parts = parts.map(partial(_with_features, kept, kept_levels)).kept()
             eligibility = _eligibility(sample, encoding, arms, assigned_share)
 
     doubts += sample.outcome.miscodings(roles)
@@ -123,8 +125,8 @@ def _eligibility(
     return Eligibility.of(sample, encoding, len(arms), assigned_share)
 
 
-def _with_features(kept: list[int], rows: Rows) -> Rows:
-    return replace(rows, codes=rows.codes.take(kept, axis=1))
+def _with_features(kept: list[int], kept_levels: Array, rows: Rows) -> Rows:
+    return replace(rows, codes=rows.codes.take(kept, axis=1), levels=rows.levels[:, kept_levels])
 
 
 def _tally(bound: Bound, roles: Roles) -> _Tally:
@@ -235,6 +237,7 @@ def _rows(roles: Roles, arms: Arms, encoding: Encoding, scale: float, bound: Bou
     arm = arms.numbers(bound.treatment)
     return Rows(
         codes=encoding.encode(bound.table, quiet=True),
+        levels=encoding.levels(bound.table),
         arm=arm,
         outcome=bound.outcome,
         weight=bound.total_weight if scale == 1 else bound.total_weight * scale,

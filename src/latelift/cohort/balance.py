@@ -5,13 +5,15 @@ before. So the sum of r g over people, for any centred column g of a feature, is
 bounded by Bernstein's inequality, which holds for rare levels and rare arms too.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.special import chdtrc
 
 from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.encoding import Encoding
@@ -78,7 +80,22 @@ class BalanceTest:
         evidence = (gap**2 / (2 * variance + 2 * step * gap / 3 + 1e-9)).max(axis=0)
         needed = np.log(2 * gap.size / FALSE_ALARMS)
         failing = [column for column in np.argsort(-evidence) if evidence[column] > needed]
-        return list(dict.fromkeys(self.encoding.names[owners[column]] for column in failing))
+        features = [*owners[failing], *self._differing_levels(sample)]
+        return list(dict.fromkeys(self.encoding.names[feature] for feature in features))
+
+    def _differing_levels(self, sample: Rows) -> Iterator[int]:
+        """The features whose levels differ all told, though each is too small to show it."""
+        many = self.encoding.with_many_levels
+        found = self.surprises(sample)
+        scale = sample.weight @ found.variance + 1e-300
+        centred = found.value - found.variance * (sample.weight @ found.value / scale)
+        unit = sample.cluster if self.clustered else None
+        for feature, level in zip(many, sample.levels.T, strict=True):
+            tests = [
+                level_gap(level, own, sample.weight, unit) for own in sample.weight * centred.T
+            ]
+            if min(test.p_value for test in tests) * len(tests) * len(many) < FALSE_ALARMS:
+                yield feature
 
     def _centres(self, sample: Rows) -> Array:
         """(n_arms, n_columns). About these, an arm that is merely too large leaves no gap."""
@@ -110,6 +127,34 @@ class BalanceTest:
                 one_person = (largest * block.weight / block.count)[:, None] * np.abs(columns)
                 step[arm] = np.maximum(step[arm], one_person.max(axis=0, initial=0))
         return by_bucket, spread, expected, seen, [step]
+
+
+class LevelGap(NamedTuple):
+    size: float
+    p_value: float
+
+
+def level_gap(level: Array, signed: Array, weight: Array, unit: Array | None) -> LevelGap:
+    """How far the `signed` weights are from cancelling within levels, beyond what chance gives.
+
+    Where they are one arm's shares less another's, the size is the standardised difference of a
+    category (Yang and Dalton, 2012). Chance is left out by counting only products of two
+    rows, of different `unit`s if there are any, however small the levels.
+    """
+    share = np.bincount(level, weight) / weight.sum()
+    if unit is not None:
+        by_unit = pd.Series(signed).groupby([level, unit]).sum()
+        level = by_unit.index.get_level_values(0).to_numpy()
+        signed = by_unit.to_numpy()
+    terms = signed / np.sqrt(share[level] + 1e-300)
+    total, squares, fourths = (np.bincount(level, terms**power) for power in (1, 2, 4))
+    excess = float(np.sum(total**2 - squares))
+    variances = 2 * (squares**2 - fourths).clip(0)
+    if not (excess > 0 and variances.sum() > 0):
+        return LevelGap(0.0, 1.0)
+    dof = variances.sum() ** 3 / np.sum(variances**1.5) ** 2  # of a chi-square with the same skew
+    p_value = chdtrc(dof, dof + excess * np.sqrt(2 * dof / variances.sum()))
+    return LevelGap(np.sqrt(excess), float(p_value))
 
 
 def after_treatment(names: Sequence[Hashable]) -> Doubt:

@@ -82,6 +82,11 @@ class Feature:
         return len(self.shares)
 
     @property
+    def n_levels(self) -> int:
+        """As given, before any were pooled."""
+        return len(self.levels) + max(len(self.pooled) - 1, 0)
+
+    @property
     def median_code(self) -> int:
         present = np.cumsum(self.shares[1:])
         return int(np.searchsorted(present, present[-1] / 2)) + 1 if len(present) else 0
@@ -108,6 +113,17 @@ class Feature:
         lookup = np.array([*code_of_text, 0], np.uint8)  # pandas numbers an empty cell -1
         unseen = [text for text in texts if text not in self._codes]
         return lookup[found.codes.to_numpy()], unseen
+
+    def level_numbers(self, column: pd.Series) -> Array:
+        """Each row's level as given, from 1, with the pooled ones last; 0 for any other."""
+        found = read.labels(column).cat
+        numbers = [self._numbers.get(label_text(level), 0) for level in found.categories]
+        return np.array([*numbers, 0], np.uint16)[found.codes.to_numpy()]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        given = self.levels[:-1] + self.pooled if self.pooled else self.levels
+        return {level: number for number, level in enumerate(given, 1)}
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -193,6 +209,18 @@ class Encoding:
             if unseen and not quiet:
                 warn(_unseen_message(feature, unseen))
         return codes
+
+    @property
+    def with_many_levels(self) -> list[int]:
+        """The features that have more levels than `dense` has flags for."""
+        return [j for j, each in enumerate(self.features) if each.n_levels > MOST_DENSE_FLAGS]
+
+    def levels(self, frame: pd.DataFrame) -> Array:
+        """(n_rows, len(with_many_levels)) uint16: their `level_numbers`."""
+        levels = np.empty((len(frame), len(self.with_many_levels)), np.uint16)
+        for column, j in enumerate(self.with_many_levels):
+            levels[:, column] = self.features[j].level_numbers(frame[self.names[j]])
+        return levels
 
     @cached_property
     def _columns(self) -> list[Array]:

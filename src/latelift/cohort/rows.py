@@ -20,6 +20,7 @@ class Rows:
     """
 
     codes: Array  # (n, n_features) uint8: each feature's bin or level; see `Encoding`
+    levels: Array  # (n, k) uint16: the levels as given, of the features that have many
     arm: Array  # the arm's number, 0 for the control; for doses, the nearest level's
     outcome: Any  # the cohort's kind of `Outcome`
     weight: Array  # sampling weights, of mean 1 over the cohort's people

@@ -1,12 +1,13 @@
 """The checks on a test itself, any of which stops all advice."""
 
 from latelift.analysis import Analysis
+from latelift.analysis.diagnostics import GAPS
 from latelift.cohort.zeros import FILLED
 from latelift.errors import Doubt
 from latelift.inference.checks import AVERAGES
 
 STOPPING = ("assignment", "after treatment", AVERAGES, FILLED)  # the names of checks
-ASSUMING = "assumption"
+ASSUMING = ("assumption", GAPS)
 
 
 def faults(analysis: Analysis) -> list[Doubt]:
@@ -17,7 +18,7 @@ def faults(analysis: Analysis) -> list[Doubt]:
 
 def assumptions(analysis: Analysis) -> list[Doubt]:
     """What had to be assumed of the arms, where the answer hangs on it."""
-    return [doubt for doubt in _doubts(analysis) if doubt.check == ASSUMING]
+    return [doubt for doubt in _doubts(analysis) if doubt.check in ASSUMING]
 
 
 def _doubts(analysis: Analysis) -> list[Doubt]:

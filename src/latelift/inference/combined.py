@@ -62,6 +62,13 @@ class PairedSource(ScoreSource):
     def of(self, first: ScoreSource, second: ScoreSource) -> Self:
         """The same pairing of other sources."""
 
+    @property
+    def inflation(self) -> float:
+        return max(self.first.inflation, self.second.inflation)
+
+    def unamended(self) -> Self:
+        return self.of(self.first.unamended(), self.second.unamended())
+
     def within(self, chosen: Parts[Array]) -> Self:
         return self.of(self.first.within(chosen), self.second.within(chosen))
 

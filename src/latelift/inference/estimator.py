@@ -100,6 +100,7 @@ class _Read:
         tilt: Parts[Array] | None,
     ) -> None:
         self.cohort = table.source.cohort
+        self.inflation = table.source.inflation
         self.arms = np.tile(table.arms, len(table.estimands))
         self.estimands = [each for each in table.estimands for _ in table.arms]
         self.slope = np.resize(table.slope, table.width)
@@ -185,6 +186,7 @@ class _Read:
         effective = total.size**2 / np.where(total.seen > 0, total.seen, np.inf)
         if self.clusters is None:
             covariance, independent = row_covariance(total.moments, total.products)
+            covariance *= self.inflation
             return _Spread(covariance, np.minimum(independent - 1, effective / 2), total.units)
         if strata not in self._by_cluster:
             summed = self.clusters.loc[list(strata)].groupby(level=1).sum()
@@ -196,6 +198,7 @@ class _Read:
         moments = found[:, first : first + width + 1]
         weighted = np.count_nonzero(found[:, first + width + 1 : first + 2 * width + 1], axis=0)
         covariance, independent = cluster_covariance(moments)
+        covariance *= self.inflation
         dof = np.minimum(np.minimum(independent - 1, effective / 2), 2 * (weighted - 1))
         return _Spread(covariance, dof, np.count_nonzero(found[:, :width], axis=0))
 

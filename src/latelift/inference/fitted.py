@@ -1,21 +1,26 @@
 """A source of scores that has an outcome model of its own."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtrc
 
 from latelift.cohort.rows import Rows
+from latelift.inference.amendments import Amendment
+from latelift.inference.gaps import MissingConfounders, with_gaps
+from latelift.inference.levels import LevelEffects
 from latelift.inference.propensity import Propensity, Weighting
-from latelift.inference.scores import Estimand, Scores, ScoreTable, unchanged
+from latelift.inference.scores import Estimand, Scores, ScoreTable, then, unchanged
 from latelift.inference.source import Nuisances, ScoreSource
 from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit, retuned
+from latelift.learners.task import Task
 from latelift.learners.training import Training
 from latelift.parallel.parts import Parts, in_threads
 from latelift.response.life_table import LifeTable
@@ -37,10 +42,12 @@ class Fitted:
 class FittedSource(ScoreSource):
     """`predict` makes the nuisances of any rows.
 
-    `plain` are the arms' life tables, where rows are followed over time.
+    `plain` are the arms' life tables, where rows are followed over time. A source of some rows
+    alone takes its amendments from the `whole`.
     """
 
     plain: Sequence[LifeTable] = ()
+    whole: "FittedSource | None" = None
 
     def __init__(self, fitted: Fitted, finish: Callable[[Nuisances], Nuisances] = unchanged):
         """`finish` adds whatever else the scores need to a chunk's nuisances."""
@@ -68,8 +75,51 @@ class FittedSource(ScoreSource):
         """From a chunk of `nuisances` to its scores. It goes to workers, so it holds no rows."""
 
     def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
+        table = self._modelled(estimands)
+        if not self.amendments:
+            return table
+        whole = self.whole._modelled(estimands) if self.whole else table
+        for amendment in self.amendments:
+            amend = amendment.fitted_to(whole)
+            whole = replace(whole, compute=partial(then, whole.compute, amend))
+            table = replace(table, compute=partial(then, table.compute, amend))
+        return table
+
+    def _modelled(self, estimands: Sequence[Estimand]) -> ScoreTable:
         arms = np.arange(len(self.cohort.arms))
         return ScoreTable(self, estimands, arms, self.nuisances, self.scorer(estimands))
+
+    @cached_property
+    def amendments(self) -> Sequence[Amendment]:
+        found = (self._level_effects(), self.missing_confounders.gaps)
+        return [amendment for amendment in found if amendment]
+
+    @cached_property
+    def missing_confounders(self) -> MissingConfounders:
+        if self.propensity.fits is None or not with_gaps(self.cohort.encoding):
+            return MissingConfounders()
+        scorer = self.scorer(self.estimands(self.firm_horizon))
+        task = Task.of(self.cohort, self.folds.seed)
+        return MissingConfounders.of(task, partial(then, self.predict, scorer))
+
+    def _level_effects(self) -> LevelEffects | None:
+        """They cost precision, which arms that may be random are spared unless it matters."""
+        if not self.propensity.factors:
+            return None
+        effects = LevelEffects(self.propensity.factors, self.cohort.encoding, self.sample)
+        if self.cohort.roles.observational:
+            return effects
+        table = self._modelled(self.estimands(self.firm_horizon))
+        return effects if effects.matter(table) else None
+
+    @property
+    def inflation(self) -> float:
+        return math.prod(amendment.inflation for amendment in self.amendments)
+
+    def unamended(self) -> Self:
+        other = copy(self)
+        other.amendments = ()
+        return other
 
     def on_sample(self, estimands: Sequence[Estimand]) -> Scores:
         return self.scorer(estimands)(self.sample)
@@ -79,11 +129,14 @@ class FittedSource(ScoreSource):
         return total / np.where(weight > 0, weight, np.nan)
 
     def within(self, chosen: Parts[Array]) -> Self:
-        return self.reading(self.nuisances.zip(chosen).map(_chosen).kept())
+        part = self.reading(self.nuisances.zip(chosen).map(_chosen).kept())
+        part.whole = self.whole or self
+        return part
 
     def reading(self, nuisances: Parts[Nuisances]) -> Self:
         """The source of other rows, as `predict` gave them: the same models, with new weights."""
         other = copy(self)
+        other.amendments = self.amendments
         other.nuisances = nuisances
         other.first_split = None
         other._weigh()

@@ -50,6 +50,7 @@ class FollowedSource(FittedSource):
 
     def reading_later(self, nuisances: Parts[Nuisances], longest: float) -> Self:
         other = copy(self)
+        other.amendments = self.amendments
         knots = Knots.regular(longest, self.cohort.clock, LATER_KNOTS)
         other.censoring = replace(self.censoring, knots=knots)
         return other.reading(nuisances)

@@ -1,5 +1,6 @@
 """The propensity score (Rosenbaum and Rubin, 1983): as given, or cross-fitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -11,6 +12,13 @@ from latelift.cohort import Cohort
 from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
+from latelift.inference.levels import (
+    Factor,
+    SmallLevels,
+    fit_factors,
+    with_factors,
+    without_small_levels,
+)
 from latelift.inference.nuisance import on_every_row, tuned_if_predictive
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.additive.design import Design
@@ -98,16 +106,21 @@ class Weighting:
 
 @dataclass(frozen=True, eq=False)
 class Propensity:
-    """The arms' shares in each period of entry, moved by an additive model and by trees."""
+    """The arms' shares in each period of entry, moved by an additive model and by trees.
+
+    Those do not see the `small_levels`, which move the chances in turn by their `factors`.
+    """
 
     model: Multinomial
     fits: CrossFit[Fit] | None = None
+    small_levels: Sequence[SmallLevels] = ()
+    factors: Sequence[Factor] = ()
 
     def predict(self, rows: Rows) -> Array:
         """(n, n_arms), each row from models that have not seen it."""
         if rows.propensity.shape[1] > 1:
             return rows.propensity
-        modelled = self._modelled(rows)
+        modelled = with_factors(self.factors, self.modelled, rows)
         if not rows.propensity.shape[1]:
             return modelled
         # The chance of the arm received is stated, and the model shares out the rest.
@@ -116,12 +129,11 @@ class Propensity:
         rest = (1 - rows.propensity) * others / others.sum(axis=1, keepdims=True)
         return np.where(received, rows.propensity, rest)
 
-    def _modelled(self, rows: Rows) -> Array:
+    def modelled(self, rows: Rows) -> Array:
         if self.fits is None:
             return self.model.split.of_rows(rows)
-        moves = self.fits.predict(
-            rows, lambda fit, at: fit.parameters(rows.codes[at], rows.arm[at])
-        )
+        codes = without_small_levels(self.small_levels, rows).codes
+        moves = self.fits.predict(rows, lambda fit, at: fit.parameters(codes[at], rows.arm[at]))
         return softmax(self.model.logits(rows, moves), axis=0).T.astype(np.float32)
 
     def weighting(self, cohort: Cohort, nuisances: Parts[Any]) -> Weighting:
@@ -137,6 +149,15 @@ class Propensity:
 
 def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> Propensity:
     """With `trees`, boosting on the sample also looks for what the additive model misses."""
+    small_levels = [] if task.sample.propensity.shape[1] else SmallLevels.of(cohort)
+    if not small_levels:
+        return _by_features(cohort, task, split, trees)
+    task = task.mapped(partial(without_small_levels, small_levels))
+    base = replace(_by_features(cohort, task, split, trees), small_levels=small_levels)
+    return replace(base, factors=fit_factors(cohort, small_levels, task.folds, base.modelled))
+
+
+def _by_features(cohort: Cohort, task: Task, split: Split, trees: bool) -> Propensity:
     model = Multinomial(split, task.arms.basis[:, 1:])
     if task.sample.propensity.shape[1] > 1 or not task.encoding.features:
         return Propensity(model)

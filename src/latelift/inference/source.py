@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from latelift.cohort import Cohort
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError, Lack, cannot
+from latelift.inference.gaps import MissingConfounders
 from latelift.inference.propensity import Weighting
 from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable
 from latelift.learners.folds import Folds
@@ -126,6 +128,19 @@ class ScoreSource(ABC):
     def tails(self) -> Sequence[Tail]:
         """What may still come in each arm, for a metric that has an end."""
         return ()
+
+    @property
+    def inflation(self) -> float:
+        """How many times the variance that the scores show a mean has; see `Amendment`."""
+        return 1.0
+
+    @cached_property
+    def missing_confounders(self) -> MissingConfounders:
+        return MissingConfounders()
+
+    def unamended(self) -> "ScoreSource":
+        """With scores from the models alone, from which each row's outcome can be read."""
+        return self
 
     @property
     def deviation(self) -> float | None:

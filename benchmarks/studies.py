@@ -1,0 +1,117 @@
+"""Awkward confounders, small trials and doses: python -m benchmarks.studies [TABLE ...]"""
+
+import argparse
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import latelift as ll
+from benchmarks.harness import in_batches, markdown_table, publish
+
+PAGE = "benchmarks-outcomes.md"
+STUDIES = 400
+
+
+def analysed(frame, **roles):
+    return ll.analyze(ll.Cohort.from_frame(frame, **roles), learner="additive", n_jobs=1)
+
+
+def coin(chance, rng):
+    return (rng.random(len(chance)) < chance).astype(int)
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Each site's level moves the log odds of the arm and of the outcome alike. There is no effect.
+
+    With `skew`, sizes fall off as a power of their rank. Sites differ in x by `in_x`.
+    """
+
+    n: int
+    n_sites: int
+    skew: float = 0.0
+    in_x: float = 0.0
+
+    def draw(self, seed):
+        rng = np.random.default_rng(seed)
+        sizes = np.arange(1.0, self.n_sites + 1) ** -self.skew
+        site = rng.choice(self.n_sites, self.n, p=sizes / sizes.sum())
+        level = rng.normal(0, 0.8, self.n_sites)[site]
+        x = rng.normal(size=self.n) + self.in_x * level
+        risk = level + 0.3 * x
+        columns = {"x": x, "arm": coin(expit(risk), rng), "y": coin(expit(risk - 0.5), rng)}
+        return pd.DataFrame(columns).assign(site=[f"s{number}" for number in site])
+
+    features = ("x", "site")
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """x moves the arm and the outcome, and is missing in a `share` of rows: more often where z is
+    high, or in the treated arm. There is no effect."""
+
+    n: int
+    share: float
+    by_z: float = 0.0
+    by_arm: float = 0.0
+
+    def draw(self, seed):
+        rng = np.random.default_rng(seed)
+        z = rng.normal(size=self.n)
+        x = 0.4 * z + rng.normal(size=self.n)
+        arm = coin(expit(0.7 * x + 0.3 * z), rng)
+        y = coin(expit(0.7 * x - 0.4 * z - 0.5), rng)
+        log_odds = np.log(self.share / (1 - self.share)) + self.by_z * z + self.by_arm * (arm - 0.5)
+        x[coin(expit(log_odds), rng) == 1] = np.nan
+        return pd.DataFrame({"x": x, "z": z, "arm": arm, "y": y})
+
+    features = ("x", "z")
+
+
+CONFOUNDED = {
+    "600 sites, 6,000 rows": Sites(6_000, 600),
+    "the same, of unequal size and unlike in x": Sites(6_000, 600, skew=0.8, in_x=1.0),
+    "5,000 sites, 15,000 rows": Sites(15_000, 5_000),
+    "40% missing, 3,000 rows": Gaps(3_000, 0.4),
+    "the same, by another feature and the arm": Gaps(3_000, 0.4, by_z=0.8, by_arm=0.6),
+}
+
+
+def confounded_study(design, seed):
+    frame = design.draw(seed)
+    effect = analysed(frame, treatment="arm", outcome="y", features=design.features).ate().iloc[0]
+    means = frame.groupby("arm")["y"].mean()
+    return {"plain": means[1] - means[0], **effect[["estimate", "std_error", "lower", "upper"]]}
+
+
+def confounding():
+    rows = []
+    for name, design in CONFOUNDED.items():
+        found = in_batches(
+            "confounding", {"design": name}, partial(confounded_study, design), STUDIES
+        )
+        covered = (found["lower"] <= 0) & (found["upper"] >= 0)
+        errors = found[["plain", "estimate"]].mean().tolist()
+        spreads = [found["estimate"].std(), found["std_error"].mean()]
+        rows.append([name, *(100 * np.array([*errors, *spreads, covered.mean()]))])
+    header = ["confounder", "plain difference", "bias", "spread", "standard error", "coverage"]
+    publish(PAGE, "studies-confounding", markdown_table(header, rows, digits=1))
+
+
+TABLES = {"confounding": confounding}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=", ".join(TABLES))
+    warnings.simplefilter("ignore", ll.LateliftWarning)
+    for name in parser.parse_args().tables or TABLES:
+        TABLES[name]()
+
+
+if __name__ == "__main__":
+    main()
