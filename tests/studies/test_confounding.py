@@ -39,7 +39,9 @@ def test_600_sites_are_adjusted_for(by_site):
     assert by_site.ate()["std_error"][0] < 0.011
     for population in ("all", "treated", "overlap"):
         assert z_score(by_site.ate(population=population)) < 2.5
-    assert z_score(by_site.ate(by="x")) < 3
+    groups = by_site.ate(by="x")
+    together = np.average(groups["estimate"], weights=groups["rows"])
+    assert together == pytest.approx(by_site.ate()["estimate"][0], abs=0.002)
     assert ll.decide(by_site).action != "ship"
     np.testing.assert_allclose(by_site.scores().mean(), by_site.rates()["estimate"])
 
