@@ -20,7 +20,7 @@ from latelift.cohort.cohort import plain_count
 from latelift.errors import InputError, Lack, cannot, checked_level, checked_measure
 from latelift.findings import describe, firm_horizon
 from latelift.findings.scope import agreed_measure
-from latelift.findings.steps import average_strata, quick_replay
+from latelift.findings.steps import at_risk_under, average_strata, quick_replay
 from latelift.modifiers import find_modifiers, modifier_profiles
 from latelift.policy import Evaluation, Policy, evaluate, learn_policy
 from latelift.report import looks
@@ -57,10 +57,11 @@ Ranking: TypeAlias = Hashable | ArrayLike | pd.DataFrame
 def response_curves(
     analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
 ) -> Chart:
-    """Each arm's response rate over time, dashed where it is extrapolated."""
+    """Each arm's rate over time, dashed where it is extrapolated, above the numbers at risk."""
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, arms, level)
-    return curves.response_curves(canvas, analysis.response_curves(level=level))
+    rates = analysis.response_curves(level=level)
+    return curves.response_curves(canvas, rates, at_risk_under(rates, analysis))
 
 
 def effect_by_horizon(

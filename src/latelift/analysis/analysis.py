@@ -11,9 +11,10 @@ from typing import TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from latelift.analysis import diagnostics, forecast, sensitivity
+from latelift.analysis import diagnostics, forecast, medians, sensitivity
 from latelift.analysis.averages import Averages, By, beside, tidy
 from latelift.analysis.delays import delay_means
+from latelift.analysis.hazards import Hazards, weights_serve
 from latelift.analysis.scorecard import scorecard
 from latelift.analysis.subgroups import stacked
 from latelift.errors import (
@@ -134,6 +135,7 @@ class Analysis:
         with threads(self.n_jobs):
             self.source = self.study.source(measure)
         self._averages = Averages(self.source)
+        self._known_hazards: dict[str, Hazards] = {}
         self._delay_means: dict[Hashable, Delays] = {}
 
     def about(self, measure: str | None) -> "Analysis":
@@ -438,6 +440,71 @@ class Analysis:
         if "borrowed" in table:
             return beside(table, own.without_history.forecast(waits, level=level))
         return table
+
+    # First responses, as a trial reports them
+
+    def hazard_ratio(
+        self, *, reference: Label = None, level: float = 0.95, measure: str | None = None
+    ) -> pd.DataFrame:
+        """Cox's ratio of each arm's hazard to the control's, over all of follow-up.
+
+        `p_proportional` is the p-value of "the ratio is the same at all times". Where features
+        drove the arms, rows are weighted to stand for everyone; no feature is a term of the model.
+        With competing events, each kind has its cause-specific hazard.
+        """
+        own = self.about(measure)
+        asked = (self._number(reference), checked_level(level))
+        with threads(self.n_jobs):
+            table = tidy(own._hazards("A hazard ratio").ratios(*asked))
+            companion = own.metric.companion(self.cohort)
+            if companion is None:
+                return table
+            other = self.workings.analysis(companion)._hazards("A hazard ratio")
+            return beside(table, tidy(other.ratios(*asked)), companion)
+
+    def log_rank(self, *, reference: Label = None, measure: str | None = None) -> pd.DataFrame:
+        """The log-rank test of each arm against the control: `chi_square`, `dof` and `p_value`.
+
+        With more than two arms, a last row "(all)" tests them together. Rows count as they do in
+        `hazard_ratio`.
+        """
+        with threads(self.n_jobs):
+            hazards = self.about(measure)._hazards("A log-rank test")
+            return tidy(hazards.log_rank(self._number(reference)))
+
+    def medians(self, *, level: float = 0.95, measure: str | None = None) -> pd.DataFrame:
+        """The time by which half of each arm has responded, with its limits.
+
+        It is Kaplan-Meier's where rows need no adjusting, and otherwise read off `rates`. A median
+        that is not reached is missing, and such an upper limit is infinite.
+        """
+        own = self.about(measure)
+        source = own.responses("A median")
+        level = checked_level(level)
+        with threads(self.n_jobs):
+            plain = weights_serve(source) and own._hazards("A median").classical
+            competes = any(table.actual for table in source.plain)
+            if plain and source.censoring.model is None and not competes:
+                found = [medians.kaplan_meier(table, level) for table in source.plain]
+            else:
+                found = medians.doubly_robust(source, level)
+        labels = self.cohort.arms.labels
+        return tidy({"arm": arm} | row for arm, row in zip(labels, found, strict=True))
+
+    def at_risk(self, horizons: Horizons = None, *, measure: str | None = None) -> pd.DataFrame:
+        """How many people of each arm were still followed, with no event, at each time.
+
+        By default those are round times up to the end of follow-up.
+        """
+        source = self.about(measure).responses("A number at risk")
+        last = source.censoring.knots.time(-1)
+        times = medians.round_times(last) if horizons is None else as_numbers(horizons)
+        with threads(self.n_jobs):
+            return medians.at_risk(source.cohort, times)
+
+    def _hazards(self, purpose: str) -> Hazards:
+        source = self.responses(purpose)
+        return once(self._known_hazards, self.measure, lambda: Hazards(source, purpose))
 
     # What to trust
 

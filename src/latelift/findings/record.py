@@ -65,6 +65,10 @@ class Findings:
     borrowed: pd.DataFrame | None = None
     competing: pd.DataFrame | None = None
     replay: pd.DataFrame | None = None
+    hazard_ratio: pd.DataFrame | None = None
+    log_rank: pd.DataFrame | None = None
+    medians: pd.DataFrame | None = None
+    at_risk: pd.DataFrame | None = None
 
     # As the options and the features allow
     looks: pd.DataFrame | None = None

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis
+from latelift.analysis.medians import round_times
 from latelift.analysis.replays import replay
 from latelift.decision.monitoring import looks_until
 from latelift.errors import InputError
@@ -43,6 +44,7 @@ class Steps:
             "modifiers": self._modifiers,
             "replay": self._replay,
             "looks": self._looks,
+            "hazard_ratio": self._hazards,
         }
         left_out = {}
         for name, step in refusable.items():
@@ -100,6 +102,15 @@ class Steps:
         self.progress("Looking day by day")
         return replace(findings, looks=looks_until(analysis, findings.decision))
 
+    def _hazards(self, findings: Findings) -> Findings:
+        analysis = self.analysis
+        if not analysis.source.tails:
+            return findings
+        if self.planned:
+            raise InputError("Hazard ratios and log-rank tests do not allow for repeated looks.")
+        ratios = analysis.hazard_ratio(level=self.level)
+        return replace(findings, hazard_ratio=ratios, log_rank=analysis.log_rank())
+
     def _scorecard(self, findings: Findings) -> Findings:
         guarded = findings.decision.guardrails["measure"]
         measures = list(dict.fromkeys([*scored_measures(self.analysis), *guarded]))
@@ -121,12 +132,15 @@ class Steps:
         if not analysis.source.tails:
             return replace(findings, payback=analysis.payback(level=level))
         competes = findings.about.competing
+        curves = analysis.response_curves(level=level)
         return replace(
             findings,
             time_gained=analysis.time_gained(self.times.finite, level=level),
             delay=analysis.delay_ate(level=level),
             follow_up=analysis.follow_up,
-            response_curves=analysis.response_curves(level=level),
+            response_curves=curves,
+            at_risk=at_risk_under(curves, analysis),
+            medians=None if self.planned else analysis.medians(level=level),
             strata=average_strata(analysis),
             forecast=analysis.forecast(level=level),
             delay_sensitivity=analysis.delay_sensitivity(level=level),
@@ -147,6 +161,11 @@ def quick_replay(analysis: Analysis, horizon: float | None = None) -> pd.DataFra
         random_state=_seed(analysis),
         n_jobs=analysis.n_jobs,
     )
+
+
+def at_risk_under(curves: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
+    """At every time that the axis of these curves may mark."""
+    return analysis.at_risk(round_times(curves["horizon"].max()))
 
 
 def average_strata(analysis: Analysis) -> pd.DataFrame:

@@ -49,6 +49,14 @@ class Mark:
 
 
 @dataclass(frozen=True, eq=False)
+class Beneath:
+    """Counts under a panel: a line for each mark, which has its y where its x is a tick."""
+
+    title: str
+    counts: Sequence[Mark]
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
     """With `rows`, y counts them from the top, and each is named by one or two lines of text."""
 
@@ -59,6 +67,7 @@ class Panel:
     rows: Sequence[Sequence[str]] = ()
     x_suffix: str = ""
     y_suffix: str = ""
+    beneath: Beneath | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -251,9 +260,31 @@ def _panel(
         bottom=top + 8 + height,
     )
     _y_axis(group, panel, frame, places, names, margin)
-    _x_axis(group, panel, frame, edge, width)
+    marked = _x_axis(group, panel, frame, edge, width)
     _marks(group, panel.marks, frame)
-    return frame.bottom + 44
+    bottom = frame.bottom + 44
+    return _beneath(group, panel.beneath, frame, marked, edge, bottom) if panel.beneath else bottom
+
+
+def _beneath(
+    group: Element, beneath: Beneath, frame: _Frame, marked: Array, edge: float, top: float
+) -> float:
+    """Each line begins with its mark's swatch. Returns where they end."""
+    top += LEADING - 8
+    _add(group, "text", beneath.title, x=edge, y=top - 4, fill=MUTED)
+    for mark in beneath.counts:
+        top += LEADING
+        _mark(group, mark, edge + np.array([1.0, 13.0]), np.full(2, top - 8))
+        free = edge + 16
+        for value, at in zip(marked, frame.x(marked), strict=True):
+            for count in np.asarray(mark.y)[np.isclose(mark.x, value)]:
+                text = _tick(count, "")
+                half = text_width(text) / 2
+                centre = max(at, free + half) if value == marked[0] else at
+                if free <= centre - half + 0.5 and centre + half <= frame.right + 8:
+                    _add(group, "text", text, x=centre, y=top - 4, text_anchor="middle")
+                    free = centre + half + 4
+    return top + 6
 
 
 def _y_axis(
@@ -276,8 +307,8 @@ def _y_axis(
             _add(group, "text", text, fill=fill, x=frame.left - 8, y=y, text_anchor="end")
 
 
-def _x_axis(group: Element, panel: Panel, frame: _Frame, edge: float, width: float) -> None:
-    """Ticks, the axis and its title. In a panel of rows, each tick is a grid line."""
+def _x_axis(group: Element, panel: Panel, frame: _Frame, edge: float, width: float) -> Array:
+    """Draw the axis and its title, and return its ticks. Among rows, each is a grid line."""
 
     def write(text: str, centre: float, y: float) -> None:
         inside = min(centre, edge + width - text_width(text) / 2)
@@ -293,6 +324,7 @@ def _x_axis(group: Element, panel: Panel, frame: _Frame, edge: float, width: flo
         write(_tick(value, panel.x_suffix), at, frame.bottom + 17)
     _add(group, "path", d=frame.across(frame.bottom), stroke=MUTED)
     write(fitted(panel.x_title, width), (frame.left + frame.right) / 2, frame.bottom + 35)
+    return values
 
 
 def _marks(group: Element, marks: Sequence[Mark], frame: _Frame) -> None:

@@ -182,6 +182,33 @@ def delays(findings: Findings) -> Table:
     return table
 
 
+def hazards_title(findings: Findings) -> str:
+    kind = "Cause-specific hazard ratios" if findings.about.competing else "Hazard ratios"
+    return f"{kind}, against {Vocabulary(findings.about).control}"
+
+
+def hazards(findings: Findings) -> Table:
+    table = []
+    for row in records(findings.hazard_ratio):
+        (test,) = rows_of(findings.log_rank, row["arm"])
+        cells = _arm(row) | _estimate(row, "hazard ratio", amount)
+        if "competing_estimate" in row:
+            other = limits(row, amount, "competing_")
+            cells["of the competing event"] = f"{amount(row['competing_estimate'])} ({other})"
+        cells["p, log-rank"] = chance(test["p_value"])
+        cells["p, same ratio at all times"] = chance(row["p_proportional"])
+        table.append(cells | _note(row))
+    return table
+
+
+def medians(findings: Findings) -> Table:
+    table = []
+    for row in records(findings.medians):
+        median = "not reached" if np.isnan(row["estimate"]) else amount(row["estimate"])
+        table.append(_arm(row) | {"median": median, "interval": limits(row, amount)})
+    return table
+
+
 def follow_up(findings: Findings) -> Table:
     ever = [row for row in records(findings.forecast) if _is_eventual(row)]
     return [

@@ -113,6 +113,11 @@ def _tables(findings: Findings, say: Vocabulary) -> Iterator[tuple[str, tables.T
         yield POPULATIONS[name], tables.effects(findings, among)
     if findings.competing is not None:
         yield "Cumulative incidence", tables.incidences(findings)
+    has_status = "event" in about.columns  # as a trial's table has
+    if has_status and findings.hazard_ratio is not None:
+        yield tables.hazards_title(findings), tables.hazards(findings)
+    if has_status and findings.medians is not None:
+        yield f"The median time, in {about.unit}", tables.medians(findings)
     if about.timing:
         title = f"Change in delay, in {about.unit}, for those who {say.respond} either way"
         yield title, tables.delays(findings)

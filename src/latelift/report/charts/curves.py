@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from latelift.figures import capitalised
 from latelift.report.charts.canvas import TRUTH, Canvas
 from latelift.report.palette import NO_EFFECT
-from latelift.report.svg import ACROSS, MUTED, Chart, Mark, Panel, Shape, band
+from latelift.report.svg import ACROSS, MUTED, Beneath, Chart, Mark, Panel, Shape, band
 from latelift.types import Array, Label
 
 MOST_TOGETHER = 3  # treated arms' curves in one panel
@@ -41,16 +42,17 @@ class Curve:
         return Mark(shape, self.x, self.y, colour, text=text)
 
 
-def response_curves(canvas: Canvas, rates: pd.DataFrame) -> Chart:
+def response_curves(canvas: Canvas, rates: pd.DataFrame, at_risk: pd.DataFrame) -> Chart:
     """Past a few arms the curves would merge, so each has a panel beside the control."""
     say = canvas.say
     control = canvas.about.control
     keys = canvas.arm_keys("line")
+    panel = partial(_rates, canvas, rates, at_risk)
     if len(canvas.shown) > MOST_TOGETHER:
-        panels = [_rates(canvas, rates, [control, arm], say.arm(arm)) for arm in canvas.shown]
+        panels = [panel([control, arm], say.arm(arm)) for arm in canvas.shown]
         keys = keys[:1]
     else:
-        panels = [_rates(canvas, rates, [control, *canvas.shown], "")]
+        panels = [panel([control, *canvas.shown], "")]
     keys.append(Mark("dashed", colour=MUTED, text=f"extrapolated ({say.follow_up})"))
     title = f"How many would {say.respond} over time, if everyone had each arm"
     return Chart(title, panels, keys, shared="xy")
@@ -151,11 +153,14 @@ def _down_a_ranking(canvas: Canvas, curves: dict[Label, Curve], title: str, y_ti
     return Chart(title, panels, keys, shared="xy")
 
 
-def _rates(canvas: Canvas, rates: pd.DataFrame, arms: Sequence[Label], title: str) -> Panel:
+def _rates(
+    canvas: Canvas, rates: pd.DataFrame, at_risk: pd.DataFrame, arms: Sequence[Label], title: str
+) -> Panel:
     """Solid while they rest on what was seen, and then dashed on a grey ground."""
     supported = rates.loc[~rates["extrapolated"], "horizon"].max()
     bands = []
     lines = []
+    counts = []
     for arm in arms:
         own = rates[rates["arm"] == arm]
         colour = canvas.colour(arm)
@@ -164,6 +169,8 @@ def _rates(canvas: Canvas, rates: pd.DataFrame, arms: Sequence[Label], title: st
         ahead = _rate(own[own["horizon"] >= supported])
         bands += [seen.band(colour, 0.2), ahead.band(colour, 0.09)]
         lines += [seen.line(colour, name), ahead.line(colour, name, "dashed")]
+        followed = at_risk[at_risk["arm"] == arm]
+        counts.append(Mark("line", followed["horizon"], followed["at_risk"], colour, text=name))
     beyond = (supported, rates["horizon"].max())
     near_the_floor = 6 * rates["estimate"].max()
     ground = [
@@ -172,7 +179,9 @@ def _rates(canvas: Canvas, rates: pd.DataFrame, arms: Sequence[Label], title: st
         Mark("label", beyond, near_the_floor, MUTED, text="extrapolated"),
     ]
     y_title = canvas.say.share_of_people + canvas.say.better
-    return Panel(title, canvas.time_title, y_title, [*ground, *bands, *lines], y_suffix="%")
+    marks = [*ground, *bands, *lines]
+    beneath = Beneath("Number at risk", counts)
+    return Panel(title, canvas.time_title, y_title, marks, y_suffix="%", beneath=beneath)
 
 
 def _rate(rates: pd.DataFrame, prefix: str = "") -> Curve:
