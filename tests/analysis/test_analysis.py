@@ -126,15 +126,14 @@ def test_an_infinite_mean_is_restricted_and_says_so(cohort_of):
     )
 
 
-def test_horizons_warn_at_the_edge_and_refuse_beyond():
+def test_horizons_warn_at_the_edge_and_are_projected_beyond():
     study = Design(n=8_000, follow_up=(0, 30), pace=lambda X: 2 + 0 * X["x1"]).draw(0)
     analysis = quick(study.cohort)
     supported = f"supported horizon is {analysis.supported_horizon:g}"
     assert 25 < analysis.supported_horizon < 29.9
     with pytest.warns(ll.LateliftWarning, match=supported):
         analysis.ate(29.9)
-    with pytest.raises(ll.InputError, match=supported):
-        analysis.ate(60)
+    assert analysis.ate(60)["verdict"].tolist() == ["projected"]
 
 
 def test_poor_overlap_has_its_own_warning_and_remedy():

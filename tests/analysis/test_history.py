@@ -32,7 +32,7 @@ def test_the_shape_is_borrowed_and_never_the_rate_or_the_effect(now, borrowing):
     (row,) = borrowing.ate().itertuples()
     assert holds(borrowing.rates(), RATES)
     assert row.lower < 0.05 < row.upper
-    assert row.upper - row.lower < (row.own_upper - row.own_lower) / 3
+    assert row.upper - row.lower < min(0.1, (row.own_upper - row.own_lower) / 2)
     assert (row.borrowed, row.verdict) == (True, "maturing")
     own = ll.analyze(now, **QUICK).ate()
     assert [row.own_estimate, row.own_lower, row.own_upper] == own[LIMITS].iloc[0].tolist()
@@ -44,8 +44,10 @@ def test_supported_horizons_borrow_nothing_and_later_ones_are_answered(borrowing
     assert holds(borrowing.rates(30), RATES * GAMMA.cdf(31))
     assert borrowing.ate([7, 30])["borrowed"].tolist() == [False, True]
     assert borrowing.rates([7, 18, 19, 30, 60, None])["estimate"][:6].is_monotonic_increasing
-    with pytest.raises(ll.InputError, match="past the end"):
-        borrowing.without_history.ate(30)
+    lent, alone = borrowing.ate(30), borrowing.without_history.ate(30)
+    assert lent["own_upper"][0] == alone["upper"][0]
+    assert (lent["verdict"][0], alone["verdict"][0]) == ("projected", "projected")
+    assert "finished studies" in lent["note"][0]
 
 
 def test_forecast_pending_and_people_agree_with_the_rates(now, borrowing, tmp_path):

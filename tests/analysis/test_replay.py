@@ -38,12 +38,9 @@ def test_with_durations_it_shortens_follow_up():
     assert table["verdict"].tolist() == ["too early", "too early", "mature"]
     assert table["estimate"].isna().tolist() == [True, False, False]
     assert table["supported_horizon"][1] == 0.5
-    assert ll.replay(cohort, horizon=2, **QUICK)["estimate"].isna().tolist() == [
-        True,
-        False,
-        False,
-        False,
-    ]
+    by_two = ll.replay(cohort, horizon=2, **QUICK)
+    assert (by_two["verdict"] == "projected").tolist() == [True, False, False, False]
+    assert by_two["covered"].all()
 
 
 def test_bad_cut_offs_are_refused(campaign):

@@ -47,11 +47,10 @@ def test_a_group_has_its_own_follow_up():
     assert eventual["verdict"].to_dict() == {"last": "mature", "this": "too early"}
     assert holds(eventual, 0)
     assert holds(analysis.ate(), 0)
-    with pytest.warns(ll.LateliftWarning, match="followed for only 7 days"):
+    with pytest.warns(ll.LateliftWarning, match="fragile"):
         by_day_60 = analysis.ate(60, by="year").set_index("year")
-    assert np.isnan(by_day_60.loc["this", "estimate"])
-    assert "7 days" in by_day_60.loc["this", "note"]
-    assert holds(by_day_60.loc[["last"]], 0)
+    assert by_day_60["verdict"].fillna("").to_dict() == {"last": "", "this": "projected"}
+    assert holds(by_day_60, 0)
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +171,7 @@ def test_a_thin_arm_does_not_block_the_others(rows, tmp_path):
     assert table.loc[1, "estimate"] == pytest.approx(alone["estimate"][0], abs=0.005)
     assert np.isnan(table.loc[2, "estimate"])
     assert "Arm 2 " in table.loc[2, "note"]
+    assert analysis.ate(365)["estimate"].isna().tolist() == [False, True]
     ll.write_report(analysis, tmp_path / "report.html", horizons=[28], replay=False)
     assert "much shorter time" in (tmp_path / "report.html").read_text()
 

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from scipy import optimize
 
-import latelift as ll
 from latelift.response import follow_up
 from latelift.response.cohort_tables import knots_of, plain_tables
-from latelift.response.profile import Cells, profile
 
 
 def tail_of(cohort_of, rate, delays, watched, seed=0):
@@ -49,26 +46,3 @@ def test_a_steady_trickle_after_a_rush_may_go_on_until_all_have_responded(cohort
     )
     tail = tail_of(cohort_of, 1.0, delays, 4.0)
     assert (tail.verdict, tail.unbounded) == ("too early", True)
-
-
-def test_the_profile_matches_a_general_optimiser():
-    family, edges = ll.Weibull(), np.linspace(1e-12, 1, 13)
-    counts = np.round(400 * -np.diff(np.exp(-((1.5 * edges) ** 1.2))))
-    found = profile(family, Cells(edges, counts, np.full(12, 1000.0)))
-
-    def loss(theta):
-        chances = -np.diff(np.exp(family.log_sf(edges, theta[:, None])))
-        return -counts @ np.log(chances / chances.sum())
-
-    best = optimize.minimize(loss, np.zeros(2), method="Nelder-Mead")
-    waiting = np.exp(family.log_sf(edges[-1:], best.x[:, None]))[0]
-    assert found.value.max() == pytest.approx(-best.fun, abs=0.1)
-    low, high = found.within(found.value.max(), 1.0, 0.5)
-    assert low < 0.001 * counts.sum() * waiting / (1 - waiting) < high
-
-    def most_later(theta):
-        waiting = np.exp(family.log_sf(edges[-1:], theta[:, None]))[0]
-        return -0.001 * counts.sum() * waiting / (1 - waiting)
-
-    near = {"type": "ineq", "fun": lambda theta: best.fun + 0.5**2 / 2 - loss(theta)}
-    assert high == pytest.approx(-optimize.minimize(most_later, best.x, constraints=near).fun, 0.1)

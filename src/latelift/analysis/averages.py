@@ -15,6 +15,7 @@ from latelift.errors import LateliftWarning, listing, warn
 from latelift.inference.estimator import Strata, group_means
 from latelift.inference.intervals import COLUMNS, Means, Row, band_multiplier
 from latelift.inference.populations import among_treated, overlap_weights, treated_weights
+from latelift.inference.projection import AS_BEFORE, ASSUMPTION
 from latelift.inference.scores import Estimand, ScoreTable
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
@@ -154,8 +155,8 @@ def tidy(rows: Iterable[Row], by: By = None) -> pd.DataFrame:
         table["borrowed"] = table["borrowed"].notna()
     if "note" in table:
         table["note"] = table.pop("note").fillna("")
-        if by is not None:
-            noted = table[table["note"] != ""]
+        noted = table[~table["note"].isin(["", ASSUMPTION, AS_BEFORE])]
+        if by is not None and len(noted):
             groups = listing(noted["group"].unique().tolist())
             warn(f"In {by!r}, see the note on {groups}. {noted['note'].iloc[0]}")
     if isinstance(by, list):

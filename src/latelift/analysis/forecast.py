@@ -15,7 +15,8 @@ from latelift.metrics.response.extrapolation import Extrapolation
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.recalibration import Course
 from latelift.metrics.response.scores import ResponseSource
-from latelift.response.follow_up import Z95, Tail
+from latelift.response.ceiling import Z95
+from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable
 from latelift.response.likelihood import response_rate
 from latelift.response.loan import Loan

@@ -117,6 +117,8 @@ def _said(hindcast: Hindcast, k: int, horizon: float) -> pd.DataFrame:
             found = found.set_index("arm")
             names = [*COLUMNS, *found.filter(regex="^(borrowed|own_)")]
             table[names] = found[names]
+            if "verdict" in found:
+                table.update(found["verdict"])
     table = table.reset_index()
     table.insert(0, "cutoff", hindcast.cutoffs[k])
     return table

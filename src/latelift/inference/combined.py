@@ -132,16 +132,13 @@ def _combined(
 def _added(factors: Array, one: Scores, other: Scores) -> Scores:
     value = one.value + factors * other.value
     predicted = one.predicted + factors * other.predicted
-    return replace(one, value=value, predicted=predicted)
+    ahead = one.ahead_with(other, lambda own, others: own + factors * others)
+    return replace(ahead, value=value, predicted=predicted)
 
 
 def _stacked(one: Scores, other: Scores) -> Scores:
-    remainder = None
-    if one.remainder is not None:
-        remainder = np.hstack([one.remainder, np.zeros_like(other.value)])
     return replace(
-        one,
+        one.ahead_with(other, lambda *both: np.concatenate(both, axis=-1)),
         value=np.hstack([one.value, other.value]),
         predicted=np.hstack([one.predicted, other.predicted]),
-        remainder=remainder,
     )

@@ -13,6 +13,7 @@ import pandas as pd
 
 from latelift.inference.intervals import MOST_INFLUENCE, NO_VERDICT, Means
 from latelift.inference.positivity import with_positivity
+from latelift.inference.projection import Projection
 from latelift.inference.scores import Scores, ScoreTable, then
 from latelift.inference.source import ScoreSource
 from latelift.inference.sums import (
@@ -78,7 +79,7 @@ def whole_means(table: ScoreTable) -> Means:
 
 
 class _Spread(NamedTuple):
-    """The sampling error of the columns' means, and each one's independent `units`."""
+    """The sampling error of the moments' means, and each column's independent `units`."""
 
     covariance: Array
     dof: Array
@@ -105,6 +106,7 @@ class _Read:
         self.estimands = [each for each in table.estimands for _ in table.arms]
         self.slope = np.resize(table.slope, table.width)
         self.offset = np.resize(table.offset, table.width)
+        self.followed = table.source.arms
         self.support = strata.support(table.source)
 
         # All of an estimand's arms lose the same amount, so that no contrast between them moves.
@@ -142,8 +144,10 @@ class _Read:
         each = Sums(*shared, *own)
         total = Sums(*(sums.sum(axis=0) for sums in each))
         base = total.moments[0] if total.moments[0] > 0 else np.nan
-        value = total.moments[1:] / base + self.centre * (total.mass / total.weight)
-        covariance, dof, units = self._spread(total, tuple(strata), statistic)
+        width = len(self.arms)
+        value = total.moments[1 : 1 + width] / base + self.centre * (total.mass / total.weight)
+        joint, dof, units = self._spread(total, tuple(strata), statistic)
+        covariance = joint[:width, :width]
 
         # A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
         steps = np.array([estimand.step for estimand in self.estimands])
@@ -173,13 +177,16 @@ class _Read:
             rows=int(total.rows),
             base=float(base / total.weight),
         )
+        if len(joint) > width:
+            means = replace(means, projection=self._projection(total, joint, lacking))
         if self.support is not None:
             cells = []
             for stratum in strata:
                 by_arm = self.support[stratum]
                 cells.append([by_arm[arm] for arm in self.arms])
             columns = list(zip(self.estimands, labels, self.slope, strict=True))
-            means = with_support(means, each, cells, columns)
+            whole = [self.followed[arm] for arm in self.arms]
+            means = with_support(means, each, cells, whole, columns)
         return with_positivity(means, total.barred / total.weight, steps * abs(self.slope), labels)
 
     def _spread(self, total: Sums, strata: tuple[int, ...], statistic: int) -> _Spread:
@@ -194,13 +201,38 @@ class _Read:
         # A cluster has its own rows by column; then for each statistic, its moments and such rows.
         found = self._by_cluster[strata]
         width = len(self.arms)
-        first = width + statistic * (2 * width + 1)
-        moments = found[:, first : first + width + 1]
-        weighted = np.count_nonzero(found[:, first + width + 1 : first + 2 * width + 1], axis=0)
+        first = width + statistic * (len(total.moments) + width)
+        last = first + len(total.moments)
+        moments = found[:, first:last]
+        weighted = np.count_nonzero(found[:, last : last + width], axis=0)
         covariance, independent = cluster_covariance(moments)
         covariance *= self.inflation
         dof = np.minimum(np.minimum(independent - 1, effective / 2), 2 * (weighted - 1))
         return _Spread(covariance, dof, np.count_nonzero(found[:, :width], axis=0))
+
+    def _projection(self, total: Sums, joint: Array, lacking: Array) -> Projection:
+        """With no column projected yet: `with_support` says which are, and how far."""
+        width = len(self.arms)
+        mass = total.mass / total.weight
+        so_far, pace, change = total.moments[1 + width :].reshape(3, width) / total.moments[0]
+        covariance = joint[width:, width:].reshape(3, width, 3, width).copy()
+        covariance[0, :, 0] += np.diag(lacking)
+        base_so_far, base = np.transpose([estimand.base for estimand in self.estimands])
+        return Projection(
+            so_far=so_far + self.centre * mass,
+            offset=self.offset * mass,
+            pace=pace,
+            change=change,
+            windows=np.zeros(width),
+            mass=self.slope * mass,
+            room=np.full(width, np.inf),
+            down=np.zeros(width),
+            up=np.zeros(width),
+            base=base,
+            base_so_far=base_so_far,
+            is_control=self.arms == 0,
+            covariance=covariance,
+        )
 
     def _note(self, label: object, units: int) -> str:
         if units > 1:

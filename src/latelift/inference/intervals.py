@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from latelift.inference import sequential
-from latelift.response.follow_up import VERDICTS, Z95, Support
+from latelift.inference.projection import AS_BEFORE, ASSUMPTION, Projection, repaid_once
+from latelift.response.ceiling import Z95
+from latelift.response.follow_up import VERDICTS, Support
 from latelift.types import Array
 
 COLUMNS = ["estimate", "std_error", "lower", "upper", "p_value"]
@@ -29,7 +31,8 @@ class Means:
     `size` is the mean size of its weights, and `notes` say why it or its variance is missing.
     At 95%, the unseen tail may lower it by `down` or raise it by `up`; `remainder` is the part
     that is still to come, and `verdict` a place in `VERDICTS`, or -1 where there is none. A tail
-    may be `borrowed`. With `information`, intervals hold however often one looks.
+    may be `borrowed`. The `projection` has what else the tail may add, in so far as the arms go on
+    together. With `information`, intervals hold however often one looks.
     """
 
     value: Array
@@ -49,16 +52,21 @@ class Means:
     base: float
     support: Sequence[Support] = ()
     information: float = 0.0
+    projection: Projection | None = None
 
     def columns(self, at: slice) -> "Means":
         """Some of the means."""
         names = [field.name for field in fields(self) if field.type is Array]
         chosen = {name: getattr(self, name)[at] for name in names}
         chosen["covariance"] = self.covariance[at, at]
-        return replace(self, support=self.support[at], **chosen)
+        projection = self.projection and self.projection.columns(at)
+        return replace(self, support=self.support[at], projection=projection, **chosen)
 
     def shifted(self, by: Array) -> "Means":
-        return replace(self, value=self.value + by, low=self.low + by, high=self.high + by)
+        ahead = self.projection
+        ahead = ahead and replace(ahead, so_far=ahead.so_far + by, offset=ahead.offset + by)
+        value = self.value + by
+        return replace(self, value=value, low=self.low + by, high=self.high + by, projection=ahead)
 
     def level(self, arm: int, level: float) -> Row:
         return self.combination(self._unit(arm), level)
@@ -76,7 +84,7 @@ class Means:
             return self._unbounded_lift(arm, reference, level, ratio)
 
         gradient = self._unit(arm) / top - self._unit(reference) / bottom
-        logged = self._interval(gradient, level, float(np.log(top / bottom)), 0.0)
+        logged = self._interval(gradient, level, float(np.log(top / bottom)), logged=True)
         with np.errstate(over="ignore"):
             ends = {name: float(np.expm1(logged[name])) for name in ("estimate", "lower", "upper")}
         return logged | ends | {"std_error": logged["std_error"] * top / bottom}
@@ -106,8 +114,16 @@ class Means:
         note = {"note": "A ratio needs both means to be clearly above zero."}
         return note | self.difference(arm, reference, level) | numbers
 
-    def _interval(self, gradient: Array, level: float, estimate: float, extra: float) -> Row:
-        """For an `estimate` that moves with the means by `gradient` (the delta method)."""
+    def _interval(
+        self,
+        gradient: Array,
+        level: float,
+        estimate: float,
+        extra: float = 0.0,
+        logged: bool = False,
+    ) -> Row:
+        """For an `estimate` that moves with the means by `gradient` (the delta method). It is a sum
+        of the means or, if `logged`, of their logs."""
         used = self._used(gradient)
         matters = used & (self.size >= NEGLIGIBLE * self.size.max(initial=0, where=used))
         verdict = self._verdict(matters)
@@ -131,6 +147,12 @@ class Means:
         sampling = error * t / z  # z of these make Student's half-width
         below = self._with_tail(gradient, -1, sampling, z, verdict)
         above = self._with_tail(gradient, +1, sampling, z, verdict)
+        if self.projection and self.projection.windows[used].any():
+            added = extra + pseudo_variance.sum()
+            together = self._over_courses(np.where(used, gradient, 0.0), logged, added, t, z)
+            below, above = np.fmin([below, above], together)  # both bounds hold
+            if np.isinf(below + above):
+                return _numbers(estimate, np.inf, -np.inf, np.inf, 1.0) | remarks
 
         toward_zero = (below if estimate > 0 else above) * error / sampling
         fixed_p_value = 2 * stdtr(dof, -abs(estimate) / toward_zero)
@@ -152,13 +174,49 @@ class Means:
         that would stand if nothing more came; short of maturity, with its own sampling error.
         """
         used = self._used(gradient)
-        moves = np.where(side * gradient > 0, self.up, self.down) * gradient
-        slack = float(np.linalg.norm(moves[used]))
+        slack = self._slack(gradient, side, self.down, self.up)
+        if self.projection:
+            slack += self._slack(gradient, side, self.projection.down, self.projection.up)
         to_come = float(gradient[used] @ self.remainder[used])
         if_none_came = max(-side * to_come, 0.0)
         if verdict > VERDICTS.index("mature"):
             return float(max(np.hypot(sampling, slack / Z95), if_none_came / z + sampling))
         return float(np.hypot(sampling, max(slack, if_none_came) / Z95))
+
+    def _slack(self, gradient: Array, side: int, down: Array, up: Array) -> float:
+        used = self._used(gradient)
+        moves = np.where(side * gradient > 0, up, down)[used] * gradient[used]
+        return float(np.linalg.norm(moves))
+
+    def _over_courses(
+        self, gradient: Array, logged: bool, added: float, t: float, z: float
+    ) -> list[float]:
+        """The standard errors, `z` of which give the limits below and above on every course.
+
+        The variance `added` is that of the estimate beyond its scores' own.
+        """
+        assert self.projection is not None
+        used = gradient != 0
+        courses = self.projection.courses(self.value, gradient)
+        means = np.where(used, courses.value, 1.0)  # (n_courses, n_columns)
+        if logged and means.min() <= 0:
+            return [np.inf, np.inf]
+        value = np.where(used, self.value, 1.0)
+        gradients = gradient * (value / means if logged else np.ones(means.shape))
+        shifts = (value * np.log(means / value) if logged else means - value) @ gradient
+        errors = np.sqrt(self.projection.variance(courses, gradients) + added)
+
+        so_far = np.log(means[0]) * value if logged else means[0] - self.projection.offset
+        found = []
+        for side in (-1, 1):
+            slack = self._slack(gradient, side, self.down, self.up)
+            reaches = side * shifts + np.hypot(t * errors, z * slack / Z95)
+            reach = reaches.max()
+            if side == -self.projection.gaining_side(gradient):
+                gain = float(-side * gradient @ so_far)
+                reach = repaid_once(reach, reaches[0] + gain, gain, errors[0])
+            found.append(max(reach, t * errors[0]) / z)
+        return found
 
     def _degrees_of_freedom(self, gradient: Array, pseudo_variance: Array) -> float:
         """Each column's degrees of freedom count by its share of the variance."""
@@ -181,6 +239,8 @@ class Means:
         if verdict != NO_VERDICT:
             remarks["verdict"] = VERDICTS[verdict]
         notes = dict.fromkeys(note for note in self.notes[used] if note)
+        if verdict == VERDICTS.index("projected"):
+            notes[AS_BEFORE if self.borrowed[used].all() else ASSUMPTION] = None
         if notes:
             remarks["note"] = " ".join(notes)
         return remarks

@@ -36,7 +36,8 @@ class Estimand:
     """The mean, had everyone one arm, of a quantity that lies within `bounds`.
 
     `horizon` is infinite for "eventually", and NaN where time plays no part. `step` is the size of
-    one notable outcome, such as one response. Squares are summed about the `centre`.
+    one notable outcome, such as one response. Squares are summed about the `centre`. Of a projected
+    ratio, `base` has the shares of its denominator that came so far and in the late window.
     """
 
     horizon: float = np.nan
@@ -44,6 +45,7 @@ class Estimand:
     step: float = 0.0
     payoff: Payoff | None = None
     centre: float = 0.0
+    base: tuple[float, float] = (1.0, 0.0)
 
     @property
     def is_rate(self) -> bool:
@@ -55,7 +57,8 @@ class Scores:
     """One chunk's scores, with a column for each arm of each estimand.
 
     `predicted` is the outcome model's part of `value`, and `remainder` the part of that which lies
-    past follow-up. With a `base` per row, the mean is a ratio: that of `value` over that of `base`.
+    past follow-up. `paces` (2, n, n_columns) go with a projection; see `LatePace.paces`.
+    With a `base` per row, the mean is a ratio: that of `value` over that of `base`.
     """
 
     rows: Rows
@@ -64,6 +67,7 @@ class Scores:
     propensity: Array  # (n, n_arms), as used in the scores
     remainder: Array | None = None
     base: Array | None = None
+    paces: Array | None = None
 
     @property
     def residual(self) -> Array:
@@ -72,9 +76,24 @@ class Scores:
 
     def columns(self, at: Array) -> "Scores":
         late = None if self.remainder is None else self.remainder[:, at]
-        return replace(
-            self, value=self.value[:, at], predicted=self.predicted[:, at], remainder=late
-        )
+        paces = None if self.paces is None else self.paces[..., at]
+        chosen = replace(self, value=self.value[:, at], predicted=self.predicted[:, at])
+        return replace(chosen, remainder=late, paces=paces)
+
+    def ahead_with(self, other: "Scores", mix: Callable[[Array, Array], Array]) -> "Scores":
+        """These scores, with what lies past follow-up a linear `mix` of theirs and the other's."""
+
+        def mixed(own: Array | None, others: Array | None) -> Array | None:
+            given = others if own is None else own
+            if given is None:
+                return None
+            leading = given.shape[:-2]
+            own = np.zeros(leading + self.value.shape) if own is None else own
+            others = np.zeros(leading + other.value.shape) if others is None else others
+            return mix(own, others)
+
+        remainder = mixed(self.remainder, other.remainder)
+        return replace(self, remainder=remainder, paces=mixed(self.paces, other.paces))
 
 
 def aipw(rows: Rows, predicted: Array, residual: Array, propensity: Array) -> Array:

@@ -28,7 +28,8 @@ class Sums(NamedTuple):
     """Over people of weight w. The first axes are the stratum and, from `mass` on, the statistic.
 
     The last axis is the column of scores. `own` marks the people who received that column's arm,
-    with propensity e. `moments` are of w (base, c score).
+    with propensity e. `moments` are of w (base, c score). Where scores are projected, those go on
+    with c times the score so far, the late pace, and its change.
     """
 
     rows: Array
@@ -113,6 +114,10 @@ class Pass(Generic[Piece]):
         residual = own * (value - scores.predicted[at].T) * propensity
         net = w * (self.slope[:, None] * value + self.offset[:, None])
         column_weight = w + 0 * value
+        blocks = net[None]
+        if scores.paces is not None:
+            paces = w * self.slope[:, None] * scores.paces[:, at].mT
+            blocks = np.array([net, net - self.slope[:, None] * late, *paces])
 
         # Stacked, so that one product with c, |c| or c^2 gives several sums.
         linear = np.array([column_weight, late])
@@ -131,7 +136,7 @@ class Pass(Generic[Piece]):
             mass, remainder = dot(linear, c)
             size, untold, own_size, squares = dot(absolute, np.abs(c))
             seen, expected = dot(squared, c * c)
-            terms = np.vstack([base, c * net])  # (1 + n_columns, n)
+            terms = np.vstack([base, *(c * blocks)])  # (n_moments, n)
             moments = terms.sum(axis=1)
             terms_to_square = terms / np.sqrt(count) if several else terms
             products = terms_to_square @ terms_to_square.T

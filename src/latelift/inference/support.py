@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latelift.inference.intervals import MOST_INFLUENCE, NEGLIGIBLE, NO_VERDICT, Means
+from latelift.inference.projection import Projection
 from latelift.inference.scores import Estimand
 from latelift.inference.sums import Sums
+from latelift.response.ceiling import Z95
 from latelift.response.follow_up import VERDICTS, Support
 from latelift.response.loan import Loan
+from latelift.response.tail_curves import LATE
 from latelift.types import Label
 
 
@@ -33,15 +36,18 @@ class _Doubt:
     up: float = 0.0
     remainder: float = 0.0
     verdict: int = NO_VERDICT
+    may_be_shared: bool = False  # with the other arms, so that it leaves their gap as it is
 
 
 def with_support(
     means: Means,
     sums: Sums,
     cells: Sequence[Sequence[Support]],
+    arms: Sequence[Support],
     columns: Sequence[tuple[Estimand, Label, float]],
 ) -> Means:
-    """`cells[s][j]` is the follow-up of stratum s in the arm of column j.
+    """`cells[s][j]` is the follow-up of stratum s in the arm of column j, and `arms[j]` that of
+    the whole arm.
 
     `columns` has each one's estimand, arm and slope. An arm's strata may all err the same way, so
     their room for error adds up in full.
@@ -53,6 +59,7 @@ def with_support(
     up = np.zeros(len(value))
     to_come = 0 * means.size
     borrowed = np.zeros(len(value), bool)
+    own_slack = np.zeros((2, len(value)))  # the part of `down` and `up` that is each ceiling's
     eventual = [np.isinf(estimand.horizon) for estimand, _, _ in columns]
     verdict = np.where(eventual, 0, NO_VERDICT)
 
@@ -72,11 +79,12 @@ def with_support(
         )
 
         doubt = _Doubt()
+        whole_arm = arms[j]
         if support.loan and support.borrows(horizon):
             doubt, growth = _borrowed_tail(cell, support.loan)
             borrowed[j] = True
             influence[j] = max(influence[j], means.influence[j] * (1 + growth))
-        elif np.isinf(horizon):
+        elif np.isinf(horizon) or whole_arm.projects(horizon):
             doubt = _own_tail(cell)
         elif horizon > 0 and not support.reaches(horizon):
             unit = support.table.knots.clock.unit
@@ -95,14 +103,23 @@ def with_support(
             influence[j] = max(influence[j], min(means.influence[j] * stands_for, most))
 
         same_way = slope * (doubt.down + doubt.up) >= 0  # a negative weight swaps the two
-        down[j] += abs(slope * (doubt.down if same_way else doubt.up))
-        up[j] += abs(slope * (doubt.up if same_way else doubt.down))
+        slack = np.abs(slope * np.array([doubt.down, doubt.up]))[:: 1 if same_way else -1]
+        if doubt.may_be_shared and not whole_arm.thin and _has_pace(means, estimand):
+            own_slack[:, j] += slack
+        else:
+            down[j] += slack[0]
+            up[j] += slack[1]
         to_come[j] += slope * doubt.remainder
         if matters:
             verdict[j] = max(verdict[j], doubt.verdict)
 
+    projection = means.projection
+    if projection:
+        own_down, own_up = np.fmin(own_slack, [value - means.low, means.high - value])
+        projection = _ahead(replace(projection, down=own_down, up=own_up), means, arms, columns)
     return replace(
         means,
+        projection=projection,
         value=value,
         notes=notes,
         influence=influence,
@@ -124,14 +141,59 @@ def _borrowed_tail(cell: _Cell, loan: Loan) -> tuple[_Doubt, float]:
         down=(growth - least) * cell.remainder / growth,
         up=(most - growth) * cell.remainder / growth,
         remainder=cell.remainder * loan.conflict,
-        verdict=VERDICTS.index(support.outlook.verdict) if np.isinf(end) else NO_VERDICT,
+        verdict=_verdict(support, cell.estimand.horizon),
     )
     return doubt, growth
 
 
+def _verdict(support: Support, horizon: float) -> int:
+    if np.isinf(horizon):
+        return VERDICTS.index(support.outlook.verdict)
+    return VERDICTS.index("projected") if support.projects(horizon) else NO_VERDICT
+
+
+def _has_pace(means: Means, estimand: Estimand) -> bool:
+    """Whether the arms are bounded together too. What a discounted rate has room for is unknown."""
+    has_ceiling = np.isfinite(estimand.bounds[1])
+    return means.projection is not None and not (has_ceiling and estimand.payoff)
+
+
+def _ahead(
+    projection: Projection,
+    means: Means,
+    arms: Sequence[Support],
+    columns: Sequence[tuple[Estimand, Label, float]],
+) -> Projection:
+    """With how far each column is projected, the room that it has, and its pace's least error."""
+    windows = projection.windows.copy()
+    room = projection.room.copy()
+    covariance = projection.covariance.copy()
+    for j, (arm, (estimand, _, slope)) in enumerate(zip(arms, columns, strict=True)):
+        horizon = estimand.horizon
+        is_ahead = np.isinf(horizon) or arm.projects(horizon)
+        if not (is_ahead and _has_pace(means, estimand)) or arm.thin or arm.borrows(horizon):
+            continue
+        windows[j] = arm.windows_to(horizon)
+        mass = projection.mass[j]
+        doubt = means.influence[j] / arm.followed(arm.horizon * (1 - LATE / 2))  # of one response
+        if estimand.is_rate:
+            windows[j] = min(windows[j], max(each.windows_left for each in (arm, *arm.peers)))
+            doubt = np.hypot(doubt, Z95 * arm.ceiling.misfit * mass)
+            one_signed = abs(mass) >= (1 - 1e-9) * abs(slope) * means.size[j]
+            left = mass * (1 - arm.tail.gone) - (projection.so_far[j] - projection.offset[j])
+            room[j] = np.sign(mass) * max(left * np.sign(mass), 1e-9) if one_signed else np.inf
+        covariance[1, j, 1, j] += doubt**2
+        covariance[2, j, 2, j] += 2 * doubt**2
+    return replace(projection, windows=windows, room=room, covariance=covariance)
+
+
 def _own_tail(cell: _Cell) -> _Doubt:
-    """For "in the end": the model's remainder, against what the life table allows."""
-    tail = cell.support.tail
+    """Past follow-up: the model's remainder, against what the life table allows by then."""
+    horizon = cell.estimand.horizon
+    verdict = _verdict(cell.support, horizon) if np.isinf(horizon) else VERDICTS.index("projected")
+    if np.isinf(cell.estimand.bounds[1]):  # no ceiling bounds it
+        return _Doubt(np.inf, np.inf, cell.remainder, verdict, may_be_shared=True)
+    tail = cell.support.tail_by(horizon)
     payoff = cell.estimand.payoff
     late_payoff = 1.0 if payoff is None else max(float(payoff(np.array(tail.horizon))), 1e-300)
 
@@ -146,7 +208,8 @@ def _own_tail(cell: _Cell) -> _Doubt:
         down=fewer * exposure,
         up=if_all_respond if tail.unbounded else more * exposure,
         remainder=remainder,
-        verdict=VERDICTS.index(tail.verdict),
+        verdict=verdict,
+        may_be_shared=not cell.support.short,
     )
 
 

@@ -15,7 +15,7 @@ from latelift.metrics.predictor import Common, Predictor
 from latelift.metrics.schedule import Schedule
 from latelift.parallel.parts import slices
 from latelift.response.calendar_time import Periods
-from latelift.response.follow_up import Z95
+from latelift.response.ceiling import Z95
 from latelift.storage.archive import keyed, named, under, within
 from latelift.types import Array, Label
 

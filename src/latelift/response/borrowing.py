@@ -13,7 +13,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logsumexp, xlogy
 
-from latelift.response.follow_up import Z95, Support, Tail
+from latelift.response.ceiling import Z95
+from latelift.response.follow_up import Support, Tail
 from latelift.response.history import Shape
 from latelift.response.life_table import coarse
 from latelift.response.loan import Loan

@@ -1,8 +1,6 @@
-"""Can the eventual response rate be told yet? What may still come, and the verdict.
+"""How far an arm is followed, what may still come after that, and the verdict.
 
-"Mature" needs a plateau that the life table shows by itself. Smooth families then narrow what may
-still come to the union of their profile likelihood intervals, but never below the late pace,
-which alone speaks where no family fits.
+The verdict is how much may still be added to the responses seen.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,28 +8,25 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from latelift.errors import Doubt, listing
+from latelift.response.ceiling import Ceiling, LateWindow, ceiling_of
 from latelift.response.life_table import LifeTable
 from latelift.response.loan import Loan
-from latelift.response.plateau import at_late_pace, shows_plateau
-from latelift.response.tail_fits import FAMILIES, TailFits, fit_tail
+from latelift.response.tail_curves import AHEAD, LATE, Curves
 from latelift.types import Array, Label
 
-VERDICTS = ("mature", "maturing", "too early")  # from the best to the worst
+# Of an eventual answer, from the best to the worst; and then of a horizon past follow-up.
+VERDICTS = ("mature", "maturing", "too early", "projected")
 MATURE_SHARE = 0.8  # of the most that may respond in the end: seen, in a mature arm
 EARLY_SHARE = 0.5  # likewise: with no more seen, it is too early
 NEARLY_ALL = 0.9  # of those who can respond: with so many seen, no plateau is needed
 EVERYONE = 0.98  # an eventual rate that cannot be told from 1
-Z95 = 1.959964  # the normal quantile of a two-sided 95% interval
-Z_PLATEAU = 2.8  # a plateau is a strong claim, so it needs 99.5%
 SHARED = 0.2  # of a tail's room: the part that everyone shares, whatever the model expects of them
 CHANCE_GAP = 1.05  # rows that share one follow-up end at slightly different times, by chance
-POWER_TAIL = 5.0  # a tail that falls as a power of time brings this many times a geometric one's
-MOST_HANDICAP = 3.0  # in log likelihood, so that an arm's own clear evidence still wins
 
 
 Amount = TypeVar("Amount", float, Array)
@@ -42,8 +37,8 @@ class Tail:
     """One arm's share `seen` by its supported `horizon`, and from `low` to `high` still to come.
 
     Follow-up ends at `longest`. Both times are as recorded, in the cohort's unit. `plateau` says
-    that responses have levelled off, and that the data rule out both their doubling and their
-    going on until everyone has responded. A `borrowed` range rests on finished studies
+    that the data rule out both the responses' doubling and their going on until everyone has
+    responded. A `borrowed` range rests on finished studies
     that the arm agrees with. The share `gone` has had a competing event, and can add nothing.
     """
 
@@ -87,20 +82,13 @@ class Tail:
         return (remainder + shared * mass) / (average + shared)
 
 
-class _ToCome(NamedTuple):
-    """The share still to respond: its 95% limits, and the most that a verdict must allow for."""
-
-    low: float
-    high: float
-    utmost: float
-
-
 @dataclass(eq=False)
 class Support:
     """How far some rows of one arm are followed: well through `knot`, and at all to `longest`.
 
-    Arms tend to share their kind of tail, so a family that the `peers` reject starts behind. With
-    `short`, these rows' horizon comes before the one at which their scores are taken. `tail` is
+    The `peers` are the cohort's other arms, or for a part of an arm, all of them. With
+    `short`, these rows' horizon comes before the one at which their scores are taken. A `thin`
+    arm is followed for too much less time than the others to be projected beside them. `tail` is
     what they show by themselves, and `outlook` the same with any `loan`.
     """
 
@@ -108,6 +96,7 @@ class Support:
     knot: int
     peers: Sequence["Support"] = ()
     short: bool = False
+    thin: bool = False
     loan: Loan | None = None
 
     @property
@@ -119,13 +108,34 @@ class Support:
         return self.table.knots.time(self.table.last)
 
     def with_loan(self, loan: Loan | None) -> "Support":
-        """A copy, which keeps any `fits` and `tail`: they are slow, and no loan changes them."""
+        """A copy, which keeps any `curves` and `tail`: they are slow, and no loan changes them."""
         lent = copy(self)
         lent.loan = loan
         return lent
 
     def reaches(self, time: float) -> bool:
-        return time <= CHANCE_GAP * self.longest + self.table.knots.clock.resolution / 2
+        """Whether these rows are followed to a time, or end short of their peers only by chance."""
+        clock = self.table.knots.clock
+        longest_of_all = max(each.longest for each in (self, *self.peers))
+        past_all = clock.end(time) > clock.end(longest_of_all) * (1 + 1e-9)
+        return not past_all and time <= CHANCE_GAP * self.longest + clock.resolution / 2
+
+    def projects(self, time: float) -> bool:
+        """Whether a recorded time, not "ever", is answered for past follow-up."""
+        return bool(0 < time < np.inf and not self.reaches(time) and not self.thin)
+
+    @property
+    def end(self) -> float:
+        """The instant at which the supported horizon is over."""
+        return float(self.table.knots.ends[self.knot])
+
+    def multiple(self, time: float) -> float:
+        """A recorded time, in supported horizons."""
+        return float(self.table.knots.clock.end(time)) / max(self.end, 1e-300)
+
+    def windows_to(self, time: float) -> float:
+        """How many times the late window fits between the supported horizon and a recorded time."""
+        return (min(self.multiple(time), AHEAD[-1]) - 1) / LATE
 
     def borrows(self, time: float) -> bool:
         """Whether the answer by a recorded time rests on the loan."""
@@ -138,53 +148,50 @@ class Support:
         return float(self.table.followed[min(knot, len(knots.ends) - 1)])
 
     @cached_property
-    def fits(self) -> TailFits | None:
-        return fit_tail(self.table, self.knot)
+    def curves(self) -> Curves | None:
+        return Curves.of(self.table, self.knot)
+
+    @cached_property
+    def ceiling(self) -> Ceiling:
+        peers = [peer.curves for peer in self.peers if peer.curves]
+        return ceiling_of(self.table, self.knot, self.curves, peers)
 
     @cached_property
     def tail(self) -> Tail:
-        silent = float(self.table.silent[self.knot])
-        gone = float(self.table.gone[self.knot])
-        seen = 1 - silent
-        room = silent - gone
-
-        levelled = shows_plateau(self.table, self.knot)
-        low, high, utmost = self._to_come(silent, levelled)
-        everyone_may = seen + utmost >= EVERYONE
-        cannot_double = seen > EARLY_SHARE * (seen + utmost)
-        tail = Tail(
+        seen = 1 - float(self.table.silent[self.knot])
+        high = float(self.ceiling.most[-1])
+        return Tail(
             horizon=self.horizon,
             longest=self.longest,
             seen=seen,
-            low=min(low, room),
-            high=min(high, room),
-            plateau=levelled and cannot_double and not everyone_may,
-            gone=gone,
+            low=min(float(self.ceiling.least[-1]), high),
+            high=high,
+            plateau=seen + high < min(seen / EARLY_SHARE, EVERYONE),
+            gone=float(self.table.gone[self.knot]),
         )
-        if tail.verdict == "too early":  # the interval allows whatever the verdict cannot rule out
-            return replace(tail, high=room if everyone_may else min(utmost, room))
-        return tail
 
-    def _to_come(self, silent: float, plateau: bool) -> _ToCome:
-        """What the late pace allows, narrowed or widened by the smooth families where they fit."""
-        fits = self.fits
-        smooth = fits is not None and fits.smooth
-        paced, pace_shown = at_late_pace(self.table, self.knot, plateau, smooth)
-        low = 0.0
-        high = utmost = paced
-        if fits is not None and paced < silent:
-            low, high = fits.later(Z95, _handicaps(self.peers))
-            _, utmost = fits.later(Z_PLATEAU, _handicaps(()))
-            floor = paced if pace_shown else 0.0
-            ceiling = POWER_TAIL * max(paced, low) if plateau else 1.0
-            low = min(low, paced)
-            high = float(np.clip(high, floor, ceiling))
-            utmost = float(np.clip(utmost, floor, ceiling))
-        seen = 1 - silent
-        if not smooth and seen < MATURE_SHARE * (seen + high):  # the pace may stop falling
-            high = max(high, POWER_TAIL * paced)
-            utmost = max(utmost, POWER_TAIL * paced)
-        return _ToCome(low, high, utmost)
+    @property
+    def is_open(self) -> bool:
+        """Whether more may still come than the standard error of the share seen."""
+        tail = self.tail
+        return bool(tail.high**2 * self.table.at_risk[0] > tail.seen * (1 - tail.seen))
+
+    def tail_by(self, time: float) -> Tail:
+        """The `tail`, as far as a recorded time. The pace may stop at once."""
+        if np.isinf(time):
+            return self.tail
+        return replace(self.tail, low=0.0, high=self.ceiling.at(self.multiple(time)))
+
+    @cached_property
+    def windows_left(self) -> float:
+        """How many late windows it would take, at their hazard, to reach the ceiling."""
+        tail = self.tail
+        room = 1 - tail.seen - tail.gone
+        late = LateWindow.of(self.table, self.knot)
+        if tail.high >= room * (1 - 1e-9) or late.most <= 0:
+            return np.inf
+        hazard = np.log1p((late.share + late.most) / 2 / room) * LATE / late.length
+        return float(-np.log1p(-tail.high / room) / hazard)
 
     @property
     def outlook(self) -> Tail:
@@ -199,18 +206,10 @@ class Support:
 
 def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:
     arms = [Support(table, knot) for table, knot in zip(tables, knots, strict=True)]
-    for arm in arms:
+    for arm, is_followed in zip(arms, well_followed([arm.horizon for arm in arms]), strict=True):
+        arm.thin = not is_followed
         arm.peers = [other for other in arms if other is not arm]
     return arms
-
-
-def _handicaps(arms: Sequence[Support]) -> Array:
-    """(n_families,): how far each family starts behind, for its misfit in these arms."""
-    lags = np.zeros(len(FAMILIES))
-    for arm in arms:
-        if arm.fits is not None:
-            lags += arm.fits.lags
-    return np.minimum(lags - lags.min(), MOST_HANDICAP)
 
 
 def worst(tails: Iterable[Tail]) -> str:

@@ -25,36 +25,25 @@ class Reach:
         return common_horizon([arm.horizon for arm in self.arms])
 
     def checked(self, horizons: Horizons) -> Array:
-        """The horizons as numbers. Those near the end of follow-up warn, and those that the
-        control or every other arm falls short of are refused."""
+        """The horizons as numbers. Those near the end of follow-up warn."""
         times = as_numbers(horizons)
-        latest = times[np.isfinite(times)].max(initial=0)
-        if self._told_by_history(latest):
-            return times
-        clock = self.clock
-        supported = f"The supported horizon is {self.supported:g} {clock.unit}"
-        control, *others = self.arms
-        longest_other = max(arm.longest for arm in others)
-        past_all = clock.end(latest) > clock.end(max(control.longest, longest_other)) * (1 + 1e-9)
-        comparable = control.reaches(latest) and any(arm.reaches(latest) for arm in others)
-        if past_all or not comparable:
-            end = min(control.longest, longest_other)
-            raise InputError(
-                f"Horizon {latest:g} is past the end of follow-up, {end:g} {clock.unit}. "
-                f"{supported}. Ask for that or less, or for the eventual effect."
-            )
-        if clock.end(latest) > clock.end(self.supported) * (1 + 1e-5):  # as printed, it passes
+        latest = max(filter(self._is_fragile, times), default=None)
+        if latest is not None:
             warn(
-                f"Few rows are followed as far as horizon {latest:g}. {supported}. "
-                "Estimates beyond it are fragile."
+                f"Few rows are followed as far as horizon {latest:g}. The supported horizon is "
+                f"{self.supported:g} {self.clock.unit}. Estimates beyond it are fragile."
             )
         return times
 
-    def _told_by_history(self, time: float) -> bool:
-        """Whether some arm borrows by then, and so the control and another can be compared."""
-        borrows = [arm.borrows(time) for arm in self.arms]
-        control, *others = [arm.borrows(time) or time <= arm.horizon for arm in self.arms]
-        return any(borrows) and control and any(others)
+    def projects(self, time: float) -> bool:
+        """Whether a recorded time lies past some arm's follow-up."""
+        return any(arm.projects(time) for arm in self.arms)
+
+    def _is_fragile(self, time: float) -> bool:
+        """Whether it is past the supported horizon, yet told by some arm's own few rows."""
+        is_past = self.clock.end(time) > self.clock.end(self.supported) * (1 + 1e-5)  # as printed
+        thin = [arm for arm in self.arms if time > arm.horizon and not arm.borrows(time)]
+        return bool(is_past and any(arm.reaches(time) for arm in thin))
 
     def at(self, shares: Array) -> Array:
         """These shares of the supported horizon, on the recorded steps."""

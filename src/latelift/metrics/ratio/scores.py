@@ -42,7 +42,11 @@ class Pivot(NamedTuple):
         return Pivot(numerator / usable, usable)
 
     def linear(self, numerator: Array, denominator: Array) -> Array:
-        return self.ratio + (numerator - self.ratio * denominator) / self.denominator
+        return self.ratio + self.change(numerator, denominator)
+
+    def change(self, numerator: Array, denominator: Array) -> Array:
+        """In the ratio, where so much is added to each of its parts."""
+        return (numerator - self.ratio * denominator) / self.denominator
 
     def personal(self, numerator: Array, denominator: Array) -> "Pivot":
         """For people with these predictions. A small denominator is too unsure to divide by."""
@@ -81,11 +85,14 @@ class RatioSource(PairedSource):
             times = as_numbers(horizons)
             times = np.where(np.isinf(times), self.reach.supported, times)
         tops, bottoms = self._parts_at(times, payoff)
-        steps = _steps(self.first.on_sample(tops), self.second.on_sample(bottoms), tops)
+        denominators = self.second.on_sample(bottoms)
+        steps = _steps(self.first.on_sample(tops), denominators, tops)
+        bases = _bases(denominators, len(times))
         found = []
-        for time, step, top, bottom in zip(times, steps, tops, bottoms, strict=True):
+        for time, step, base, top, bottom in zip(times, steps, bases, tops, bottoms, strict=True):
             signed = min(top.bounds[0], bottom.bounds[0]) < 0
-            found.append(Estimand(float(time), (-np.inf if signed else 0.0, np.inf), step, payoff))
+            bounds = (-np.inf if signed else 0.0, np.inf)
+            found.append(Estimand(float(time), bounds, step, payoff, base=base))
         return found
 
     def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
@@ -212,14 +219,26 @@ def _steps(top: Scores, bottom: Scores, tops: Sequence[Estimand]) -> list[float]
     return steps
 
 
+def _bases(bottom: Scores, n_estimands: int) -> list[tuple[float, float]]:
+    """For each estimand, the shares of the denominator that came so far and in the late window."""
+    if bottom.paces is None or bottom.remainder is None:
+        return [Estimand().base] * n_estimands
+    parts = np.array([bottom.value, bottom.remainder, bottom.paces[0]])
+    whole, later, late = (bottom.rows.weight @ parts).reshape(3, n_estimands, -1).sum(axis=2)
+    whole = np.maximum(whole, 1e-300)
+    return list(zip((1 - later / whole).tolist(), (late / whole).clip(0).tolist(), strict=True))
+
+
 def _linear(pivot: Pivot, top: Scores, bottom: Scores) -> Scores:
     value = pivot.linear(top.value, bottom.value)
-    return replace(top, value=value, predicted=pivot.linear(top.predicted, bottom.predicted))
+    ahead = top.ahead_with(bottom, pivot.change)
+    return replace(ahead, value=value, predicted=pivot.linear(top.predicted, bottom.predicted))
 
 
 def _personal(pivot: Pivot, top: Scores, bottom: Scores) -> Scores:
     own = pivot.personal(top.predicted, bottom.predicted)
-    return replace(top, value=own.linear(top.value, bottom.value), predicted=own.ratio)
+    ahead = top.ahead_with(bottom, own.change)
+    return replace(ahead, value=own.linear(top.value, bottom.value), predicted=own.ratio)
 
 
 def _under(table: ScoreTable, choices: Parts[Array]) -> Array:
@@ -250,9 +269,12 @@ def _in_group(pivot: Pivot, low: Array, note: str, both: Means) -> Means:
     jacobian = np.nan_to_num(np.hstack([np.diag(gain), np.diag(-departure / divisor)]))
     covariance = jacobian @ np.nan_to_num(both.covariance) @ jacobian.T
     known = np.where(clear, 1.0, np.nan)
+    value = np.maximum(pivot.ratio + departure, low)
+    projection = linear.projection
     return replace(
         linear,
-        value=np.maximum(pivot.ratio + departure, low),
+        value=value,
+        projection=projection and projection.moved(value, linear.value, np.nan_to_num(gain)),
         covariance=covariance * np.outer(known, known),
         dof=np.where(clear, np.minimum(linear.dof, z**2 - 1), 1.0),
         influence=linear.influence * np.nan_to_num(gain),

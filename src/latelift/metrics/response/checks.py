@@ -12,7 +12,7 @@ from latelift.metrics.response.scores import ResponseSource
 from latelift.response.cohort_tables import differ_in_follow_up
 from latelift.response.life_table import LifeTable, coarse, share
 from latelift.response.likelihood import response_rate
-from latelift.response.plateau import waves
+from latelift.response.waves import waves
 
 N_TIMES = 12
 

@@ -1,4 +1,4 @@
-"""Scores for "in the end": the score at the supported horizon, plus the model's remainder."""
+"""Scores past follow-up: the score at the supported horizon, plus the model's remainder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +47,17 @@ class Extrapolation:
             for parameters, horizon in zip(chunk.parameters, self.horizons, strict=True)
         ]
         return np.column_stack(columns) * self.trust
+
+    def remainder_by(self, chunk: Followed, arm: int, time: float, payoff: Payoff | None) -> Array:
+        """(n,): the same in one arm, up to a recorded time."""
+        parameters = chunk.parameters[arm].astype(float)
+        clock = self.scorer.clock
+        start, end = clock.scaled(np.array([self.horizons[arm], time]))
+        edges = np.geomspace(start, end, 2 if payoff is None else len(TAIL_EDGES))
+        waiting = np.exp(self.scorer.family.log_sf(edges[:, None], parameters[1:, None]))
+        middles = (edges[1:] + edges[:-1]) / 2 * clock.scale
+        worth = np.ones(1) if payoff is None else payoff(middles)
+        return self.trust[arm] * expit(parameters[0]) * (worth @ -np.diff(waiting, axis=0))
 
     def supported(self, chunk: Followed, payoff: Payoff | None = None) -> tuple[Array, Array]:
         """Scores and predictions, each (n, n_arms), at each arm's own supported horizon."""

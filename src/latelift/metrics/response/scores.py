@@ -1,9 +1,10 @@
 """Scores of a first response that may come late: by a horizon, or in the end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from latelift.response.borrowing import PART_DRIFT, lend
 from latelift.response.follow_up import Tail
 from latelift.response.history import Shape
 from latelift.response.horizons import Horizons
+from latelift.response.late_pace import LatePace
 from latelift.response.life_table import coarse
 from latelift.response.loan import Loan
 from latelift.types import Array
@@ -89,12 +91,22 @@ class ResponseSource(FollowedSource):
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Followed], Scores]:
         horizons = np.array([estimand.horizon for estimand in estimands])
         lent = []
-        for place, horizon in enumerate(horizons):
-            for number, arm in enumerate(self.arms):
-                if arm.loan and arm.borrows(horizon):
-                    lent.append(Lent(place, number, arm.loan))
-        model = self.extrapolation if np.isinf(horizons).any() or lent else None
-        return partial(_scores, self.ipcw, model, lent, horizons, estimands[0].payoff)
+        projected = []
+        for (place, horizon), (number, arm) in product(enumerate(horizons), enumerate(self.arms)):
+            if arm.loan and arm.borrows(horizon):
+                lent.append(Lent(place, number, arm.loan))
+            elif arm.projects(horizon):
+                projected.append(Projected(place, number, self._allowed(number, horizon)))
+        is_eventual = bool(np.isinf(horizons).any())
+        model = self.extrapolation if is_eventual or lent or projected else None
+        paced = bool(projected) or (is_eventual and any(arm.is_open for arm in self.arms))
+        return _Scorer(self.ipcw, model, lent, projected, paced, horizons, estimands[0].payoff)
+
+    def _allowed(self, number: int, horizon: float) -> float:
+        """The share of the model's remainder by a horizon that fits under an arm's ceiling."""
+        remainders = self.extrapolation.remainder_by(self.sample, number, horizon, None)
+        expected = np.average(remainders, weights=self.sample.rows.weight)
+        return min(self.arms[number].tail_by(horizon).high / max(expected, 1e-300), 1.0)
 
     def delay_blind(self, table: ScoreTable) -> ScoreTable:
         """Scores of having responded so far. They still adjust for confounding."""
@@ -119,37 +131,74 @@ class Lent(NamedTuple):
     loan: Loan
 
 
-def _scores(
-    scorer: Scorer,
-    model: Extrapolation | None,
-    lent: Sequence[Lent],
-    horizons: Array,
-    payoff: Payoff | None,
-    chunk: Followed,
-) -> Scores:
-    finite = np.isfinite(horizons)
-    value, predicted, remainder = np.zeros((3, len(horizons), *chunk.propensity.shape))
-    if finite.any():
-        value[finite], predicted[finite] = scorer.at(chunk, horizons[finite], payoff)
-    if model is not None:
-        paid = np.array(model.supported(chunk, payoff))  # (2, n, n_arms): scores and predictions
-        if not finite.all():
-            late = model.remainders(chunk, payoff)
-            remainder[~finite] = late
-            value[~finite], predicted[~finite] = paid + late
-        seen = np.array(model.supported(chunk)) if payoff and lent else paid
-        for place, arm, loan in lent:
-            end = float(scorer.clock.end(horizons[place]))
-            late = seen[..., arm] * loan.paid(end, payoff)
-            value[place, :, arm], predicted[place, :, arm] = paid[..., arm] + late
-            remainder[place, :, arm] = late[0]
-    return Scores(
-        chunk.rows,
-        value=np.hstack(list(value)),
-        predicted=np.hstack(list(predicted)),
-        propensity=scorer.weighting.propensity(chunk),
-        remainder=None if model is None else np.hstack(list(remainder)),
-    )
+class Projected(NamedTuple):
+    """Likewise, for an arm that goes on by its own model, of which a share is `allowed`."""
+
+    place: int
+    arm: int
+    allowed: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Scorer:
+    """Scores by the `horizons`. Without a `model`, all are within follow-up."""
+
+    ipcw: Scorer
+    model: Extrapolation | None
+    lent: Sequence[Lent]
+    projected: Sequence[Projected]
+    paced: bool
+    horizons: Array
+    payoff: Payoff | None
+
+    def __call__(self, chunk: Followed) -> Scores:
+        finite = np.isfinite(self.horizons)
+        value, predicted, remainder = np.zeros((3, len(finite), *chunk.propensity.shape))
+        if finite.any():
+            value[finite], predicted[finite] = self.ipcw.at(
+                chunk, self.horizons[finite], self.payoff
+            )
+        if self.model is not None:
+            paid = np.array(self.model.supported(chunk, self.payoff))  # scores and predictions
+            for place, arm, late in self._remainders(self.model, chunk, paid):
+                value[place, :, arm], predicted[place, :, arm] = paid[..., arm] + late
+                remainder[place, :, arm] = late[0]
+        return Scores(
+            chunk.rows,
+            value=np.hstack(list(value)),
+            predicted=np.hstack(list(predicted)),
+            propensity=self.ipcw.weighting.propensity(chunk),
+            remainder=None if self.model is None else np.hstack(list(remainder)),
+            paces=self._paces(self.model, chunk) if self.model and self.paced else None,
+        )
+
+    def _remainders(
+        self, model: Extrapolation, chunk: Followed, paid: Array
+    ) -> Iterator[tuple[int, int, Array]]:
+        """For each place and arm past follow-up: what is added to its scores and predictions."""
+        for place in np.flatnonzero(np.isinf(self.horizons)).tolist():
+            for arm, late in enumerate(model.remainders(chunk, self.payoff).T):
+                yield place, arm, late[None]
+        for place, arm, allowed in self.projected:
+            late = model.remainder_by(chunk, arm, self.horizons[place], self.payoff)
+            yield place, arm, allowed * late[None]
+        seen = np.array(model.supported(chunk)) if self.payoff and self.lent else paid
+        for place, arm, loan in self.lent:
+            end = float(self.ipcw.clock.end(self.horizons[place]))
+            yield place, arm, seen[..., arm] * loan.paid(end, self.payoff)
+
+    def _paces(self, model: Extrapolation, chunk: Followed) -> Array:
+        windows = [LatePace.of(self.ipcw.clock, horizon) for horizon in model.horizons]
+        times, places = np.unique([late.times.clip(0) for late in windows], return_inverse=True)
+        scores, _ = self.ipcw.at(chunk, times)
+        by_arm = zip(windows, places.reshape(-1, 3), strict=True)
+        paces = [late.paces(scores[own, :, arm]) for arm, (late, own) in enumerate(by_arm)]
+        columns = [
+            pace * (late.worth(horizon, self.payoff) if np.isfinite(horizon) else 1.0)
+            for horizon in self.horizons
+            for late, pace in zip(windows, paces, strict=True)
+        ]
+        return np.stack(columns, axis=-1)
 
 
 def _blind_totals(horizon: float, chunk: Scores) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from latelift.metrics.predictor import Common
 from latelift.metrics.schedule import Schedule
 from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.mean_curve import MeanCurve
-from latelift.response.follow_up import Z95
+from latelift.response.ceiling import Z95
 from latelift.response.horizons import checked_horizon
 from latelift.storage.archive import keyed, named, under, within
 from latelift.types import Array, Label

@@ -11,6 +11,7 @@ is AIPW of Z. Without features R is the arm's own, and the mean is Nelson-Aalen'
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from latelift.inference.propensity import Weighting
 from latelift.inference.scores import Estimand, Payoff, Scores, aipw, notable
 from latelift.metrics.total.course import Course, running
 from latelift.metrics.total.likelihood import Exposed
+from latelift.metrics.total.onward import Onward, Projector
 from latelift.parallel.parts import slices
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.types import Array
@@ -43,7 +45,8 @@ class TotalSource(FollowedSource):
         """A total has no end, so None is the supported horizon."""
         times = as_numbers(horizons)
         times = self.reach.checked(np.where(np.isinf(times), self.reach.supported, times))
-        residuals = self.course.history(self.sample, self.cohort.clock.end(times)).residual
+        seen = [self.reach.supported if self.reach.projects(time) else time for time in times]
+        residuals = self.course.history(self.sample, self.cohort.clock.end(np.array(seen))).residual
         weight = self.sample.rows.weight
         steps = [max(notable(np.abs(own), weight), self.usual_step) for own in residuals]
         return [
@@ -52,8 +55,23 @@ class TotalSource(FollowedSource):
         ]
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Followed], Scores]:
-        ends = self.cohort.clock.end(np.array([estimand.horizon for estimand in estimands]))
+        horizons = np.array([estimand.horizon for estimand in estimands])
         payoff = estimands[0].payoff
+        if not any(map(self.reach.projects, horizons)):
+            return self._followed(horizons, payoff)
+        return Projector.of(self._followed, self.onward, self.arms, horizons, payoff)
+
+    @cached_property
+    def onward(self) -> Onward:
+        return Onward.of(self._followed, self.nuisances, self.arms, self.course.curve)
+
+    def _weigh(self) -> None:
+        super()._weigh()
+        vars(self).pop("onward", None)
+
+    def _followed(self, horizons: Array, payoff: Payoff | None) -> "_Scorer":
+        """For horizons within follow-up."""
+        ends = self.cohort.clock.end(horizons)
         paid = replace(self.course, curve=self.course.curve.paid(payoff))
         return _Scorer(self.course, paid, self.censoring, self.weighting, ends, payoff)
 
