@@ -291,8 +291,7 @@ def test_levels_horizons_and_verdicts(analysis):
     assert analysis.verdict() == analysis.verdict("coupon", reference="reminder") == "mature"
     assert 28 < analysis.supported_horizon <= 55
     assert max(analysis.grid(10)) <= analysis.supported_horizon
-    with pytest.raises(ll.InputError):
-        analysis.ate(365)
+    assert analysis.ate(365)["verdict"].tolist() == ["projected"] * 2
 
 
 def test_replay(replayed, release):
