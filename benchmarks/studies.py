@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -102,7 +103,72 @@ def confounding():
     publish(PAGE, "studies-confounding", markdown_table(header, rows, digits=1))
 
 
-TABLES = {"confounding": confounding}
+@dataclass(frozen=True)
+class Doses:
+    """The dose and the log odds of responding both follow one `shape` of x. The dose itself adds a
+    hump of this `height`. Follow-up is uniform up to 60 days."""
+
+    shape: Callable[[np.ndarray], np.ndarray]
+    height: float = 0.0
+    n: int = 2_000
+
+    def rate(self, x, dose):
+        return expit(self.shape(x) - 0.5 + self.height * np.exp(-(((dose - 100) / 40) ** 2)))
+
+    def draw(self, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-2, 2, self.n)
+        dose = 100 + 25 * self.shape(x) + rng.normal(0, 25, self.n)
+        delay = np.where(coin(self.rate(x, dose), rng), rng.exponential(10, self.n), np.inf)
+        followed = rng.uniform(0, 60, self.n)
+        columns = {"x": x, "noise": rng.normal(size=self.n), "dose": dose, "came": delay < followed}
+        return pd.DataFrame(columns).assign(days=np.minimum(delay, followed))
+
+    def truth(self, doses, horizon):
+        x = np.linspace(-2, 2, 4_000)
+        return np.array([self.rate(x, dose).mean() for dose in doses]) * -np.expm1(-horizon / 10)
+
+
+def step(x):
+    return np.where(x > 0.3, 1.0, -0.7)
+
+
+def wave(x):
+    return np.sin(5 * x)
+
+
+DOSED = {
+    "a step, no effect": Doses(step),
+    "a wave, no effect": Doses(wave),
+    "a wave, and a hump in the dose": Doses(wave, height=1.0),
+}
+DOSES = [50, 75, 100, 125, 150]
+DOSE_ROLES = {"dose": "dose", "duration": "days", "event": "came", "features": ["x", "noise"]}
+
+
+def dose_study(design, seed):
+    cohort = ll.Cohort.from_frame(design.draw(seed), **DOSE_ROLES)
+    curve = ll.analyze(cohort, delay="exponential", n_jobs=1).dose_curve(DOSES, horizon=30)
+    truth = design.truth(DOSES, 30)
+    covered = (curve["lower"] <= truth) & (truth <= curve["upper"])
+    error = curve["estimate"] - truth
+    return {
+        **dict(zip(map(str, DOSES), covered, strict=True)),
+        "rise": error.iloc[-1] - error.iloc[0],
+        "width": (curve["upper"] - curve["lower"]).mean(),
+    }
+
+
+def doses():
+    rows = []
+    for name, design in DOSED.items():
+        found = in_batches("doses", {"design": name}, partial(dose_study, design), STUDIES)
+        rows.append([name, *(100 * found.mean())])
+    header = ["the dose follows", *(f"at {dose}" for dose in DOSES), "false rise", "mean width"]
+    publish(PAGE, "studies-doses", markdown_table(header, rows, digits=1))
+
+
+TABLES = {"confounding": confounding, "doses": doses}
 
 
 def main():

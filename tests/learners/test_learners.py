@@ -180,7 +180,7 @@ def test_doses_give_smooth_curves(dosed, tmp_path):
 
 def test_what_needs_arms_refuses_doses(dosed):
     frame, cohort = dosed
-    for refused in (ll.analyze, ll.replay, ll.DelayedUplift("boosted", delay="exponential").fit):
+    for refused in (ll.replay, ll.DelayedUplift("boosted", delay="exponential").fit):
         with pytest.raises(ll.InputError, match="discrete arms"):
             refused(cohort)
     with pytest.raises(ll.InputError, match="dose from 0 to 10"):

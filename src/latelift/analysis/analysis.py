@@ -65,6 +65,7 @@ def require_analysis(analysis: object, purpose: str) -> None:
         raise InputError(
             f"{purpose} takes the result of analyze(cohort), not a {type(analysis).__name__}."
         )
+    analysis.cohort.arms.require_discrete(purpose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,6 +285,24 @@ class Analysis:
             table = self.about(measure).source.at(horizon, payoff)
             pieces = table.pieces.map(table.compute).zip(self.cohort.tables)
             return self.cohort.per_person(pieces, labelled)
+
+    def dose_curve(
+        self,
+        doses: Sequence[float] | float | None = None,
+        *,
+        horizon: float | None = None,
+        level: float = 0.95,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """The response rate by `horizon`, or the level of a metric, if everyone had each dose.
+
+        It needs a cohort with `dose`. Each row also has the `effect` against the control dose,
+        with `effect_lower` and `effect_upper`. By default the horizon is the supported one, and
+        ten doses span the usual ones.
+        """
+        raise InputError(
+            "dose_curve needs a cohort with dose in place of treatment. Ask for rates."
+        )
 
     # Over time
 

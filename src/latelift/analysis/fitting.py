@@ -1,12 +1,14 @@
 """From a cohort to its `Analysis`."""
 
+from dataclasses import replace
 from numbers import Integral
 
 from latelift.analysis.analysis import Analysis, Workings
+from latelift.analysis.doses import DoseAnalysis
 from latelift.cohort import Cohort
 from latelift.cohort.cohort import require_cohort
 from latelift.errors import InputError
-from latelift.learners.registry import DelayOption, LearnerOption
+from latelift.learners.registry import DelayOption, LearnerOption, learner_from
 from latelift.learners.training import seed_from
 from latelift.metrics.study import Fitting, Study
 from latelift.model import DelayedUplift
@@ -32,7 +34,7 @@ def analyze(
     The cohort's default metric is fitted now, and each of its others when it is first asked for.
 
     Args:
-        cohort: A `Cohort` with discrete arms.
+        cohort: A `Cohort`. If it has doses, the analysis has only `dose_curve` and `model`.
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
         delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", "mixture", or
             a family.
@@ -52,7 +54,6 @@ def analyze(
         >>> analysis.ate([7, None])  # by day 7, and in the end
     """
     require_cohort(cohort)
-    cohort.arms.require_discrete("analyze")
     if not (isinstance(repeats, Integral) and 1 <= repeats <= MOST_REPEATS):
         raise InputError(
             f"repeats must be a whole number from 1 to {MOST_REPEATS}, not {repeats!r}."
@@ -61,6 +62,11 @@ def analyze(
     options = DelayedUplift(learner, delay=delay, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
         past = lenders_of(cohort, history, drift)
+        if repeats > 1:
+            cohort.arms.require_discrete("repeats")
+        if cohort.arms.continuous:
+            quick = replace(fitting, learner=learner_from(learner, cohort.arms))
+            return DoseAnalysis(cohort, quick, options)
         study = Study(cohort, fitting, past)
         workings = Workings(study, options, past, announced={study.default})
         analysis = workings.analysis(study.default)

@@ -11,6 +11,7 @@ from latelift.cli import (
     analyze,
     assign,
     demo,
+    doses,
     fit,
     modifiers,
     monitor,
@@ -33,6 +34,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     analyze.analyze,
+    doses.doses,
     fit.fit,
     predict.predict,
     modifiers.modifiers,

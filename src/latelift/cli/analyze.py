@@ -85,6 +85,7 @@ def analyze(
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
         with source.cohort(roles, names(by) + names(cross)) as cohort:
+            cohort.arms.require_discrete("analyze")
             goal = goal_of(cohort, measure, judging.guardrails)
             judging.check(cohort, goal, own_results)
             policy = deciding.options(cohort, goal)

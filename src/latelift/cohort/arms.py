@@ -142,8 +142,9 @@ class Arms:
     def require_discrete(self, purpose: str) -> None:
         if self.continuous:
             raise InputError(
-                f"{purpose} needs discrete arms, and this cohort has doses. Use DelayedUplift for "
-                "curves in the dose, or group the doses into bands and give those as treatment."
+                f"{purpose} needs discrete arms, and this cohort has doses. Ask for "
+                "analyze(cohort).dose_curve (latelift doses), or group the doses into bands and "
+                "give those as treatment."
             )
 
 

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort import from_log, status, timestamps
+from latelift.cohort.arms import Arms
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
 from latelift.cohort.competing import Competing, DatedCompeting
 from latelift.cohort.counts import repeated
 from latelift.cohort.definition import Definition
+from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.events import EventLog
 from latelift.cohort.first_response import DatedResponse, FirstResponse, Window
 from latelift.cohort.known import Known
@@ -323,6 +325,22 @@ class Cohort:
         built = self._built._replace(parts=parts, sample=self.sampled(name, read))
         return Cohort(self.frames, self.roles, built, events=self.events, clock=clock)
 
+    def banded(self, most: int) -> "Cohort":
+        """The same people in up to `most` bands of doses, of like size, as if drawn by lot."""
+        weight = self._tally.weight
+        middles = (np.cumsum(weight) - weight / 2) / weight.sum()
+        place = np.minimum(middles * most, most - 1).astype(int)
+        filled = np.unique(place[weight > 0])
+        band = np.searchsorted(filled[:-1], place)
+        in_bands = partial(_in_bands, band, np.bincount(band, weight) / weight.sum())
+        built = self._built._replace(
+            parts=self.parts.map(in_bands).kept(),
+            sample=in_bands(self.sample),
+            arms=Arms.discrete(range(len(filled)), 0, self.roles.dose),
+            eligibility=Eligibility.of_all(len(filled)),
+        )
+        return Cohort(self.frames, self.roles, built, events=self.events)
+
     def records(self, name: str) -> Parts[Records]:
         """Each chunk's records for a metric, read afresh: nothing in them has been drawn."""
         return self.tables.map(partial(_records, name, self.roles))
@@ -419,6 +437,11 @@ def _with_outcome(name: str, read: Reading, roles: Roles, piece: tuple[Rows, pd.
     rows, table = piece
     records = Records(name, table, roles, rows.outcome, Inspection(table.index))
     return replace(rows, outcome=read(records))
+
+
+def _in_bands(band: Array, shares: Array, rows: Rows) -> Rows:
+    chances = np.broadcast_to(shares.astype(np.float32), (len(rows), len(shares)))
+    return replace(rows, arm=band[rows.arm].astype(np.int8), propensity=chances)
 
 
 def _written_out(answer: Callable[[T], pd.DataFrame], piece: tuple[T, Rows]) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from latelift.cohort.encoding import Encoding
 from latelift.cohort.known import Known
 from latelift.cohort.roles import PAST
 from latelift.cohort.rows import Rows
-from latelift.inference.nuisance import tuned_if_predictive
+from latelift.inference.nuisance import LEAST_EVIDENCE, tuned_if_predictive
 from latelift.inference.scores import Scores, ScoreTable, unchanged
 from latelift.learners.additive import AdditiveFit
 from latelift.learners.additive.design import Design
@@ -32,7 +32,6 @@ FEWEST_GAPS = 0.03  # of the rows
 FEWEST_COMPLETE = 0.25  # the share that can stand in for the rest; and of any kind of people, half
 NOTABLE_BIAS = 0.2  # in standard errors: less costs half a point of coverage
 TRIED_ROWS = 4_000  # on which the bias is judged
-LEAST_EVIDENCE = 1.5  # in log marginal likelihood, for features that predict the gaps
 UNLIKELY = 1e-3  # the p-value from which gaps tell of the outcome
 
 

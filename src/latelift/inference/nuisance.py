@@ -1,4 +1,6 @@
-"""Additive models of assignment and of follow-up, kept only where features predict them."""
+"""Models of assignment and of follow-up, kept only where features predict them."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,8 +9,16 @@ from latelift.learners.additive.design import Design
 from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
+from latelift.learners.boosted import grown
+from latelift.learners.cross_fitting import TRIAL_FOLD, cross_fitted
+from latelift.learners.folds import CrossFit
+from latelift.learners.protocol import Fit
+from latelift.learners.task import Task
+from latelift.learners.trees import Growth
 
 INTERCEPT_SIZE = 4.0  # the prior's scale for intercepts
+LEAST_EVIDENCE = 1.5  # in log marginal likelihood; a needless model costs little here
+GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150, leaf_rows=50)
 WORTH_FITTING = 0.1  # a p-value; features that miss it would seldom show the evidence asked for
 
 
@@ -36,6 +46,26 @@ def tuned_if_predictive(
     if tuned.evidence > null.evidence + least_evidence:
         return problem, tuned
     return None
+
+
+def cross_fitted_on_features(task: Task, design: Design, trees: bool) -> CrossFit[Fit] | None:
+    """An additive model, and with `trees` boosting on the sample; None if features add little."""
+    # Smooth pairs suit the outcome model. Trees alone here catch the sharp edges that it blurs.
+    tuned = tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE, pairs=not trees)
+    folds = task.folds
+    additive = cross_fitted(on_every_row(*tuned), task.without, folds) if tuned else None
+    if not trees:
+        return additive
+    sampled = task.sampled()
+    flat = AdditiveFit(design, np.zeros(design.size))
+
+    def rest(fold: int) -> Task:
+        return replace(sampled.without(fold), paired=additive.models[fold] if additive else flat)
+
+    trial = grown(rest(TRIAL_FOLD), GROWTH, sampled.only(TRIAL_FOLD))
+    if not trial.forests:
+        return additive
+    return cross_fitted(trial, rest, folds, trial=True)
 
 
 def on_every_row(problem: Problem, tuned: Solution) -> AdditiveFit:

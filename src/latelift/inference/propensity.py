@@ -19,25 +19,18 @@ from latelift.inference.levels import (
     with_factors,
     without_small_levels,
 )
-from latelift.inference.nuisance import on_every_row, tuned_if_predictive
-from latelift.learners.additive import AdditiveFit
+from latelift.inference.nuisance import cross_fitted_on_features
 from latelift.learners.additive.design import Design
-from latelift.learners.additive.problem import Problem
-from latelift.learners.boosted import grown
-from latelift.learners.cross_fitting import TRIAL_FOLD, cross_fitted
 from latelift.learners.folds import CrossFit
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.protocol import Fit
 from latelift.learners.task import Task
-from latelift.learners.trees import Growth
 from latelift.parallel.parts import Parts
 from latelift.response.calendar_time import Split
 from latelift.types import Array
 
 MOST_COEFFICIENTS = 6_000  # in the additive model of assignment
-LEAST_EVIDENCE = 1.5  # in log marginal likelihood; a needless model costs little here
 FEWEST_ROWS_FOR_TREES = 1_000  # in effect; with fewer, the additive model stands alone
-GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150, leaf_rows=50)
 CLIP = 0.02  # of an arm's share: the lowest propensity used, unless the arm is very large
 
 
@@ -172,19 +165,4 @@ def _by_features(cohort: Cohort, task: Task, split: Split, trees: bool) -> Prope
     share = task.effective_share * cohort.assigned_share
     task = replace(task, effective_share=share, likelihood=model, anchor=None, paired=None)
     trees = trees and len(task.sample) * share >= FEWEST_ROWS_FOR_TREES
-    # Smooth pairs suit the outcome model. Trees alone here catch the sharp edges that it blurs.
-    tuned = tuned_if_predictive(Problem.of(design, task), LEAST_EVIDENCE, pairs=not trees)
-    folds = task.folds
-    additive = cross_fitted(on_every_row(*tuned), task.without, folds) if tuned else None
-    if not trees:
-        return Propensity(model, additive)
-    sampled = task.sampled()
-    flat = AdditiveFit(design, np.zeros(design.size))
-
-    def rest(fold: int) -> Task:
-        return replace(sampled.without(fold), paired=additive.models[fold] if additive else flat)
-
-    trial = grown(rest(TRIAL_FOLD), GROWTH, sampled.only(TRIAL_FOLD))
-    if not trial.forests:
-        return Propensity(model, additive)
-    return Propensity(model, cross_fitted(trial, rest, folds, trial=True))
+    return Propensity(model, cross_fitted_on_features(task, design, trees))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from latelift.cohort import Cohort
 from latelift.cohort.batches import per_row
 from latelift.cohort.cohort import require_cohort
-from latelift.errors import Doubt, InputError, by_measure, checked_level, checked_measure
+from latelift.errors import Doubt, InputError, by_measure, checked_level, checked_measure, warn
 from latelift.learners import registry
 from latelift.learners.registry import DelayOption, LearnerOption
 from latelift.learners.stack import StackFit
@@ -297,13 +297,18 @@ class DelayedUplift(BaseEstimator):
     ) -> pd.DataFrame:
         """The cohort's average `rate`, `effect` and mean `delay` at each dose, by the model.
 
-        These rest on the model alone. `effect_interval` gives limits for a person.
+        These rest on the model alone. `analyze(cohort).dose_curve` is doubly robust, with limits.
         """
         model = self.predictor(measure)
         if not model.arms.continuous or not isinstance(cohort, Cohort):
             raise InputError("dose_curve needs a model fitted with dose=, and a Cohort.")
         if doses is None:
             doses = np.linspace(model.arms.labels[0], model.arms.labels[-1], N_DOSES).tolist()
+        if cohort.features:
+            warn(
+                "This curve is the model's alone, and is off where that misses how features bore "
+                "on the dose. analyze(cohort).dose_curve (latelift doses) allows for it."
+            )
         by = model.checked_for_table(horizon, model.arms.control)
         with threads(self.n_jobs):
             return answers.dose_curve(model, cohort, doses, by)
