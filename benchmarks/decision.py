@@ -69,23 +69,23 @@ def ships_harm(n_arms, seed):
     return {"ship": decision.action == "ship"}
 
 
-ERRORS = {
-    "no effect": ships_nothing,
-    "a gain, and harm at the margin": ships_harm,
-    "no effect, and a learned rule": ships_with_a_rule,
-    "the same, with daily looks": ships_at_any_look,
-}
 ARMS = (2, 5, 10, 20)
+ERRORS = {
+    "no effect": (ships_nothing, ARMS),
+    "a gain, and harm at the margin": (ships_harm, (2, 10)),
+    "no effect, and a learned rule": (ships_with_a_rule, (2, 10)),
+    "the same, with daily looks": (ships_at_any_look, (2, 10)),
+}
 
 
 def errors():
     rows = []
-    for name, study in ERRORS.items():
-        found = [
-            in_batches("decision-errors", {"design": name, "arms": k}, partial(study, k), TESTS)
-            for k in ARMS
-        ]
-        rows.append([name, *(100 * each["ship"].mean() for each in found)])
+    for name, (study, arms) in ERRORS.items():
+        found = {
+            k: in_batches("decision-errors", {"design": name, "arms": k}, partial(study, k), TESTS)
+            for k in arms
+        }
+        rows.append([name, *(100 * found[k]["ship"].mean() if k in arms else None for k in ARMS)])
     header = ["design", *(f"{k} arms" for k in ARMS)]
     publish(PAGE, "decision-errors", markdown_table(header, rows, digits=1))
 
@@ -181,7 +181,7 @@ def plans():
     rows = []
     for name in PLANS:
         plan, shop = planned(name)
-        found = in_batches("decision-plan", {"design": name}, partial(one_planned, name), TESTS)
+        found = in_batches("decision-plan", {"design": name}, partial(one_planned, name), 200)
         rows.append(
             [name, shop.days, f"{shop.n:,}", 100 * plan["power"], 100 * found["ship"].mean()]
         )
