@@ -660,6 +660,9 @@ class Analysis:
         with threads(self.n_jobs):
             asked = (self.source.estimands(horizon), by, reference, contrast, population, looked)
             table = self._among(population).table(*asked)
+            is_projected = "projected" in set(table.get("verdict", ()))
+            if self.lenders and is_projected and "borrowed" not in table:
+                table = beside(table.assign(borrowed=False), table)
             companion = self.metric.companion(self.cohort)
             if companion is None:
                 return table

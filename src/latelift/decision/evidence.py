@@ -20,7 +20,6 @@ from latelift.policy import Policy
 from latelift.policy.learning import Choice
 from latelift.policy.stakes import Stakes
 from latelift.policy.values import Worth
-from latelift.response.follow_up import Support
 from latelift.types import Array, Label
 
 
@@ -187,12 +186,13 @@ def followed_arms(source: ScoreSource, horizon: float | None) -> list[int]:
 def _gaps(source: ScoreSource, horizon: float | None) -> list[float]:
     if horizon is None:
         return [0.0] * len(source.cohort.arms)
-    return [_gap(arm, horizon) for arm in source.arms]
+    return [_gap(source, arm, horizon) for arm in range(len(source.arms))]
 
 
-def _gap(arm: Support, horizon: float) -> float:
-    is_shown = horizon <= arm.horizon * (1 + 1e-5) or arm.borrows(horizon)
-    return 0.0 if is_shown else horizon - arm.horizon
+def _gap(source: ScoreSource, arm: int, horizon: float) -> float:
+    supported = source.arms[arm].horizon
+    is_shown = horizon <= supported * (1 + 1e-5) or source.borrows(arm, horizon)
+    return 0.0 if is_shown else horizon - supported
 
 
 def _arm_counts(n_arms: int, choices: Array) -> Array:

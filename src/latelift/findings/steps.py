@@ -129,6 +129,8 @@ class Steps:
             return findings
         self.progress("Forecasting and checking")
         findings = replace(findings, curve=analysis.curve(level=level))
+        if analysis.lenders:
+            findings = replace(findings, borrowed=analysis.borrowed)
         if not analysis.source.tails:
             return replace(findings, payback=analysis.payback(level=level))
         competes = findings.about.competing
@@ -145,7 +147,6 @@ class Steps:
             forecast=analysis.forecast(level=level),
             delay_sensitivity=analysis.delay_sensitivity(level=level),
             fitted_curves=analysis.fitted_curves,
-            borrowed=analysis.borrowed if analysis.lenders else None,
             competing=analysis.rates(analysis.grid(), level=level) if competes else None,
         )
 

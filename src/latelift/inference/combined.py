@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, then
+from latelift.inference.scores import Estimand, Lent, Payoff, Scores, ScoreTable, then
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.response.follow_up import Support
@@ -29,7 +29,11 @@ def plus(table: ScoreTable, other: ScoreTable, factors: Array) -> ScoreTable:
     (first,) = table.estimands
     (second,) = other.estimands
     step = first.step + float(np.abs(factors).max()) * second.step
-    estimand = replace(first, bounds=(-np.inf, np.inf), step=step)
+    lent = first.lent
+    if lent and not second.is_rate and other.source.reach:  # another total, which may borrow too
+        others = second.lent or (Lent(),) * len(lent)
+        lent = tuple(map(_lent_with, lent, others, factors))
+    estimand = replace(first, bounds=(-np.inf, np.inf), step=step, lent=lent)
     return replace(paired(table, other, partial(_added, factors)), estimands=[estimand])
 
 
@@ -108,12 +112,13 @@ class WithReceipt(PairedSource):
 
     def for_groups(self, estimands: Sequence[Estimand]) -> ScoreTable:
         receipt = self.second.at(None)
-        both = side_by_side([self.table(estimands), receipt])
+        outcome = self.table(estimands)
+        both = side_by_side([outcome, receipt])
         *outcomes, taken = np.arange(both.width).reshape(-1, len(both.arms))
         order = np.concatenate([np.append(own, taken) for own in outcomes])
         return replace(
             both,
-            estimands=[each for own in estimands for each in (own, *receipt.estimands)],
+            estimands=[each for own in outcome.estimands for each in (own, *receipt.estimands)],
             compute=partial(then, both.compute, partial(Scores.columns, at=order)),
             slope=1.0,
             offset=0.0,
@@ -127,6 +132,13 @@ def _combined(
     piece: tuple[object, object],
 ) -> Scores:
     return combine(first(piece[0]), second(piece[1]))
+
+
+def _lent_with(one: Lent, other: Lent, factor: float) -> Lent:
+    if not factor:
+        return one
+    effect = float(np.hypot(one.effect, factor * other.effect))
+    return Lent(min(one.trust, other.trust), effect, abs(one.level + factor * other.level))
 
 
 def _added(factors: Array, one: Scores, other: Scores) -> Scores:

@@ -14,7 +14,7 @@ import pandas as pd
 from latelift.inference.intervals import MOST_INFLUENCE, NO_VERDICT, Means
 from latelift.inference.positivity import with_positivity
 from latelift.inference.projection import Projection
-from latelift.inference.scores import Scores, ScoreTable, then
+from latelift.inference.scores import Lent, Scores, ScoreTable, then
 from latelift.inference.source import ScoreSource
 from latelift.inference.sums import (
     Coefficients,
@@ -218,6 +218,11 @@ class _Read:
         covariance = joint[width:, width:].reshape(3, width, 3, width).copy()
         covariance[0, :, 0] += np.diag(lacking)
         base_so_far, base = np.transpose([estimand.base for estimand in self.estimands])
+        columns = zip(self.estimands, self.arms, strict=True)
+        lent = [estimand.lent[arm] if estimand.lent else Lent() for estimand, arm in columns]
+        trust, *least = np.transpose(lent)
+        carried = total.doubts / total.weight
+        doubts = np.where(np.abs(carried) > np.abs(least * mass), carried, least * mass)
         return Projection(
             so_far=so_far + self.centre * mass,
             offset=self.offset * mass,
@@ -231,6 +236,9 @@ class _Read:
             base=base,
             base_so_far=base_so_far,
             is_control=self.arms == 0,
+            trust=trust,
+            effect_doubt=self.slope * doubts[0],
+            level_doubt=self.slope * doubts[1],
             covariance=covariance,
         )
 

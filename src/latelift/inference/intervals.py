@@ -127,7 +127,8 @@ class Means:
         used = self._used(gradient)
         matters = used & (self.size >= NEGLIGIBLE * self.size.max(initial=0, where=used))
         verdict = self._verdict(matters)
-        remarks = self._remarks(used, verdict)
+        trust, doubt = self.projection.borrowed(gradient * used) if self.projection else (0.0, 0.0)
+        remarks = self._remarks(used, verdict, trust)
 
         one_response = (gradient * self.influence)[used]
         pseudo_variance = PSEUDO_RESPONSES * one_response**2 / max(matters.sum(), 1)
@@ -151,6 +152,10 @@ class Means:
             added = extra + pseudo_variance.sum()
             together = self._over_courses(np.where(used, gradient, 0.0), logged, added, t, z)
             below, above = np.fmin([below, above], together)  # both bounds hold
+            if trust:
+                lent = np.hypot(sampling, doubt)
+                own = np.array([below, above]) * (1 - trust) if trust < 1 else np.zeros(2)
+                below, above = trust * lent + own
             if np.isinf(below + above):
                 return _numbers(estimate, np.inf, -np.inf, np.inf, 1.0) | remarks
 
@@ -232,15 +237,15 @@ class Means:
         best = min(self.verdict.max(), 0)
         return int(self.verdict.max(initial=best, where=columns))
 
-    def _remarks(self, used: Array, verdict: int) -> Row:
+    def _remarks(self, used: Array, verdict: int, trust: float) -> Row:
         remarks: Row = {}
-        if self.borrowed[used].any():
+        if self.borrowed[used].any() or trust:
             remarks["borrowed"] = True
         if verdict != NO_VERDICT:
             remarks["verdict"] = VERDICTS[verdict]
         notes = dict.fromkeys(note for note in self.notes[used] if note)
         if verdict == VERDICTS.index("projected"):
-            notes[AS_BEFORE if self.borrowed[used].all() else ASSUMPTION] = None
+            notes[AS_BEFORE if self.borrowed[used].all() or trust > 0.5 else ASSUMPTION] = None
         if notes:
             remarks["note"] = " ".join(notes)
         return remarks

@@ -18,7 +18,10 @@ ASSUMPTION = (
     "Past follow-up, the late pace and the arms' gap in it are assumed to go on, to follow their "
     "trend or to die out, with no new wave."
 )
-AS_BEFORE = "Past follow-up, the course of the finished studies is assumed to repeat."
+AS_BEFORE = (
+    "Past follow-up, the course of the finished studies is assumed to repeat, and after their end "
+    "to go on or to die out."
+)
 
 N_DURATIONS = 14  # for which a pace may go on
 CLEAR = 2.0  # standard errors, from which a trend or a gain counts
@@ -49,6 +52,9 @@ class Projection:
     with its sign, and `room` the most that it can still add. By its own ceiling alone, it may lie
     `down` below or `up` above its estimate. A ratio's `base` grows by this share in each window,
     from the share `base_so_far` of what it is expected to reach.
+
+    A total's column may have some `trust` in history. What it borrows errs by the standard
+    deviations `effect_doubt`, which is its own, and `level_doubt`, which all columns share.
     """
 
     so_far: Array
@@ -63,6 +69,9 @@ class Projection:
     base: Array
     base_so_far: Array
     is_control: Array
+    trust: Array
+    effect_doubt: Array
+    level_doubt: Array
     covariance: Array
 
     def columns(self, at: slice) -> "Projection":
@@ -76,6 +85,8 @@ class Projection:
             so_far=to + gain * (self.so_far - start),
             pace=gain * self.pace,
             change=gain * self.change,
+            effect_doubt=gain * self.effect_doubt,
+            level_doubt=gain * self.level_doubt,
             covariance=self.covariance * gain[:, None, None] * gain,
         )
 
@@ -115,6 +126,16 @@ class Projection:
         loadings = np.stack([by_so_far, courses.by_pace], axis=1) * gradients[:, None]
         covariance = np.nan_to_num(self.covariance[:2, :, :2])
         return np.einsum("cij,ijkl,ckl->c", loadings, covariance, loadings).clip(0)
+
+    def borrowed(self, gradient: Array) -> tuple[float, float]:
+        """A question's trust in history, which is that of its least trusting effect or else the
+        control's; and the standard deviation of what it borrows."""
+        moving = (self.windows > 0) & (gradient != 0)
+        effects = moving & ~self.is_control
+        trusts = self.trust[effects if effects.any() else moving]
+        of_effects = np.linalg.norm((gradient * self.effect_doubt)[moving])
+        of_level = (gradient * self.level_doubt)[moving].sum()
+        return float(min(trusts, default=0.0)), float(np.hypot(of_effects, of_level))
 
     def gaining_side(self, gradient: Array) -> int:
         """The sign in a question of a total's gain over the control; 0 if it asks of none."""

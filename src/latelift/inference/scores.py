@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,15 @@ def then(first: Callable[[T], U], second: Callable[[U], V], piece: T) -> V:
     return second(first(piece))
 
 
+class Lent(NamedTuple):
+    """One arm's `trust` in the history of a total, from 0 to 1, and the least standard deviations
+    of what it borrows: of its `effect`, and of the `level` that all arms share."""
+
+    trust: float = 0.0
+    effect: float = 0.0
+    level: float = 0.0
+
+
 @dataclass(frozen=True)
 class Estimand:
     """The mean, had everyone one arm, of a quantity that lies within `bounds`.
@@ -46,6 +55,7 @@ class Estimand:
     payoff: Payoff | None = None
     centre: float = 0.0
     base: tuple[float, float] = (1.0, 0.0)
+    lent: tuple[Lent, ...] = ()  # by arm, in a table that borrows
 
     @property
     def is_rate(self) -> bool:
@@ -68,6 +78,7 @@ class Scores:
     remainder: Array | None = None
     base: Array | None = None
     paces: Array | None = None
+    doubts: Array | None = None  # like `paces`: each row's part in a `Lent` effect's and level's
 
     @property
     def residual(self) -> Array:
@@ -77,8 +88,9 @@ class Scores:
     def columns(self, at: Array) -> "Scores":
         late = None if self.remainder is None else self.remainder[:, at]
         paces = None if self.paces is None else self.paces[..., at]
+        doubts = None if self.doubts is None else self.doubts[..., at]
         chosen = replace(self, value=self.value[:, at], predicted=self.predicted[:, at])
-        return replace(chosen, remainder=late, paces=paces)
+        return replace(chosen, remainder=late, paces=paces, doubts=doubts)
 
     def ahead_with(self, other: "Scores", mix: Callable[[Array, Array], Array]) -> "Scores":
         """These scores, with what lies past follow-up a linear `mix` of theirs and the other's."""
@@ -93,7 +105,9 @@ class Scores:
             return mix(own, others)
 
         remainder = mixed(self.remainder, other.remainder)
-        return replace(self, remainder=remainder, paces=mixed(self.paces, other.paces))
+        paces = mixed(self.paces, other.paces)
+        doubts = mixed(self.doubts, other.doubts)
+        return replace(self, remainder=remainder, paces=paces, doubts=doubts)
 
 
 def aipw(rows: Rows, predicted: Array, residual: Array, propensity: Array) -> Array:

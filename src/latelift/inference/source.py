@@ -124,6 +124,10 @@ class ScoreSource(ABC):
             raise cannot(purpose, self.measure, Lack.TIME)
         return self.reach
 
+    def borrows(self, arm: int, horizon: float) -> bool:
+        """Whether history tells an arm's part in the effects by this horizon."""
+        return self.arms[arm].borrows(horizon)
+
     @property
     def tails(self) -> Sequence[Tail]:
         """What may still come in each arm, for a metric that has an end."""

@@ -39,6 +39,7 @@ class Sums(NamedTuple):
     units: Array  # own
     mass: Array  # w c
     remainder: Array  # w c remainder
+    doubts: Array  # w c doubts, with an axis for the two
     size: Array  # w |c|
     barred: Array  # w |c| of those who had no chance of the arm
     own_size: Array  # w |c| own
@@ -121,6 +122,7 @@ class Pass(Generic[Piece]):
 
         # Stacked, so that one product with c, |c| or c^2 gives several sums.
         linear = np.array([column_weight, late])
+        doubted = None if scores.doubts is None else w * scores.doubts[:, at].mT
         absolute = np.array([column_weight, w * barred[at].T[self.arms], w * own, w * residual**2])
         squared = np.array([own * (w / propensity) ** 2, w**2 / propensity]) / count
 
@@ -134,6 +136,7 @@ class Pass(Generic[Piece]):
             c = np.ascontiguousarray(coefficients.T, float)
             dot = np.matmul if c.ndim == 1 else np.vecdot
             mass, remainder = dot(linear, c)
+            doubts = np.zeros((2, len(mass))) if doubted is None else dot(doubted, c)
             size, untold, own_size, squares = dot(absolute, np.abs(c))
             seen, expected = dot(squared, c * c)
             terms = np.vstack([base, *(c * blocks)])  # (n_moments, n)
@@ -144,6 +147,7 @@ class Pass(Generic[Piece]):
                 (
                     mass,
                     remainder,
+                    doubts,
                     size,
                     untold,
                     own_size,

@@ -73,6 +73,11 @@ class FittedPredictor(Predictor):
         return 1.0
 
     @property
+    def gap_share(self) -> float:
+        """Of a prediction's gap to the additive fit, that counts as its error."""
+        return 1.0 if self.behind else GAP_SHARE
+
+    @property
     def outcome_fit(self) -> Fit:
         return self.fit
 
@@ -122,7 +127,7 @@ class FittedPredictor(Predictor):
 
         additive = [self.parameters(codes, each, self.anchor) for each in pair]
         smooth = self.mean(arm, additive[1], horizon) - self.mean(pair[0], additive[0], horizon)
-        gap = (effect - smooth) * (1.0 if self.behind else GAP_SHARE)
+        gap = (effect - smooth) * self.gap_share
         variance = self.inflation * self._variance(codes, pair, additive, horizon) + gap**2
 
         control_down, control_up = self.slack(pair[0], fitted[0], horizon)
@@ -137,13 +142,17 @@ class FittedPredictor(Predictor):
         self, codes: Array, pair: tuple[Label, Label], parameters: list[Array], horizon: float
     ) -> Array:
         """The additive fit's posterior variance of the effect, by the delta method."""
-        design = self.anchor.design
-        if self.periods:
-            codes = _with_period(codes, 0)  # a missing level is the average
         gradients = [
             self.mean_gradient(pair[0], parameters[0], horizon),
             -self.mean_gradient(pair[1], parameters[1], horizon),
         ]
+        return self._spread(codes, pair, gradients)
+
+    def _spread(self, codes: Array, pair: tuple[Label, Label], gradients: Sequence[Array]) -> Array:
+        """The same, of what moves with each arm's parameters by these `gradients`."""
+        design = self.anchor.design
+        if self.periods:
+            codes = _with_period(codes, 0)  # a missing level is the average
         roots = [design.in_groups(self.arms.mixture(arm)) @ self.anchor.root for arm in pair]
         root = np.vstack(roots)
         variance = np.empty(len(codes))

@@ -99,6 +99,10 @@ class Predictor(ABC):
             means.append(drawn.treated(control, mean, horizon) if drawn else mean)
         return means
 
+    def needs_control(self, arm: Label, horizon: float) -> bool:
+        """Whether `means` needs the control's parameters to tell this arm's."""
+        return self.shrinkage(arm) is not None
+
     def shrinkage(self, arm: Label) -> Shrinkage | None:
         return self.shrinkages.get(self.arms.number(arm)) if self.shrinkages else None
 

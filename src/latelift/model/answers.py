@@ -22,7 +22,7 @@ N_CELLS = 64  # of time, for the time gained
 
 
 def rate(model: Predictor, arm: Label, horizon: float, codes: Array) -> Predictions:
-    arms = (model.arms.control, arm) if model.shrinkage(arm) else (arm,)
+    arms = (model.arms.control, arm) if model.needs_control(arm, horizon) else (arm,)
     fitted = [model.parameters(codes, each) for each in arms]
     return {"rate": model.means(arms, fitted, horizon)[-1]}
 

@@ -154,6 +154,10 @@ def _averages(
     if source.tails:  # and so ends at the eventual effect
         reached = 1 - horizons[-1] / later[:, None]
         moved += reached * (_mean_effects(source, later[-1:]) - moved[-1])
+    elif source.reach:  # and is that of `ate` wherever it is projected
+        ahead = np.flatnonzero(list(map(source.reach.projects, later)))
+        for batch in slices(len(ahead), at_once) if len(ahead) else ():
+            moved[ahead[batch]] = _mean_effects(source, later[ahead[batch]])
     return np.append(horizons, later), np.vstack([averages, moved])
 
 

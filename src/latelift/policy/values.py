@@ -14,7 +14,7 @@ from latelift.cohort.rows import Rows
 from latelift.inference.combined import side_by_side
 from latelift.inference.estimator import Strata, weighted_means, whole_means
 from latelift.inference.intervals import Means, Row
-from latelift.inference.scores import ScoreTable
+from latelift.inference.scores import ScoreTable, then
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.policy.stakes import Stakes
@@ -27,25 +27,22 @@ Rules = Mapping[str, Parts[Array]]
 
 @dataclass(frozen=True, eq=False)
 class Worth:
-    """One metric's net value by one horizon. `sources` gives any metric that is charged for.
-
-    An `unaided` one leaves out what the source borrows from history.
-    """
+    """One metric's net value by one horizon. `sources` gives any metric that is charged for."""
 
     source: ScoreSource
     sources: Callable[[str], ScoreSource]
     stakes: Stakes
     horizon: float | None
-    unaided: bool = False
 
     @cached_property
     def net(self) -> ScoreTable:
         """Scores whose means are each arm's value."""
-        net = self.stakes.net(self.source, self.sources, self.horizon)
-        if self.unaided and self.source.own:
-            alone = self.source.own.table(net.estimands).kept()
-            return replace(alone, slope=net.slope, offset=net.offset)
-        return net
+        return self.stakes.net(self.source, self.sources, self.horizon)
+
+    @property
+    def unaided(self) -> "Worth":
+        """Without what its metrics borrow from history."""
+        return replace(self, source=_own(self.source), sources=partial(then, self.sources, _own))
 
     def around(self, choices: Parts[Array] | None = None) -> ScoreTable:
         """Scores that add up over people; see `ScoreSource.around`. Mostly they are `net`."""
@@ -97,12 +94,8 @@ def value_tables(
         {"policy": name, "horizon": horizon} | _value_row(value, gain, shares[name], worth.stakes)
         for name, value, gain in zip(names, values, gains, strict=True)
     )
-    if (
-        worth.source.own
-        and "borrowed" in table
-        and np.isfinite(worth.net.estimands[0].bounds).all()
-    ):
-        unaided, _ = value_tables(replace(worth, unaided=True), rules, level, tuned_together)
+    if worth.source.own and "borrowed" in table:
+        unaided, _ = value_tables(worth.unaided, rules, level, tuned_together)
         table = beside(table, unaided, names=("gain", "gain_lower", "gain_upper"))
     comparison = zip(names[1:], leads, strict=True)
     return table, tidy({"against": name, "horizon": horizon} | row for name, row in comparison)
@@ -214,6 +207,10 @@ def _coefficients(contrasts: Array, blocks: Array, n_arms: int, choices: Array) 
         by_block = np.tensordot(in_block * contrast[:-n_arms], given, 1)
         by_block[0] += contrast[-n_arms:]
         yield np.hstack(list(by_block))
+
+
+def _own(source: ScoreSource) -> ScoreSource:
+    return source.own or source
 
 
 def _mass(n_arms: int, piece: tuple[Array, Array]) -> Array:

@@ -56,6 +56,15 @@ def borrowed(findings: Findings) -> list[str]:
         return ["Nothing could be borrowed from the history."]
     say = Vocabulary(findings.about)
     after = span(loans["after"].min(), findings.about.unit)
+    if "until" in loans:
+        effects = loans[loans.index > 0]
+        if not len(effects):
+            return ["No effect could borrow its course from the history."]
+        until = span(effects["until"].min(), findings.about.unit)
+        arms = joined([say.arm(arm) for arm in effects["arm"]])
+        return [
+            f"How the effect of {arms} goes on from {after} to {until} is borrowed from history."
+        ]
     least = f"{loans['share'].min():.0%}"
     most = f"{loans['share'].max():.0%}"
     share = least if least == most else f"{least} to {most}"

@@ -12,6 +12,7 @@ from latelift.errors import Lack, cannot
 from latelift.learners.protocol import Fit, Saved
 from latelift.metrics.predictor import Common, Predictor, pack_all, unpack_all
 from latelift.metrics.ratio.scores import Pivot
+from latelift.metrics.total.ahead import FURTHER
 from latelift.response.horizons import checked_horizon
 from latelift.types import Array, Label
 
@@ -57,6 +58,9 @@ class RatioPredictor(Predictor):
         if not self.timed:
             return super().horizons(rows, count)
         return np.linspace(0, self.supported_horizon, count + 1)[1:]
+
+    def horizons_after(self, horizon: float) -> Array:
+        return horizon * FURTHER[1:] if self.timed else np.zeros(0)
 
     def parameters(self, codes: Array, arm: Label) -> Array:
         top = self.numerator.parameters(codes, arm)

@@ -7,7 +7,7 @@ arms that gave r and d, its pivot. So a group, a rule and a kind of person each 
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,13 +16,14 @@ from latelift.errors import InputError, Lack, cannot
 from latelift.inference.combined import PairedSource, paired, side_by_side
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import Means
-from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, notable
+from latelift.inference.scores import Estimand, Lent, Payoff, Scores, ScoreTable, notable
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.types import Array
 
 CLEAR = 3.0  # standard errors above zero, asked of a denominator: about ten events
+MOST_AGREEMENT = 0.95  # the correlation of the errors of what the two parts borrow
 LEAST_SHARE = 0.25  # of the arm's denominator: the least that a person's is taken to be
 
 Pair = tuple[list[Estimand], list[Estimand]]
@@ -60,8 +61,12 @@ class RatioSource(PairedSource):
     def __init__(
         self, measure: str, desirable: bool, numerator: ScoreSource, denominator: ScoreSource
     ) -> None:
-        first = numerator.own or numerator
-        second = denominator.own or denominator
+        """It borrows from history only if each of its parts that has times is a total that does."""
+        parts = [numerator, denominator]
+        unaided = [part.own or part for part in parts]
+        borrows = _borrows(numerator, denominator)
+        first, second = parts if borrows else unaided
+        self.own = RatioSource(measure, desirable, *unaided) if borrows else None
         super().__init__(first, second, leading=min(second, first, key=_how_far))
         self.measure = measure
         self.desirable = desirable
@@ -103,6 +108,9 @@ class RatioSource(PairedSource):
         pair = (self.first.on_sample(tops), self.second.on_sample(bottoms))
         return _personal(self._pivot(estimands), *pair)
 
+    def borrows(self, arm: int, horizon: float) -> bool:
+        return all(part.borrows(arm, horizon) for part in (self.first, self.second) if part.reach)
+
     def so_far(self) -> Array:
         bottom = self.second.so_far()
         return self.first.so_far() / np.where(bottom > 0, bottom, np.nan)
@@ -113,8 +121,9 @@ class RatioSource(PairedSource):
     def for_groups(self, estimands: Sequence[Estimand]) -> ScoreTable:
         """The linear scores beside the denominator's, from which any group's ratio follows."""
         _, bottoms = self._parts(estimands)
-        unbounded = [replace(each, bounds=(-np.inf, np.inf)) for each in estimands]
-        linear = replace(self.table(estimands), estimands=unbounded)
+        linear = self.table(estimands)
+        unbounded = [replace(each, bounds=(-np.inf, np.inf)) for each in linear.estimands]
+        linear = replace(linear, estimands=unbounded)
         both = side_by_side([linear, self.second.table(bottoms)])
         low = np.repeat([each.bounds[0] for each in estimands], len(linear.arms))
         note = f"There is too little of {self.second.measure!r} here to divide by."
@@ -153,7 +162,25 @@ class RatioSource(PairedSource):
     def _combined(
         self, estimands: Sequence[Estimand], combine: Callable[[Scores, Scores], Scores]
     ) -> ScoreTable:
-        return replace(paired(*self._tables(estimands), combine), source=self, estimands=estimands)
+        top, bottom = self._tables(estimands)
+        stamped = [replace(estimand, lent=()) for estimand in estimands]
+        if self.own:
+            pivot = self._pivot(estimands)
+            by_estimand = (np.split(each, len(estimands)) for each in pivot)
+            pivots = map(Pivot, *by_estimand)
+            with_lent = partial(_with_lent, self._agreement)
+            stamped = list(map(with_lent, stamped, top.estimands, bottom.estimands, pivots))
+        return replace(paired(top, bottom, combine), source=self, estimands=stamped)
+
+    @cached_property
+    def _agreement(self) -> float:
+        """The correlation of the parts' residuals, which stands for that of their loans' errors."""
+        (tops, bottoms) = self._parts(self.estimands())
+        top = self.first.on_sample(tops)
+        bottom = self.second.on_sample(bottoms)
+        residuals = np.array([top.residual, bottom.residual])
+        (upper, both), (_, lower) = residuals * top.rows.weight @ residuals.T
+        return float(min(both / np.sqrt(upper * lower + 1e-300), MOST_AGREEMENT))
 
     def _pivot(self, estimands: Sequence[Estimand]) -> Pivot:
         key = tuple(estimands)
@@ -192,6 +219,25 @@ class _AroundRule(RatioSource):
             )
         top, bottom = self._tables(estimands)
         return Pivot.of(_under(top, self.choices), _under(bottom, self.choices))
+
+
+def _borrows(*parts: ScoreSource) -> bool:
+    timed = [part for part in parts if part.reach]
+    return bool(timed) and all(part.own and not part.is_rate for part in timed)
+
+
+def _with_lent(
+    agreement: float, estimand: Estimand, top: Estimand, bottom: Estimand, pivot: Pivot
+) -> Estimand:
+    """The parts borrow apart from the same tests, so their errors have some `agreement`."""
+    lent = []
+    for arm, (ratio, denominator) in enumerate(zip(*pivot, strict=True)):
+        upper, lower = (part.lent[arm] if part.lent else Lent(1.0) for part in (top, bottom))
+        above = np.array(upper[1:])
+        below = abs(ratio) * np.array(lower[1:])
+        doubts = np.sqrt(above**2 + below**2 - 2 * agreement * above * below) / denominator
+        lent.append(Lent(min(upper.trust, lower.trust), *doubts.tolist()))
+    return replace(estimand, lent=tuple(lent))
 
 
 def _how_far(source: ScoreSource) -> float:

@@ -1,7 +1,8 @@
 """Counts and totals of a log's events, and the base of any other metric that adds up over time."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
@@ -17,19 +18,20 @@ from latelift.cohort.records import Events, Records
 from latelift.errors import Doubt, InputError, Lack, cannot
 from latelift.inference import payback
 from latelift.inference.checks import Check, outliers
-from latelift.inference.fitted import Fitted
+from latelift.inference.fitted import Fitted, FittedSource
 from latelift.inference.source import ScoreSource
 from latelift.learners.training import Training
 from latelift.metrics.protocol import Capped, Wording, declared, one_each
 from latelift.metrics.selection import OfEvents, keys_of
 from latelift.metrics.total.likelihood import Exposed
+from latelift.metrics.total.path import Paths
 from latelift.metrics.total.predictor import TotalPredictor
 from latelift.metrics.total.scores import TotalSource
 from latelift.parallel.parts import Parts
 from latelift.types import Array
 
 if TYPE_CHECKING:
-    from latelift.metrics.study import Split
+    from latelift.metrics.study import Past, Split
 
 MOST_AT_CAP = 0.02  # of people
 
@@ -126,7 +128,21 @@ class Growth(OfEvents, Capped):
         return TotalSource(fitted, split.window_censoring)
 
     def fitted_predictor(self, name: str, split: "Split") -> TotalPredictor:
-        return TotalPredictor.of(name, bool(self.desirable), split.training(name))
+        predictor = TotalPredictor.of(name, bool(self.desirable), split.training(name))
+        with suppress(InputError):  # too many arms and features for a propensity
+            return predictor.projected(_totals(split.study.fitted(name)))
+        return predictor
+
+    def aided(self, source: FittedSource, past: "Past") -> TotalSource:
+        paths = past.paths(source.measure, source.cohort.arms.labels)
+        return _totals(source).borrowing(paths, past.drift)
+
+    def paths(self, source: Callable[[], FittedSource]) -> Paths:
+        return Paths.of(source())
+
+    def loans(self, source: ScoreSource) -> pd.DataFrame:
+        lending = _totals(source).lending
+        return lending.table(source.cohort.arms.labels) if lending else super().loans(source)
 
     def wording(self, name: str, is_rate: bool) -> Wording:
         label = self.label or name
@@ -144,6 +160,8 @@ class Growth(OfEvents, Capped):
         if not self.levels_off(source):
             yield from payback.checks(source)
         yield from outliers(source, self.cure)
+        if lending := _totals(source).lending:
+            yield from lending.checks(source.measure, source.cohort.arms.labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -262,6 +280,11 @@ class Count(Growth):
     @property
     def with_quantile(self) -> str:
         return "Count(cap_quantile=0.99)"
+
+
+def _totals(source: ScoreSource) -> TotalSource:
+    assert isinstance(source, TotalSource)
+    return source
 
 
 def _keyless(metric: Growth, events: Columns) -> int:

@@ -22,6 +22,7 @@ from latelift.response.tail_curves import LATE
 from latelift.types import Array
 
 LEAST_LATE = 1 / 8  # of all that came: the late window reaches back until it holds so much
+GAP_LASTS = 0.5  # of its keeping step, which is what an arm's gap is expected to do
 N_TIMES = 64  # at which the pace ahead is read
 
 Scorer = Callable[[Followed], Scores]
@@ -32,7 +33,8 @@ Within = Callable[[Array, Payoff | None], Scorer]
 @dataclass(frozen=True, eq=False)
 class Onward:
     """Each arm's `late` window. The control's pace falls as time to the `power`, and an arm's gap
-    from it lasts for at most `repaid_in` windows. `paces` gives each row's, (2, n, n_arms)."""
+    from it lasts for at most `repaid_in` windows. `paces` gives each row's, (2, 2, n, n_arms):
+    of its score, and then of its prediction."""
 
     late: Sequence[LatePace]
     paces: Callable[[Followed], Array]
@@ -64,7 +66,7 @@ class Onward:
         times = np.linspace(start, end, N_TIMES)
         middle = max(start - late.length / 2, 1e-300)
         shared = np.mean((times / middle) ** self.power) * (end - start) / (LATE * start + 1e-300)
-        return float(shared), float(min(shared / 2, self.repaid_in[arm]))
+        return float(shared), float(min(GAP_LASTS * shared, self.repaid_in[arm]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +101,18 @@ class Projector:
         n_arms = self.places.shape[1]
         so_far = self.followed(chunk).columns((self.places * n_arms + np.arange(n_arms)).ravel())
         own = self.onward.paces(chunk)
-        remainder = np.zeros(so_far.value.shape)
-        paces = np.zeros((2, *remainder.shape))
+        added = np.zeros((2, *so_far.value.shape))  # to the scores, and to the predictions
+        paces = np.zeros(added.shape)
         for place, arm in np.argwhere(self.projected):
             horizon = self.horizons[place]
             shared, gap = self.onward.windows(arm, horizon)
             worth = self.onward.late[arm].worth(horizon, self.payoff)
-            pace = worth * own[0]
+            pace = worth * own[:, 0]
             column = place * n_arms + arm
-            remainder[:, column] = shared * pace[:, 0] + gap * (pace[:, arm] - pace[:, 0])
-            paces[..., column] = worth * own[..., arm]
-        return replace(so_far, value=so_far.value + remainder, remainder=remainder, paces=paces)
+            added[..., column] = shared * pace[..., 0] + gap * (pace[..., arm] - pace[..., 0])
+            paces[..., column] = worth * own[0, ..., arm]
+        value, predicted = added + np.array([so_far.value, so_far.predicted])
+        return replace(so_far, value=value, predicted=predicted, remainder=added[0], paces=paces)
 
 
 def _late_share(curve: MeanCurve, end: float) -> float:
@@ -134,16 +137,21 @@ def _power(late: LatePace, pace: float, change: float) -> float:
 
 
 def _at_times(scorer: Scorer, places: Array, chunk: Followed) -> Array:
-    """(n_arms, 3, n): each arm's scores at the times of its late window."""
+    """(2, n_arms, 3, n): each arm's scores and predictions at the times of its late window."""
     n_arms = len(places)
-    return scorer(chunk).value.T[places * n_arms + np.arange(n_arms)[:, None]]
+    scores = scorer(chunk)
+    columns = places * n_arms + np.arange(n_arms)[:, None]
+    return np.array([scores.value.T[columns], scores.predicted.T[columns]])
 
 
 def _paces(
     at_times: Callable[[Followed], Array], late: Sequence[LatePace], chunk: Followed
 ) -> Array:
-    by_arm = zip(late, at_times(chunk), strict=True)
-    return np.stack([window.paces(scores) for window, scores in by_arm], axis=-1)
+    each = [
+        [window.paces(own) for window, own in zip(late, part, strict=True)]
+        for part in at_times(chunk)
+    ]
+    return np.moveaxis(np.array(each), 1, -1)
 
 
 def _sums(
@@ -152,7 +160,7 @@ def _sums(
     """By arm: the sums of the scores so far, the paces and their changes; the sum of the squared
     gains over the control; and the weight."""
     rows = chunk.rows
-    scores = at_times(chunk)
+    scores, _ = at_times(chunk)
     paces = [window.paces(own) for window, own in zip(late, scores, strict=True)]
     so_far = scores[:, 0]
     sums = np.vstack([so_far @ rows.weight, (np.array(paces) @ rows.weight).T])

@@ -10,8 +10,10 @@ is AIPW of Z. Without features R is the arm's own, and the mean is Nelson-Aalen'
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,11 +21,13 @@ from latelift.inference.censoring import Censoring
 from latelift.inference.fitted import Fitted
 from latelift.inference.followed import Followed, FollowedSource
 from latelift.inference.propensity import Weighting
-from latelift.inference.scores import Estimand, Payoff, Scores, aipw, notable
+from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, aipw, notable
 from latelift.metrics.total.course import Course, running
+from latelift.metrics.total.lending import LEAST_TRUST, Borrower, Lending
 from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.onward import Onward, Projector
-from latelift.parallel.parts import slices
+from latelift.metrics.total.path import Path
+from latelift.parallel.parts import Parts, slices
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.types import Array
 
@@ -31,6 +35,12 @@ BLOCK_ROWS = 4_096  # a block's cells-by-rows arrays stay in the processor's cac
 
 
 class TotalSource(FollowedSource):
+    """With the `past` paths of like tests for each arm, it has a `lending` from them."""
+
+    past: Sequence[Sequence[Path]] = ()
+    drift = 0.0
+    lending: Lending | None = None
+
     def __init__(self, fitted: Fitted, censoring: Censoring) -> None:
         super().__init__(fitted, censoring)
         task = self.training.task
@@ -59,7 +69,38 @@ class TotalSource(FollowedSource):
         payoff = estimands[0].payoff
         if not any(map(self.reach.projects, horizons)):
             return self._followed(horizons, payoff)
-        return Projector.of(self._followed, self.onward, self.arms, horizons, payoff)
+        own = Projector.of(self._followed, self.onward, self.arms, horizons, payoff)
+        if self.lending is None:
+            return own
+        early = self.lending.early
+        paid = self._followed(early[-1:], payoff)
+        return Borrower(own, self.lending, self._followed(early, None), paid)
+
+    def table(self, estimands: Sequence[Estimand]) -> ScoreTable:
+        own = [replace(estimand, lent=()) for estimand in estimands]
+        return super().table(list(map(self.lending.stamped, own)) if self.lending else own)
+
+    def borrowing(self, past: Sequence[Sequence[Path]], drift: float) -> Self:
+        if not any(past):
+            return self
+        other = copy(self)
+        other.past = past
+        other.drift = drift
+        other.lending = Lending.of(self, past, drift)
+        other.own = self
+        if isinstance(self.first_split, TotalSource):
+            other.first_split = self.first_split.borrowing(past, drift)
+        return other
+
+    def borrows(self, arm: int, horizon: float) -> bool:
+        if self.lending is None:
+            return False
+        _, *effects = self.lending.at(horizon)
+        told = [bool(loan and loan.trust > LEAST_TRUST) for loan in effects]
+        return told[arm - 1] if arm else any(told)
+
+    def within(self, chosen: Parts[Array]) -> Self:
+        return super().within(chosen).borrowing(self.past, self.drift)
 
     @cached_property
     def onward(self) -> Onward:
@@ -68,6 +109,8 @@ class TotalSource(FollowedSource):
     def _weigh(self) -> None:
         super()._weigh()
         vars(self).pop("onward", None)
+        self.lending = None
+        self.own = None
 
     def _followed(self, horizons: Array, payoff: Payoff | None) -> "_Scorer":
         """For horizons within follow-up."""
