@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
-Form = Literal["column", "text", "list", "number", "switch", "by arm", "metrics"]
+Form = Literal["column", "text", "list", "number", "switch", "by arm", "ages", "metrics"]
 """How a role is typed on the command line. A "column" must stand in the table's header."""
 
 Codes = Hashable | Sequence[Hashable]
+Times = float | Sequence[float]
 
 
 def role(default: T, form: Form, about: str, *flags: str) -> T:
@@ -100,6 +101,9 @@ class DeclaredRoles:
     count: Hashable = role(None, "column", "The column of how many people each row stands for.")
     observational: bool = role(
         False, "switch", "Whether arms were not random, and all features came before them."
+    )
+    due: Mapping[Hashable, Times] | Times | None = role(
+        None, "ages", "Ages at which responses are expected to bunch: by arm, or for all arms."
     )
 
 

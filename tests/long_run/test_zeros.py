@@ -28,10 +28,18 @@ def checks(frame, **roles):
 
 
 @pytest.mark.parametrize("whole_days", [True, False])
-def test_filled_zeros_are_named_and_stop_the_advice(whole_days):
+def test_filled_zeros_are_named_and_stop_the_advice(whole_days, tmp_path):
     with pytest.warns(ll.LateliftWarning, match="100% of the rows without a response have 0 in"):
         cohort = ll.Cohort.from_frame(filled(table(whole_days=whole_days)), **ROLES)
-    decision = ll.decide(ll.analyze(cohort))
+    analysis = ll.analyze(cohort)
+    analysis.model.save(tmp_path / "model")
+    for table_of_arms in (
+        analysis.follow_up,
+        analysis.ate(),
+        ll.load(tmp_path / "model").follow_up_,
+    ):
+        assert set(table_of_arms["verdict"]) == {"too early"}
+    decision = ll.decide(analysis)
     assert decision.action == "fix"
     assert "0 in 'days'" in str(decision)
 

@@ -72,7 +72,7 @@ def _moves(
 
     `later` is the share of responders after the horizon, and `overrun` their time past it.
     """
-    tail = support.tail
+    tail = support.tail.with_waves
     later = min(later, 0.99)
     end = min(float(support.table.knots.ends[support.knot]), limit)
     early = (delay - later * end - overrun) / (1 - later)  # the mean delay of those before the end

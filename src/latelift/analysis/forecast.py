@@ -15,6 +15,7 @@ from latelift.metrics.response.extrapolation import Extrapolation
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.recalibration import Course
 from latelift.metrics.response.scores import ResponseSource
+from latelift.response.awaited import chance_by, over_by
 from latelift.response.ceiling import Z95
 from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable
@@ -116,6 +117,9 @@ def waits(fitted: ResponseSource) -> list[float]:
         enough = tail.seen + share * remainder >= WAITED_SHARE * (tail.seen + remainder)
         multiple = AHEAD[enough].min(initial=AHEAD[-1])
         wait = span * max(multiple - 1, LEAST_WAIT[tail.verdict])
+        due = [wave.age for wave in tail.waves if wave.due]
+        if due:  # the first of them bounds the others
+            wait = max(wait, over_by(ending.scorer.clock, due[0]) - span)
         found.append(float(f"{wait:.2g}"))
     return found
 
@@ -145,7 +149,21 @@ def _scenarios(model: CurePredictor) -> _Scenarios:
         for arm, course in enumerate(model.courses)
     ]
     least, most = zip(*extremes, strict=True)
-    return _Scenarios(model.courses, least, most)
+    most_with_waves = [_with_waves(*each) for each in zip(most, model.tails, strict=True)]
+    return _Scenarios(model.courses, least, most_with_waves)
+
+
+def _with_waves(course: Course, tail: Tail) -> Course:
+    """The course if each of the arm's waves comes in full, as soon as it may."""
+    if not tail.waves:
+        return course
+    horizon = course.ends[course.n_seen - 1]
+    starts = np.maximum([wave.age for wave in tail.waves], horizon)
+    around = np.outer([1 + 1e-9, 1 + 2e-9], starts)
+    later = np.union1d(course.ends[course.n_seen :], around)
+    hazard = np.interp(later, course.ends, course.observed) - course.observed[course.n_seen - 1]
+    missed = 1 - chance_by(tail.waves, later / (1 + 1.5e-9)) * (later > horizon * (1 + 1.5e-9))
+    return course.going_on(later, 1 - np.exp(-hazard) * missed)
 
 
 def _extremes(course: Course, tail: Tail, loan: Loan | None) -> tuple[Course, Course]:

@@ -88,7 +88,7 @@ def _key(flag: str) -> str:
 def _as_typed(value: object) -> list[str]:
     """The items of a TOML value, as they would stand on the command line."""
     if isinstance(value, dict):
-        return [f"{key}={item}" for key, item in value.items()]
+        return [f"{key}={','.join(_as_typed(item))}" for key, item in value.items()]
     if isinstance(value, list):
         return [str(item) for item in value]
     return [str(value)]

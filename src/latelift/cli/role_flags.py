@@ -9,6 +9,7 @@ from typer import Option
 
 from latelift.cli.options import by_arm, names
 from latelift.declared_roles import DeclaredRoles, Form
+from latelift.errors import InputError
 
 if TYPE_CHECKING:
     from latelift.metrics import Metric
@@ -20,8 +21,14 @@ _TYPES: dict[Form, object] = {
     "number": float | None,
     "switch": bool | None,
     "by arm": list[str] | None,
+    "ages": list[str] | None,
 }
-_SHOWN_AS = {"column": "COLUMN", "list": "A,B,...", "by arm": "ARM=VALUE,...|COLUMN"}
+_SHOWN_AS = {
+    "column": "COLUMN",
+    "list": "A,B,...",
+    "by arm": "ARM=VALUE,...|COLUMN",
+    "ages": "[ARM=]AGE,...",
+}
 _WITH_FLAGS = [role for role in fields(DeclaredRoles) if role.metadata["form"] != "metrics"]
 
 
@@ -49,6 +56,8 @@ def declared(values: Mapping[str, Any], metrics: Mapping[str, "Metric"]) -> Decl
             roles[role.name] = names(values[role.name])
         elif form == "by arm":
             roles[role.name] = _column_or_by_arm(values[role.name], role.name)
+        elif form == "ages":
+            roles[role.name] = _ages(values[role.name], role.name)
     return DeclaredRoles(**roles, metrics=metrics)
 
 
@@ -57,3 +66,21 @@ def _column_or_by_arm(given: list[str] | None, option: str) -> str | dict[str, f
     if len(items) == 1 and "=" not in items[0] and not items[0].replace(".", "").isdigit():
         return items[0]
     return by_arm(given, option) or None
+
+
+def _ages(given: list[str] | None, option: str) -> dict[str, list[float]] | list[float] | None:
+    """An age belongs to the last arm named before it, or with none named to all arms."""
+    for_all: list[float] = []
+    of_arms: dict[str, list[float]] = {}
+    ages = for_all
+    for item in names(given):
+        arm, equals, age = item.rpartition("=")
+        if equals:
+            ages = of_arms.setdefault(arm.strip(), [])
+        try:
+            ages.extend([float(age)] if age else [])
+        except ValueError:
+            raise InputError(f"--{option} takes AGE,... or ARM=AGE,..., not {item!r}.") from None
+    if for_all and of_arms:
+        raise InputError(f"--{option} takes ages for all arms or by arm, not both.")
+    return of_arms or for_all or None

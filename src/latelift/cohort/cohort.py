@@ -16,6 +16,7 @@ from latelift.cohort.clock import Clock
 from latelift.cohort.competing import Competing, DatedCompeting
 from latelift.cohort.counts import repeated
 from latelift.cohort.definition import Definition
+from latelift.cohort.due import Ages, due_in, require_due_arms
 from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.events import EventLog
 from latelift.cohort.first_response import DatedResponse, FirstResponse, Window
@@ -25,6 +26,7 @@ from latelift.cohort.records import Records
 from latelift.cohort.reporting import ReportedResponse
 from latelift.cohort.roles import FIRST, Log, Roles
 from latelift.cohort.rows import Rows
+from latelift.cohort.zeros import FILLED
 from latelift.declared_roles import DeclaredRoles, taking_roles
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts, gathered
@@ -181,6 +183,7 @@ class Cohort:
 
     def _announced(self) -> "Cohort":
         """This cohort, once its metrics are known to be sound and its doubts are raised."""
+        require_due_arms(self.roles.due, self.arms)
         for name, metric in self.metrics.items():
             self.doubts += [d for d in metric.cohort_doubts(name, self) if d not in self.doubts]
         for doubt in self.doubts:
@@ -258,6 +261,16 @@ class Cohort:
     @property
     def desirable(self) -> bool:
         return self.roles.desirable
+
+    @property
+    def due(self) -> list[Ages | None]:
+        """For each arm, the ages at which responses are expected to bunch, if that was said."""
+        return [due_in(self.roles.due, label) for label in self.arms.labels]
+
+    @property
+    def has_filled_zeros(self) -> bool:
+        """Whether its silent rows seem to have 0 in place of the time that they were followed."""
+        return any(doubt.check == FILLED for doubt in self._built.doubts)
 
     @cached_property
     def _tally(self) -> Tally:

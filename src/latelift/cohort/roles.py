@@ -10,6 +10,7 @@ from numbers import Real
 import pandas as pd
 
 from latelift.cohort.definition import Definition
+from latelift.cohort.due import Due, checked_due
 from latelift.declared_roles import COLUMN_ROLES, DeclaredRoles
 from latelift.errors import Doubt, InputError, listing
 from latelift.tables.formats import Formats
@@ -97,6 +98,7 @@ class Roles(DeclaredRoles):
     event_value: tuple[Hashable, ...] = ()
     competing_value: tuple[Hashable, ...] = ()
     censored_value: tuple[Hashable, ...] = ()
+    due: Due = None
     log: Log | None = None
     until: pd.Timestamp | str | float | None = None
     formats: Formats = field(default_factory=Formats)
@@ -107,6 +109,7 @@ class Roles(DeclaredRoles):
         for option in _CODES:
             object.__setattr__(self, option, _listed(getattr(self, option)))
         object.__setattr__(self, "metrics", _named_metrics(self.metrics))
+        object.__setattr__(self, "due", checked_due(self.due, self.unit))
         self._check_arms()
         self._check_timing()
         self._check_trial()
@@ -124,6 +127,8 @@ class Roles(DeclaredRoles):
         for option in ("propensity", "received"):
             if getattr(self, option) is not None and self.dose is not None:
                 raise InputError(f"{option} needs discrete arms. Leave it out with dose.")
+        if isinstance(self.due, Mapping) and self.dose is not None:
+            raise InputError("due by arm needs discrete arms. With dose, give one list for all.")
 
     def _check_timing(self) -> None:
         given = {role for role in _TIMING if getattr(self, role) is not None}
@@ -137,6 +142,8 @@ class Roles(DeclaredRoles):
             raise InputError("cutoff must be one time, or the name of a column of times.")
         if self.cutoff is not None and self.start is None:
             raise InputError("cutoff goes with start and response. Durations already end at it.")
+        if self.due is not None and self.start is None and self.duration is None:
+            raise InputError("due is about responses that come late. It needs start or duration.")
         if self.start is not None and str(self.unit) not in SECONDS:
             raise InputError(f"unit must be one of {listing(SECONDS)}, not {self.unit!r}.")
         if self.lag is not None and not _is_below(self.lag, 1e9):

@@ -1,5 +1,6 @@
 """What sources of outcomes in time share: the censoring model, and how far rows are followed."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from latelift.inference.source import Nuisances
 from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit
 from latelift.parallel.parts import Parts
+from latelift.response.awaited import Wave, awaited
 from latelift.response.calendar_time import Periods
 from latelift.response.cohort_tables import differ_in_follow_up, knots_of, life_tables
 from latelift.response.follow_up import Support, assess
@@ -62,8 +64,13 @@ class FollowedSource(FittedSource):
         n_arms = len(self.cohort.arms)
         self.plain = life_tables(knots, n_arms, self.nuisances, _unweighted)
         tables = life_tables(knots, n_arms, self.nuisances, partial(_weighted, self.weighting))
-        self.arms = assess(tables, self._supported())
+        supported = self._supported()
+        self.arms = assess(tables, supported, self.cohort, self._awaited(supported))
         self.reach = Reach(self.cohort.clock, self.arms)
+
+    def _awaited(self, supported: Sequence[int]) -> list[list[Wave]]:
+        """Each arm's waves that may come after its knot."""
+        return awaited(self.plain, supported, self.cohort.due)
 
     def support(self, strata: Parts[Array] | None, count: int) -> list[list[Support]]:
         """A stratum keeps its arm's horizon unless it is followed much less well by then."""
@@ -77,9 +84,10 @@ class FollowedSource(FittedSource):
         def own(table: LifeTable, arm: Support) -> Support:
             end = arm.table.knots.ends[arm.knot]
             knot = max(int(np.searchsorted(knots.ends, end, "right")) - 1, 0)
+            part = partial(Support, table, peers=self.arms, waves=arm.waves, sound=arm.sound)
             if table.followed[knot] < arm.table.followed[arm.knot] / 4:
-                return Support(table, min(table.supported(), knot), self.arms, short=True)
-            return Support(table, knot, self.arms, loan=arm.loan)
+                return part(min(table.supported(), knot), short=True)
+            return part(knot, loan=arm.loan)
 
         return [list(map(own, tables[s * n_arms :], self.arms)) for s in range(count)]
 

@@ -9,6 +9,7 @@ from latelift.inference.intervals import MOST_INFLUENCE, NEGLIGIBLE, NO_VERDICT,
 from latelift.inference.projection import Projection
 from latelift.inference.scores import Estimand
 from latelift.inference.sums import Sums
+from latelift.response.awaited import Wave, chance_by, said_of
 from latelift.response.ceiling import Z95
 from latelift.response.follow_up import VERDICTS, Support
 from latelift.response.loan import Loan
@@ -110,6 +111,15 @@ def with_support(
             down[j] += slack[0]
             up[j] += slack[1]
         to_come[j] += slope * doubt.remainder
+        is_ahead = np.isinf(horizon) or support.borrows(horizon) or whole_arm.projects(horizon)
+        waves = [wave for wave in whole_arm.waves if is_ahead and wave.age <= horizon]
+        if waves:  # no other arm need share them
+            slack = slope * _from_waves(cell, waves)
+            (up if slack > 0 else down)[j] += abs(slack)
+            if np.isinf(estimand.bounds[0]):  # such as refunds
+                (down if slack > 0 else up)[j] += abs(slack)
+            if waves[0].due or whole_arm.outlook.verdict != "mature":
+                notes[j] = notes[j] or f"Arm {arm!r} {said_of(waves)}. The limits allow for that."
         if matters:
             verdict[j] = max(verdict[j], doubt.verdict)
 
@@ -211,6 +221,20 @@ def _own_tail(cell: _Cell) -> _Doubt:
         verdict=verdict,
         may_be_shared=not cell.support.short,
     )
+
+
+def _from_waves(cell: _Cell, waves: Sequence[Wave]) -> float:
+    """The most that they add to the mean score."""
+    estimand = cell.estimand
+    first = np.array(waves[0].age)
+    worth = 1.0 if estimand.payoff is None else float(estimand.payoff(first))
+    if np.isfinite(estimand.bounds[1]):
+        tail = cell.support.tail
+        return worth * cell.mass * (1 - tail.gone - tail.seen) * float(chance_by(waves, np.inf))
+    growth = sum(wave.growth for wave in waves)
+    if np.isinf(growth):
+        return float(np.copysign(np.inf, cell.mass))
+    return cell.mass * abs(cell.level - cell.late) * growth
 
 
 def _unfollowed(cell: _Cell) -> _Doubt:

@@ -202,7 +202,7 @@ def _shapes(past: Finished, measure: str, drift: float, unit: str) -> Shapes:
 
 def _of_cohort(cohort: Cohort, drift: float) -> Shapes:
     tables = plain_tables(cohort, knots_of(cohort))
-    arms = assess(tables, [table.supported() for table in tables])
+    arms = assess(tables, [table.supported() for table in tables], cohort)
     shapes: Shapes = []
     for arm, table, label in zip(arms, tables, cohort.arms.labels, strict=False):
         knots = table.outline(arm.horizon)

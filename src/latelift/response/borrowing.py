@@ -13,6 +13,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logsumexp, xlogy
 
+from latelift.response.awaited import untold
 from latelift.response.ceiling import Z95
 from latelift.response.follow_up import Support, Tail
 from latelift.response.history import Shape
@@ -71,7 +72,8 @@ def lend(
     for arm, shape, evidence, own in zip(arms, shapes, found, expected, strict=True):
         if shape and evidence:
             conflict = _conflict(np.maximum(evidence.rivals, joint))
-            lent.append(arm.with_loan(_loan(arm, shape, evidence, conflict, own)))
+            loan = _loan(arm, shape, evidence, conflict, own)
+            lent.append(arm.with_loan(loan, untold(arm.tail.waves, shape.seen, loan.conflict)))
         else:
             lent.append(arm.with_loan(arm.loan))
     return lent

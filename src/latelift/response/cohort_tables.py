@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 def knots_of(cohort: Cohort) -> Knots:
     longest = max(cohort.parts.gather(lambda rows: float(rows.time.max(initial=0))))
-    return Knots.of(cohort.sample.time, longest, cohort.clock)
+    rows = cohort.sample
+    return Knots.of(rows.time, longest, cohort.clock).before_spikes(rows.time[rows.event])
 
 
 def life_tables(

@@ -12,7 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from latelift.cohort import Cohort
 from latelift.errors import Doubt, listing
+from latelift.response.awaited import Wave, awaited, chance_by, said_of
 from latelift.response.ceiling import Ceiling, LateWindow, ceiling_of
 from latelift.response.life_table import LifeTable
 from latelift.response.loan import Loan
@@ -40,6 +42,7 @@ class Tail:
     that the data rule out both the responses' doubling and their going on until everyone has
     responded. A `borrowed` range rests on finished studies
     that the arm agrees with. The share `gone` has had a competing event, and can add nothing.
+    Any `waves` come on top of `high`. Times that are not `sound` show nothing of the tail.
     """
 
     horizon: float
@@ -50,9 +53,25 @@ class Tail:
     plateau: bool
     borrowed: bool = False
     gone: float = 0.0
+    waves: Sequence[Wave] = ()
+    sound: bool = True
+
+    @property
+    def with_waves(self) -> "Tail":
+        """The tail whose `high` has the waves in it."""
+        if not self.waves:
+            return self
+        still_silent = max(1 - self.gone - self.seen - self.high, 0.0)
+        high = self.high + still_silent * float(chance_by(self.waves, np.inf))
+        plateau = self.plateau and _is_plateau(self.seen, high)
+        return replace(self, high=high, plateau=plateau, waves=())
 
     @property
     def verdict(self) -> str:
+        if not self.sound:
+            return "too early"
+        if self.waves:
+            return self.with_waves.verdict
         most = self.seen + self.high
         if self.plateau or self.seen >= NEARLY_ALL * (1 - self.gone):
             return "mature" if self.seen >= MATURE_SHARE * most else "maturing"
@@ -82,6 +101,10 @@ class Tail:
         return (remainder + shared * mass) / (average + shared)
 
 
+def _is_plateau(seen: float, high: float) -> bool:
+    return seen + high < min(seen / EARLY_SHARE, EVERYONE)
+
+
 @dataclass(eq=False)
 class Support:
     """How far some rows of one arm are followed: well through `knot`, and at all to `longest`.
@@ -98,6 +121,8 @@ class Support:
     short: bool = False
     thin: bool = False
     loan: Loan | None = None
+    waves: Sequence[Wave] = ()
+    sound: bool = True
 
     @property
     def horizon(self) -> float:
@@ -107,10 +132,14 @@ class Support:
     def longest(self) -> float:
         return self.table.knots.time(self.table.last)
 
-    def with_loan(self, loan: Loan | None) -> "Support":
-        """A copy, which keeps any `curves` and `tail`: they are slow, and no loan changes them."""
+    def with_loan(self, loan: Loan | None, waves: Sequence[Wave] | None = None) -> "Support":
+        """A copy, which keeps any `curves` and `tail`: they are slow, and no loan changes them.
+
+        `waves` are those that the loan leaves to come.
+        """
         lent = copy(self)
         lent.loan = loan
+        lent.waves = self.waves if waves is None else waves
         return lent
 
     def reaches(self, time: float) -> bool:
@@ -166,8 +195,10 @@ class Support:
             seen=seen,
             low=min(float(self.ceiling.least[-1]), high),
             high=high,
-            plateau=seen + high < min(seen / EARLY_SHARE, EVERYONE),
+            plateau=_is_plateau(seen, high),
             gone=float(self.table.gone[self.knot]),
+            waves=self.waves,
+            sound=self.sound,
         )
 
     @property
@@ -199,13 +230,24 @@ class Support:
             return self.tail
         least, _, most = self.loan.limits(np.inf)
         seen = self.tail.seen
-        return replace(
-            self.tail, low=seen * least, high=seen * most, borrowed=self.loan.conflict < 0.5
-        )
+        lent = replace(self.tail, low=seen * least, high=seen * most, waves=self.waves)
+        return replace(lent, borrowed=self.loan.conflict < 0.5)
 
 
-def assess(tables: Sequence[LifeTable], knots: Sequence[int]) -> list[Support]:
-    arms = [Support(table, knot) for table, knot in zip(tables, knots, strict=True)]
+def assess(
+    tables: Sequence[LifeTable],
+    knots: Sequence[int],
+    cohort: Cohort | None = None,
+    waves: Sequence[Sequence[Wave]] | None = None,
+) -> list[Support]:
+    """Each arm's `waves` are by default those of the responses in the tables."""
+    if waves is None:
+        waves = awaited(tables, knots, cohort.due if cohort else [None] * len(tables))
+    sound = not (cohort and cohort.has_filled_zeros)
+    arms = [
+        Support(table, knot, waves=own, sound=sound)
+        for table, knot, own in zip(tables, knots, waves, strict=True)
+    ]
     for arm, is_followed in zip(arms, well_followed([arm.horizon for arm in arms]), strict=True):
         arm.thin = not is_followed
         arm.peers = [other for other in arms if other is not arm]
@@ -253,6 +295,10 @@ def doubts(labels: Sequence[Label], tails: Sequence[Tail]) -> list[Doubt]:
         "Follow-up is 'maturing' in arm {}: the eventual effect leans on responses to come.",
         wait,
     )
+    for label, tail in zip(labels, tails, strict=True):
+        if tail.waves and tail.verdict != "mature":
+            remedy = wait if tail.waves[0].due else f"{wait} Give due, if you know when one comes."
+            found.append(Doubt("follow-up", f"Arm {label!r} {said_of(tail.waves)}.", remedy))
     check(
         ~well_followed([tail.horizon for tail in tails]),
         "Arm {} is followed for a much shorter time than the others.",

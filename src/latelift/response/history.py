@@ -41,7 +41,7 @@ class Shape:
         step_counts = np.diff(counts, prepend=0.0).clip(1e-9)
         step_variance = np.diff(share, prepend=0.0) ** 2 / step_counts
         least = tail.low / tail.seen if tail.verdict == "mature" else 0.0
-        most = tail.high / tail.seen
+        most = tail.with_waves.high / tail.seen
         expected = least + min((most - least) / 3, 0.1)
         return Shape(
             ends=ends,

@@ -13,6 +13,7 @@ from latelift.types import Array
 
 MOST_KNOTS = 4_096  # of a life table
 OUTLINE_CELLS = 72  # that are enough to draw its curve
+SPIKE = 0.02  # of all responses: so many at one time are not drawn as a slope
 LEAST_FOLLOWED = 0.05  # the share of an arm that must be followed through a supported horizon
 STEADINESS = 3.5  # times the root of an arm's rows: then one response moves it by half an error
 FEWEST_AT_RISK = 10  # effective rows, at a supported horizon
@@ -37,6 +38,15 @@ class Knots:
     def regular(longest: float, clock: Clock, most: int) -> "Knots":
         """Every step up to `longest`, or `most` even ones."""
         return Knots(np.unique(clock.end(np.linspace(0, longest, most))), clock)
+
+    def before_spikes(self, delays: Array) -> "Knots":
+        """With the start of each step that holds many `delays`, which may follow a long lull."""
+        step = self.clock.resolution
+        if not step:
+            return self
+        ends, counts = np.unique(self.clock.end(delays), return_counts=True)
+        spikes = ends[(counts > max(SPIKE * len(delays), FEWEST_AT_RISK)) & (ends > step)]
+        return Knots(np.union1d(self.ends, self.clock.end(spikes - 2 * step)), self.clock)
 
     def time(self, knot: int) -> float:
         """The recorded time that ends at a knot."""
@@ -135,7 +145,7 @@ class LifeTable:
         end = self.knots.clock.end(horizon) * (1 + 1e-9)
         size = max(int(np.searchsorted(ends, end)), 1)
         spread_out = coarse(ends[:size], self.responses[:size], OUTLINE_CELLS)
-        before_spikes = np.flatnonzero(self.responses[1:size] > 0.02 * self.responses.sum())
+        before_spikes = np.flatnonzero(self.responses[1:size] > SPIKE * self.responses.sum())
         knots = np.union1d(spread_out, before_spikes)
         return knots[ends[knots] > 0]
 

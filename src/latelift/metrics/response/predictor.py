@@ -22,6 +22,7 @@ from latelift.metrics.response.recalibration import Course
 from latelift.metrics.response.strata import preferred, shares
 from latelift.metrics.schedule import Schedule
 from latelift.response import follow_up
+from latelift.response.awaited import Wave, chance_by
 from latelift.response.borrowing import lend
 from latelift.response.cohort_tables import knots_of, plain_tables
 from latelift.response.families import Family
@@ -33,11 +34,12 @@ from latelift.response.likelihood import response_rate
 from latelift.response.loan import EXPECTED, Loan
 from latelift.response.onset import AfterOnset
 from latelift.storage.archive import keyed, named, under, within
-from latelift.types import Array, Label
+from latelift.types import Array, Json, Label
 
 _CURE = {"remainders": "remainders", "restricted": "restricted"}
 _TAIL = {name: name for name in ("horizon", "longest", "seen", "low", "high")}
 _TAIL |= {name: name for name in ("plateau", "borrowed", "gone")}
+_WAVE = {name: name for name in ("age", "due", "chance", "growth")}
 _LOAN = {"ends": "ends", "growth": "growth"}
 _FIT_OF_LOAN = {"conflict": "conflict", "stretch": "stretch"}
 COURSE = {name: name for name in ("ends", "observed", "expected", "counts", "staying")}
@@ -77,7 +79,7 @@ class CurePredictor(FittedPredictor):
         task = training.task
         rows = task.sample
         tables = plain_tables(training.cohort, knots_of(training.cohort))
-        arms = arms or assess(tables, [table.supported() for table in tables])
+        arms = arms or assess(tables, [table.supported() for table in tables], training.cohort)
         tails = [arm.tail for arm in arms]
         fits = FittedPredictor.trained(measure, desirable, training)
         draft = CurePredictor(**fits, clock=task.clock, family=task.family, tails=tails)
@@ -241,6 +243,13 @@ class CurePredictor(FittedPredictor):
         return np.exp(self.family.log_sf(self.clock.scaled(times)[None], parameters[1:, :, None]))
 
     def slack(self, arm: Label, parameters: Array, horizon: float) -> tuple[Array, Array]:
+        tail = self.tails[self.tail_number(arm)]
+        down, up = self._without_waves(arm, parameters, horizon)
+        if not tail.waves or horizon <= tail.horizon:
+            return down, up
+        return down, up + (1 - self._seen(arm, parameters)) * chance_by(tail.waves, horizon)
+
+    def _without_waves(self, arm: Label, parameters: Array, horizon: float) -> tuple[Array, Array]:
         """The arm's room for error in the tail, shared out by who has more still to come."""
         number = self.tail_number(arm)
         tail = self.tails[number]
@@ -325,7 +334,7 @@ class CurePredictor(FittedPredictor):
             settings["heap"] = family.heap.quantiles
         settings["family"] = registry.describe(family.unshifted)
         settings["clock"] = keyed(self.clock, CLOCK)
-        settings["tails"] = [keyed(tail, _TAIL) for tail in self.tails]
+        settings["tails"] = list(map(_saved_tail, self.tails))
         settings["courses"] = [keyed(course, TRUST_IN_COURSE) for course in self.courses]
         settings["loans"] = {str(k): keyed(loan, _FIT_OF_LOAN) for k, loan in self.loans.items()}
         for k, course in enumerate(self.courses):
@@ -353,10 +362,20 @@ class CurePredictor(FittedPredictor):
             **named(settings, _CURE),
             clock=Clock(**named(settings["clock"], CLOCK)),
             family=AfterOnset(family, settings["onset"]) if settings["onset"] else family,
-            tails=[Tail(**named(tail, _TAIL)) for tail in settings["tails"]],
+            tails=list(map(_restored_tail, settings["tails"])),
             courses=courses,
             loans=loans,
         )
+
+
+def _saved_tail(tail: Tail) -> Json:
+    waves = [keyed(wave, _WAVE) for wave in tail.waves]
+    return keyed(tail, _TAIL) | {"waves": waves, "sound": tail.sound}
+
+
+def _restored_tail(saved: Json) -> Tail:
+    waves = [Wave(**named(wave, _WAVE)) for wave in saved.get("waves", ())]
+    return Tail(**named(saved, _TAIL), waves=waves, sound=saved.get("sound", True))
 
 
 def _in_arm(fit: Fit, number: int, doses: bool, rows: Rows) -> tuple[Rows, Array]:

@@ -28,6 +28,7 @@ from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.onward import Onward, Projector
 from latelift.metrics.total.path import Path
 from latelift.parallel.parts import Parts, slices
+from latelift.response.awaited import Wave, awaited_in_total
 from latelift.response.horizons import Horizons, as_numbers
 from latelift.types import Array
 
@@ -111,6 +112,15 @@ class TotalSource(FollowedSource):
         vars(self).pop("onward", None)
         self.lending = None
         self.own = None
+
+    def _awaited(self, supported: Sequence[int]) -> list[list[Wave]]:
+        curve = self.training.task.likelihood_as(Exposed).curve
+        ends = self.censoring.knots.ends[supported]
+        clock = self.cohort.clock
+        return [
+            awaited_in_total(curve.ends, total, clock, now, due)
+            for total, now, due in zip(curve.total, ends, self.cohort.due, strict=True)
+        ]
 
     def _followed(self, horizons: Array, payoff: Payoff | None) -> "_Scorer":
         """For horizons within follow-up."""
