@@ -8,6 +8,7 @@ else the first six.
 """
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +28,8 @@ from latelift.report import looks
 from latelift.report.charts import curves, rows
 from latelift.report.charts.canvas import MOST_ARMS, Canvas
 from latelift.report.svg import Chart
+from latelift.report.vocabulary import assumption
+from latelift.response.horizons import Horizons, as_numbers, checked_horizon
 from latelift.types import Label
 
 __all__ = [
@@ -55,29 +58,53 @@ Ranking: TypeAlias = Hashable | ArrayLike | pd.DataFrame
 
 
 def response_curves(
-    analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
+    analysis: Analysis,
+    *,
+    horizon: float | None = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
 ) -> Chart:
-    """Each arm's rate over time, dashed where it is extrapolated, above the numbers at risk."""
+    """Each arm's rate up to a `horizon`, dashed where it is projected, and the numbers at risk."""
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, arms, level)
-    rates = analysis.response_curves(level=level)
-    return curves.response_curves(canvas, rates, at_risk_under(rates, analysis))
+    rates = analysis.response_curves(until=horizon, level=level)
+    return _noted(curves.response_curves(canvas, rates, at_risk_under(rates, analysis)), rates)
 
 
 def effect_by_horizon(
-    analysis: Analysis, *, arms: Arms = None, level: float = 0.95, measure: str | None = None
+    analysis: Analysis,
+    *,
+    horizon: Horizons = None,
+    arms: Arms = None,
+    level: float = 0.95,
+    measure: str | None = None,
 ) -> Chart:
-    """Each arm's effect over time, with a band that holds for the whole curve."""
+    """Each arm's effect over time, with a band that holds for the whole curve.
+
+    It runs up to a `horizon`, by default the supported one, or through a list of them. Past
+    follow-up it is dashed.
+    """
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, arms, level)
-    return curves.effect_by_horizon(canvas, analysis.curve(level=level))
+    times = as_numbers(horizon)
+    table = analysis.curve(times if len(times) > 1 else analysis.grid(until=times[0]), level=level)
+    return _noted(curves.effect_by_horizon(canvas, table), table)
 
 
-def effects(analysis: Analysis, *, level: float = 0.95, measure: str | None = None) -> Chart:
+def effects(
+    analysis: Analysis,
+    *,
+    horizon: float | None = None,
+    level: float = 0.95,
+    measure: str | None = None,
+) -> Chart:
     """Each arm's effect with its interval."""
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, level=level)
-    return rows.effects(canvas, analysis.ate(firm_horizon(analysis), level=level))
+    by = firm_horizon(analysis) if horizon is None else checked_horizon(horizon)
+    table = analysis.ate(by, level=level)
+    return _noted(rows.effects(canvas, table), table)
 
 
 def more_and_sooner(
@@ -172,7 +199,7 @@ def policy_values(
     analysis = _about(analysis, agreed_measure(measure, given.get("measure")))
     canvas = _canvas(analysis, arms, given.get("level", 0.95))
     policy = policy or learn_policy(analysis, horizon=firm_horizon(analysis))
-    return rows.policy_values(canvas, policy.values, policy.options)
+    return _noted(rows.policy_values(canvas, policy.values, policy.options), policy.values)
 
 
 def replay(
@@ -194,7 +221,7 @@ def replay(
         table = quick_replay(analysis, horizon)
     elif horizon is not None:
         raise InputError("A table of replay has its own horizon. Give table or horizon, not both.")
-    return rows.replay(canvas, table)
+    return _noted(rows.replay(canvas, table), table)
 
 
 def forest(
@@ -211,7 +238,8 @@ def forest(
     canvas = _canvas(analysis, arms, level)
     if np.iterable(horizon):
         raise InputError(f"Give one horizon here, not {horizon!r}.")
-    return rows.forest(canvas, analysis.subgroups(variables, horizon, level=level))
+    table = analysis.subgroups(variables, horizon, level=level)
+    return _noted(rows.forest(canvas, table), table)
 
 
 def incidences(
@@ -268,6 +296,11 @@ def _canvas(analysis: Analysis, arms: Arms = None, level: float = 0.95) -> Canva
         if not 0 < len(shown) <= MOST_ARMS:
             raise InputError(f"arms must name from 1 to {MOST_ARMS} treated arms.")
     return Canvas(describe(analysis, checked_level(level)), shown)
+
+
+def _noted(chart: Chart, table: pd.DataFrame) -> Chart:
+    """A chart that stands alone says what its projections assume."""
+    return replace(chart, note=assumption(table))
 
 
 def _evaluation(analysis: Analysis, scores: Ranking, level: float) -> Evaluation:

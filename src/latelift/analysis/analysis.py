@@ -40,10 +40,11 @@ from latelift.model.lenders import Lenders
 from latelift.model.predictors import FromStudy
 from latelift.parallel.parts import threads
 from latelift.response import follow_up
-from latelift.response.horizons import Horizons, as_numbers
+from latelift.response.horizons import Horizons, as_numbers, checked_horizon
 from latelift.types import Array, Label, Table
 
 CURVE_POINTS = 24
+PROJECTED_POINTS = 8
 POPULATIONS = ("all", "overlap", "treated", "compliers")
 
 Sequential = float | bool | None
@@ -105,7 +106,8 @@ class Analysis:
     """The result of `analyze`. Estimates are tables with a row per arm, horizon and group.
 
     Each has `estimate`, `std_error`, `lower`, `upper` and `p_value`; a `verdict` where the answer
-    is an eventual one; and a `note` if some number is missing, to say why. Methods share options:
+    is an eventual one, or is "projected" past follow-up; and a `note` to say what a projection
+    assumes, or why a number is missing. Methods share options:
 
     - `horizon`: a time, a list of times, or None for eventually. A metric that has no end takes
       None as its supported horizon, and a number known at once has no horizon.
@@ -185,7 +187,7 @@ class Analysis:
         `lift` with its limits. `finding` is "better" or "worse" where the interval leaves out zero,
         by which way is `desirable`, and otherwise "unclear". Each interval stands by itself: of
         twenty rows with no true effect, one is called. A metric that cannot be told yet has a
-        `note` in place of numbers.
+        `note` in place of numbers. Past follow-up, the `verdict` is "projected".
 
         `measures` are by default the cohort's named metrics, or without any, all that it has.
         """
@@ -311,10 +313,28 @@ class Analysis:
         """The last time through which every arm is followed well."""
         return self.source.in_time("A horizon").supported
 
-    def grid(self, n_points: int = CURVE_POINTS, *, measure: str | None = None) -> Array:
-        """Evenly spaced horizons, on the recorded steps, up to the supported one."""
+    def grid(
+        self,
+        n_points: int = CURVE_POINTS,
+        *,
+        until: float | None = None,
+        measure: str | None = None,
+    ) -> Array:
+        """Evenly spaced horizons, on the recorded steps, up to the supported one.
+
+        With `until`, they end there. Past follow-up, a few lead up to it in growing steps.
+        """
         reach = self.about(measure).source.in_time("A curve")
-        return reach.at(np.arange(1, n_points + 1) / n_points)
+        seen = reach.at(np.arange(1, n_points + 1) / n_points)
+        last = checked_horizon(until)
+        if np.isinf(last):
+            return seen
+        shares = (np.arange(1, PROJECTED_POINTS) / PROJECTED_POINTS) ** 2
+        ahead = reach.supported + shares * (last - reach.supported)
+        if step := reach.clock.resolution:
+            ahead = np.round(ahead / step) * step
+        times = np.append(seen, list(filter(reach.projects, ahead)))
+        return np.unique([*times[times < last], last])
 
     def curve(
         self,
@@ -326,7 +346,8 @@ class Analysis:
     ) -> pd.DataFrame:
         """The effect at each of `horizons`, by default a grid up to the supported one.
 
-        `band_lower` and `band_upper` hold for all of an arm's horizons at once.
+        `band_lower` and `band_upper` hold for all of an arm's horizons at once. `grid(until=365)`
+        gives horizons that go on past follow-up.
         """
         own = self.about(measure)
         estimands = own.source.estimands(own.grid() if horizons is None else horizons)
@@ -430,15 +451,21 @@ class Analysis:
             rows.append(about | means.difference(1, 0, level) | group)
         return tidy(rows, by)
 
-    def response_curves(self, *, level: float = 0.95, measure: str | None = None) -> pd.DataFrame:
-        """Each arm's rate over time: estimated to the supported horizon, then `extrapolated`."""
+    def response_curves(
+        self, *, until: float | None = None, level: float = 0.95, measure: str | None = None
+    ) -> pd.DataFrame:
+        """Each arm's `rates` over time, which are `extrapolated` past the supported horizon.
+
+        They go on `until` a time, by default twice the longest follow-up.
+        """
         own = self.about(measure)
         source = own.responses("response_curves")
-        seen = own.rates(own.grid(), level=level).drop(columns="std_error")
-        last = seen[seen["horizon"] == seen["horizon"].max()]
-        ahead = forecast.extrapolated(source, last, own.rates(level=level))
-        both = [seen.assign(extrapolated=False), ahead.assign(extrapolated=True)]
-        return pd.concat(both, ignore_index=True)
+        if np.isinf(checked_horizon(until)):
+            until = max(2 * max(arm.longest for arm in source.arms), source.reach.clock.scale)
+        with warnings.catch_warnings(action="ignore", category=LateliftWarning):
+            rates = own.rates(own.grid(until=until), level=level).drop(columns="std_error")
+        rates["extrapolated"] = rates["horizon"] > own.supported_horizon
+        return rates.sort_values("extrapolated", kind="stable", ignore_index=True)
 
     def forecast(
         self, after: Horizons = None, *, level: float = 0.95, measure: str | None = None

@@ -1,7 +1,6 @@
-"""What is still to come: responses by date, the curves' unseen part, and how long to wait."""
+"""What is still to come: responses by date, and how long to wait."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -122,25 +121,6 @@ def waits(fitted: ResponseSource) -> list[float]:
             wait = max(wait, over_by(ending.scorer.clock, due[0]) - span)
         found.append(float(f"{wait:.2g}"))
     return found
-
-
-def extrapolated(
-    fitted: ResponseSource, last: pd.DataFrame, eventual: pd.DataFrame
-) -> pd.DataFrame:
-    """Each arm's curve from its rate at the `last` horizon drawn, towards its `eventual` rate."""
-    ending = fitted.extrapolation
-    start = float(last["horizon"].iloc[0])
-    times = start + np.linspace(0, 1, 13) * max(start, ending.scorer.clock.scale)
-    from_start = replace(ending, tails=[replace(tail, horizon=start) for tail in ending.tails])
-    tables = []
-    for arm in range(len(last)):
-        share, _ = progress(fitted, from_start, arm, times)
-        path = {"arm": last["arm"].iloc[arm], "horizon": times}
-        for name in ("estimate", "lower", "upper"):
-            now = last[name].iloc[arm]
-            path[name] = now + share * (eventual[name].iloc[arm] - now)
-        tables.append(pd.DataFrame(path))
-    return pd.concat(tables, ignore_index=True)
 
 
 def _scenarios(model: CurePredictor) -> _Scenarios:

@@ -15,7 +15,7 @@ from latelift.analysis.hindcast import Hindcast, checked_metric
 from latelift.cohort import Cohort
 from latelift.cohort.cohort import require_cohort
 from latelift.cohort.looks import checked_cutoffs
-from latelift.errors import InputError, LateliftWarning
+from latelift.errors import InputError, LateliftWarning, warn
 from latelift.inference.intervals import COLUMNS, Means
 from latelift.learners.registry import DelayOption, LearnerOption
 from latelift.learners.training import seed_from
@@ -44,7 +44,8 @@ def replay(
 
     Cut-offs are times where the cohort has timestamps, and otherwise lengths of follow-up. An
     `Analysis` may stand in for its cohort, and is then reused, with its history. A `measure`
-    that has no end needs a `horizon`, and has no verdict.
+    that has no end needs a `horizon`. At a cut-off whose follow-up falls short of the horizon, the
+    verdict is "projected".
 
     With `reuse`, one cut-off's models also score later ones, until rows or responses have tripled.
     That is quicker, and no longer quite what `analyze` would have said.
@@ -53,7 +54,9 @@ def replay(
 
     A row per cut-off and arm has the estimate and verdict of the day, the `delay_blind` difference
     in shares responded, and `later`: the effect that the whole table shows by `later_horizon`.
-    `covered` says whether the interval holds it. Where nothing could be said, the estimate is NaN.
+    `covered` says whether the interval holds it, and `known` whether this interval and every later
+    one hold it and leave out zero. Where nothing could be said, the estimate is NaN. Where the
+    whole table falls short of the horizon too, `later`, `covered` and `known` are missing.
     """
     final = cohort if isinstance(cohort, Analysis) else None
     whole = cohort.cohort if isinstance(cohort, Analysis) else cohort
@@ -78,16 +81,32 @@ def replay(
         later = final.ate(by if np.isfinite(by) else final.supported_horizon)
         said = [_said(hindcast, k, by) for k in range(len(moments))]
 
-    later = later[["arm", "estimate", "horizon"]].set_axis(
-        ["arm", "later", "later_horizon"], axis=1
-    )
-    table = pd.concat(said, ignore_index=True).merge(later, on="arm", how="left")
+    table = pd.concat(said, ignore_index=True).merge(_seen(later), on="arm", how="left")
+    unscored = table["lower"].isna() | table["later"].isna()
     inside = table["later"].between(table["lower"], table["upper"])
-    table["covered"] = inside.astype("boolean").mask(table["lower"].isna())
+    table["covered"] = inside.astype("boolean").mask(unscored)
+    telling = inside & ((table["lower"] > 0) | (table["upper"] < 0))
+    from_then_on = telling[::-1].groupby(table["arm"], sort=False).cummin()
+    table["known"] = from_then_on.astype("boolean").mask(table["later"].isna())
     if "borrowed" in table:
         table["borrowed"] = table["borrowed"].eq(True)
     table["for_stopping"] = False
-    return table if final.source.tails else table.drop(columns="verdict")
+    if "note" in table:
+        table["note"] = table.pop("note").fillna("")
+    if final.source.in_time("replay").projects(by):
+        warn(
+            f"The whole table does not reach horizon {by:g}, so nothing seen can score what was "
+            f"said of it. To score projections, replay horizon {final.supported_horizon:g}."
+        )
+    table.attrs = {"is_rate": final.source.is_rate, "unit": final.metric.unit or ""}
+    return table
+
+
+def _seen(effects: pd.DataFrame) -> pd.DataFrame:
+    """Each arm's effect in the whole table, unless that is itself a projection."""
+    seen = effects.reindex(columns=["arm", "estimate", "horizon", "verdict"])
+    later = seen["estimate"].mask(seen["verdict"] == "projected")
+    return pd.DataFrame({"arm": seen["arm"], "later": later, "later_horizon": seen["horizon"]})
 
 
 def _said(hindcast: Hindcast, k: int, horizon: float) -> pd.DataFrame:
@@ -111,12 +130,14 @@ def _said(hindcast: Hindcast, k: int, horizon: float) -> pd.DataFrame:
         table.loc[treated, "delay_blind"] = so_far[1:] - so_far[0]
         for arm, tail in zip(treated, source.tails[1:], strict=False):
             table.loc[arm, "verdict"] = worst([source.tails[0], tail])
-        with suppress(InputError):  # the horizon lay ahead
+        with suppress(InputError):  # the metric had no answer by this horizon yet
             contrast = partial(Means.difference, reference=0, level=0.95)
             found = Averages(source).table(source.estimands(horizon), None, 0, contrast)
             found = found.set_index("arm")
-            names = [*COLUMNS, *found.filter(regex="^(borrowed|own_)")]
+            names = [*COLUMNS, *found.filter(regex="^(borrowed|own_|note)")]
             table[names] = found[names]
+            if not source.tails:  # as in `ate`, what was seen has no verdict
+                table["verdict"] = table["verdict"].where(table["estimate"].isna())
             if "verdict" in found:
                 table.update(found["verdict"])
     table = table.reset_index()

@@ -21,7 +21,7 @@ def confounding(lift: pd.DataFrame) -> pd.DataFrame:
     """
     ratio = 1 + lift["estimate"]
     nearest = np.clip(1.0, 1 + lift["lower"], 1 + lift["upper"])
-    kept = [name for name in ("arm", "horizon", "verdict") if name in lift]
+    kept = [name for name in ("arm", "horizon", "verdict", "note") if name in lift]
     return lift[kept].assign(
         rate_ratio=ratio, e_value=_e_value(ratio), e_value_interval=_e_value(nearest)
     )

@@ -79,6 +79,8 @@ def write_analysis(
     measure = findings.about.measure
     model = analysis.model.about(measure) if cohort.metrics else analysis.model
     horizon = None if findings.payback is None else findings.leading["horizon"].iloc[0]
+    if horizon is not None and findings.projected_horizon:
+        horizon = findings.about.supported_horizon
     predict: Predict = partial(model.predict_frame, measure=measure, horizon=horizon)
     if parquet or cohort.parts.distributed or cohort.given.sum(len) > MOST_CSV_ROWS:
         target = out / PARQUET

@@ -163,6 +163,7 @@ def _opening(decision: "Decision", learned: "Policy") -> str:
 
 def _text(decision: "Decision", learned: "Policy") -> str:
     from latelift.figures import limits, signed_amount
+    from latelift.report.tables import verdict_cells
     from latelift.report.terminal import printable, table
 
     leads = [
@@ -170,7 +171,7 @@ def _text(decision: "Decision", learned: "Policy") -> str:
             "over": row["against"],
             "lead": signed_amount(row["estimate"]),
             "interval": limits(row, signed_amount),
-            "verdict": row.get("verdict", ""),
+            **verdict_cells(row),
         }
         for row in learned.comparison.to_dict("records")
     ]
@@ -184,7 +185,7 @@ def _text(decision: "Decision", learned: "Policy") -> str:
 
 def _values(values: "pd.DataFrame") -> str:
     from latelift.figures import amount, limits, percent, signed_amount
-    from latelift.report.tables import without_history
+    from latelift.report.tables import verdict_cells, without_history
     from latelift.report.terminal import table
 
     rows = []
@@ -197,7 +198,7 @@ def _values(values: "pd.DataFrame") -> str:
             "value": amount(row["estimate"]),
             "gain": signed_amount(row["gain"]),
             "interval": limits(gain, signed_amount),
-            "verdict": row.get("verdict", ""),
+            **verdict_cells(row),
             "without history": without_history(row, signed_amount, "gain_"),
         }
         rows.append(shown)

@@ -18,7 +18,7 @@ from latelift.findings.about import describe
 from latelift.findings.question import PolicyOption, Question
 from latelift.findings.record import Findings
 from latelift.findings.rules import Rules, doubts_about
-from latelift.findings.scope import is_reached, times_of
+from latelift.findings.scope import times_of
 from latelift.findings.steps import Progress, Steps
 from latelift.inference.sequential import planned_rows
 
@@ -66,9 +66,7 @@ def gather(
         analysis, passed_over = question.goal(given)
         progress("Deciding")
         decision = decision or question.decision(given)
-        decided_by = decision.terms.horizon
-        shown = [*horizons, decided_by] if is_reached(analysis, decided_by) else horizons
-        times = times_of(analysis, shown, is_running=bool(planned))
+        times = times_of(analysis, [*horizons, decision.terms.horizon])
 
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LateliftWarning)
@@ -103,7 +101,8 @@ def gather(
         )
         uncrossed = [grouping for grouping in by if not isinstance(grouping, list)]
         if uncrossed:
-            subgroups = analysis.subgroups(uncrossed, times.last, level=level, sequential=planned)
+            by_then = [source.firm_horizon, times.projected] if times.projected else times.last
+            subgroups = analysis.subgroups(uncrossed, by_then, level=level, sequential=planned)
             findings = replace(findings, subgroups=subgroups)
         return Steps(analysis, times, level, planned, replay, progress).added_to(findings)
 

@@ -26,8 +26,9 @@ class Findings:
         effects: By the horizons asked for, or else the supported one; then the eventual effect.
         remark: What a reader must know to read those aright, such as that they are capped.
         groups: The same by each grouping column, and `populations` for compliers and the like.
-        subgroups: The groups at the last finite horizon.
+        subgroups: The groups at the last finite horizon and, if that is projected, the supported.
         evaluation: About the eventual effect, unless it is too early for that.
+        curve: Up to the supported horizon, and on to a projected one.
         looks: The table of `monitor`, where intervals are sequential.
         competing: The curves of the response and of its competing event.
         left_out: Why a step was not run, under its name.
@@ -82,12 +83,23 @@ class Findings:
     truth: pd.DataFrame | None = None
 
     @property
+    def projected_horizon(self) -> float | None:
+        """The longest by which an effect on the main metric is projected."""
+        if "verdict" not in self.effects:
+            return None
+        return max(
+            self.effects.loc[self.effects["verdict"] == "projected", "horizon"], default=None
+        )
+
+    @property
     def leading(self) -> pd.DataFrame:
-        """Each arm's effect to lead with: the eventual one, unless it is too early for that."""
+        """Each arm's effect to lead with: by a projected horizon, if one was asked for. Otherwise
+        the eventual one, unless it is too early for that."""
         if "horizon" not in self.effects:
             return self.effects
         horizons = self.effects["horizon"]
-        usable = np.isfinite(horizons) | (self.about.verdict != "too early")
+        leads_with_end = self.about.verdict != "too early" and self.projected_horizon is None
+        usable = np.isfinite(horizons) | leads_with_end
         return self.effects[horizons == horizons[usable].max()]
 
     @property

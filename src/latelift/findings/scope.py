@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from latelift.analysis import Analysis
-from latelift.decision.evidence import lacking_follow_up
 from latelift.errors import Doubt, InputError, Lack, cannot
 from latelift.findings.about import firm_horizon
 from latelift.metrics.catalogue import judged_by, likely_goals
@@ -20,12 +19,15 @@ class Times:
 
     Attributes:
         finite: Those asked for, or else the supported one. Empty for a number known at once.
+            Beside a projected horizon there is always the supported one.
+        projected: The longest of them, if it lies past follow-up.
         listed: Those of the tables of effects: the same, and then "eventually" if there is an end.
-        ranking: That of rankings and of modifiers.
+        ranking: That of rankings and of modifiers, which is never projected.
         scored: That of the scorecard.
     """
 
     finite: list[float]
+    projected: float | None
     listed: list[float | None] | None
     ranking: float | None
     scored: float | None
@@ -35,32 +37,27 @@ class Times:
         return max(self.finite, default=None)
 
 
-def times_of(analysis: Analysis, horizons: Sequence[float | None], is_running: bool) -> Times:
-    """A test that `is_running` may not have reached a horizon yet. Its tables leave that out."""
+def times_of(analysis: Analysis, horizons: Sequence[float | None]) -> Times:
     source = analysis.source
+    reach = source.reach
     asked = sorted({time for time in map(checked_horizon, horizons) if np.isfinite(time)})
-    if is_running:
-        asked = [time for time in asked if is_reached(analysis, time)]
     scored = max(asked, default=source.firm_horizon)
-    if source.firm_horizon is None:
+    if reach is None:
         metrics = analysis.study.metrics
         timed = [name for name in scored_measures(analysis) if metrics[name].is_timed(metrics)]
         if asked and not timed:  # otherwise the horizon is the scorecard's
             raise cannot("A horizon", analysis.measure, Lack.TIME)
-        return Times(finite=[], listed=None, ranking=None, scored=scored)
-    finite = asked or [source.firm_horizon]
+        return Times(finite=[], projected=None, listed=None, ranking=None, scored=scored)
+    projected = max(filter(reach.projects, asked), default=None)
+    finite = asked if asked and projected is None else sorted({*asked, reach.supported})
+    last_shown = finite[-1] if projected is None else reach.supported
     return Times(
         finite=finite,
+        projected=projected,
         listed=[*finite, None] if source.tails else [*finite],
-        ranking=firm_horizon(analysis) if source.tails else finite[-1],
+        ranking=firm_horizon(analysis) if source.tails else last_shown,
         scored=scored,
     )
-
-
-def is_reached(analysis: Analysis, horizon: float | None) -> bool:
-    """Whether the main metric can be told by then, as one known at once always can."""
-    source = analysis.source
-    return source.firm_horizon is None or not lacking_follow_up(source, horizon)
 
 
 def scored_measures(analysis: Analysis) -> list[str]:

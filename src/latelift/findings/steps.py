@@ -86,14 +86,20 @@ class Steps:
         return replace(findings, modifiers=tests, profiles=shown)
 
     def _replay(self, findings: Findings) -> Findings:
-        if not self.analysis.source.tails:
-            raise InputError("Only first responses are replayed.")
+        """Beside a projection, it shows how projections to the supported horizon fared."""
+        source = self.analysis.source
+        reach = source.in_time("replay")
+        is_projected = self.times.projected is not None
+        if not (source.tails or is_projected or self.replay):
+            raise InputError("A metric with no end is replayed beside a projection, or when asked.")
         if self.replay is None and len(self.analysis.cohort) > MOST_REPLAYED:
             raise InputError(f"Past {MOST_REPLAYED:,} rows, replay runs only when asked for.")
         if self.replay is not None and not self.replay:
             raise InputError("Replay was turned off.")
         self.progress("Replaying earlier cut-offs")
-        return replace(findings, replay=quick_replay(self.analysis))
+        horizon = None if source.tails else self.times.last
+        said = quick_replay(self.analysis, reach.supported if is_projected else horizon)
+        return replace(findings, replay=said)
 
     def _looks(self, findings: Findings) -> Findings:
         analysis = self.analysis
@@ -128,13 +134,14 @@ class Steps:
         if not self.times.finite:
             return findings
         self.progress("Forecasting and checking")
-        findings = replace(findings, curve=analysis.curve(level=level))
+        grid = analysis.grid(until=self.times.projected)
+        findings = replace(findings, curve=analysis.curve(grid, level=level))
         if analysis.lenders:
             findings = replace(findings, borrowed=analysis.borrowed)
         if not analysis.source.tails:
             return replace(findings, payback=analysis.payback(level=level))
         competes = findings.about.competing
-        curves = analysis.response_curves(level=level)
+        curves = analysis.response_curves(until=self.times.projected, level=level)
         return replace(
             findings,
             time_gained=analysis.time_gained(self.times.finite, level=level),

@@ -7,7 +7,7 @@ from numbers import Real
 
 from latelift.analysis import Analysis
 from latelift.cohort import Cohort
-from latelift.errors import InputError
+from latelift.errors import InputError, warn
 from latelift.inference.source import ScoreSource
 from latelift.metrics.catalogue import metrics_of
 from latelift.metrics.study import Fitting, Study
@@ -72,6 +72,12 @@ def effects_of(
     cohort = cohort_of(subject)
     basis = Basis.of(cohort.encoding, len(cohort))
     source = source_of(subject, measure, seed)
+    if horizon is not None and source.reach and source.reach.projects(horizon):
+        warn(
+            f"Horizon {horizon:g} is past follow-up, and modifiers are not projected. These are "
+            f"by the supported horizon, {source.reach.supported:g} {cohort.unit}."
+        )
+        horizon = None
     horizon = source.firm_horizon if horizon is None else horizon
     aspects_of = _ASPECTS[metrics_of(cohort)[source.measure].aspects]
     tails = source.tails

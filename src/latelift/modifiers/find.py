@@ -50,7 +50,7 @@ def find_modifiers(
         scale: "difference", or "odds" to compare response rates by their odds ratio and mean
             delays by their ratio.
         horizon: For delayed responses, count those by this time. The default is the supported
-            horizon.
+            horizon, which also stands in for one past follow-up, with a warning.
         sampler: How "mmd" draws a feature given the rest: "linear" (the default), "vae", or a
             function like those in `latelift.modifiers.samplers`.
         measure: The name of a metric; by default the cohort's first.

@@ -7,8 +7,8 @@ import pandas as pd
 
 from latelift.figures import Row, Style, capitalised, joined, limits, signed_amount, span
 from latelift.findings import Findings
-from latelift.report.tables import Table
-from latelift.report.vocabulary import Vocabulary, priced, records
+from latelift.report.tables import ASSUMED, Table
+from latelift.report.vocabulary import Vocabulary, assumption, is_projected, priced, records
 from latelift.types import Label
 
 MOST_AUDIENCES = 3  # on the first screen
@@ -66,6 +66,8 @@ def guards(findings: Findings) -> list[Guard]:
         effect = "not yet known"
         if not np.isnan(row["lower"]):
             effect = f"{style.difference(row['estimate'])} ({limits(row, style.difference)})"
+            if _is_guard_projected(findings, row["measure"]):
+                effect = f"projected {effect}"
         candidate = "the rule" if decision.targeted else say.arm(decision.arm)
         found.append(Guard(label, row["state"], f"{effect} with {candidate}, {margin}"))
     return found
@@ -98,21 +100,27 @@ def candidate_values(findings: Findings) -> pd.DataFrame:
     table["within_limit"] = table["state"] != "not allowed"
     if findings.about.supported_horizon is not None:
         table["horizon"] = np.inf if decision.horizon is None else decision.horizon
+    if is_projected(_decided_effects(findings)):
+        table["verdict"] = "projected"
     return table
 
 
 def candidates(findings: Findings) -> Table:
     say = Vocabulary(findings.about)
+    assumed = assumption(_decided_effects(findings))
 
     def shown(per_person: float) -> str:
         return signed_amount(say.per * per_person)
 
     def cells(row: Row) -> dict[str, str]:
+        is_told = bool(assumed) and not np.isnan(row["estimate"])
         return {
             "candidate": say.policy(row["policy"]),
             "treats": _share(row["share_treated"]),
             "gain": f"{shown(row['estimate'])} ({limits(row, shown)})",
             "state": row["state"],
+            "verdict": "projected" if is_told else "",
+            ASSUMED: assumed if is_told else "",
         }
 
     return [cells(row) for row in records(findings.decision.table)]
@@ -124,6 +132,24 @@ def sizes(findings: Findings) -> Table:
         {"arm": str(row["arm"]), "people": f"{row['rows']:,.0f}"}
         for row in records(findings.counts)
     ]
+
+
+def _decided_effects(findings: Findings) -> pd.DataFrame:
+    """The effects by the decision's horizon, if it has one."""
+    effects = findings.effects
+    if "horizon" not in effects:
+        return effects
+    return effects[effects["horizon"] == findings.decision.horizon]
+
+
+def _is_guard_projected(findings: Findings, measure: str) -> bool:
+    """By the scorecard, where that is about the guardrail's horizon."""
+    horizon = findings.decision.terms.horizon_of(measure)
+    return any(
+        is_projected(row) and row["horizon"] == horizon
+        for row in records(findings.scorecard)
+        if row["measure"] == measure
+    )
 
 
 def _style(findings: Findings, measure: str) -> Style:

@@ -6,8 +6,8 @@ import numpy as np
 
 from latelift.figures import Row, Style, denoised, limits, relative
 from latelift.findings import Findings
-from latelift.report.tables import UNTOLD
-from latelift.report.vocabulary import Vocabulary, records
+from latelift.report.tables import ASSUMED, UNTOLD
+from latelift.report.vocabulary import Vocabulary, assumption, other_note, records
 
 NO_ANSWER = "no answer"
 
@@ -23,6 +23,7 @@ class Line:
     lift_interval: str
     finding: str
     verdict: str
+    assumption: str
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def table(findings: Findings) -> list[dict[str, str]]:
                 "lift": line.lift,
                 "finding": line.finding,
                 "verdict": line.verdict,
+                ASSUMED: line.assumption,
             }
             rows.append(heading | cells)
             heading = dict.fromkeys(heading, "")
@@ -86,10 +88,10 @@ def _entry(rows: list[Row], say: Vocabulary) -> Entry:
         name=first["measure"],
         label=say.about.labels[first["measure"]],
         desirable=first["desirable"],
-        when=say.when(first).strip(),
+        when=say.horizon(first),
         control=style.level_with_unit(denoised(first["control"], first["std_error"])),
         lines=[_line(row, style, say) for row in rows],
-        notes=list(dict.fromkeys(row["note"] for row in rows if row["note"])),
+        notes=list(dict.fromkeys(filter(None, map(other_note, rows)))),
     )
 
 
@@ -104,4 +106,5 @@ def _line(row: Row, style: Style, say: Vocabulary) -> Line:
         lift_interval=limits(row, relative, "lift_"),
         finding=NO_ANSWER if np.isnan(row["estimate"]) else row["finding"],
         verdict=verdict,
+        assumption=assumption(row),
     )

@@ -15,7 +15,7 @@ from latelift.report.lettering import BOLD, LETTER, fitted, fitted_apart, text_w
 from latelift.storage.files import FilePath, atomic
 from latelift.types import Array
 
-Shape = Literal["line", "dashed", "rule", "area", "dot", "ring", "cross", "label"]
+Shape = Literal["line", "dashed", "rule", "area", "dot", "ring", "diamond", "cross", "label"]
 
 INK = "#1c2430"  # text and marks
 MUTED = "#5a6472"  # axes and lesser text
@@ -29,8 +29,13 @@ ACROSS = (-np.inf, np.inf)  # from one edge of a panel to the other
 
 # The paths of the shapes that are drawn once at each point, relative to it.
 _CIRCLE = "m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0 -9 0"
-_STAMPS = {"dot": _CIRCLE, "ring": _CIRCLE, "cross": "m-4 -4l8 8m0 -8l-8 8"}
-_STROKE_WIDTHS = {"line": 2, "dashed": 2, "rule": 1, "ring": 1.5, "cross": 1.5}  # pixels
+_STAMPS = {
+    "dot": _CIRCLE,
+    "ring": _CIRCLE,
+    "diamond": "m-6 0l6 -6l6 6l-6 6z",
+    "cross": "m-4 -4l8 8m0 -8l-8 8",
+}
+_STROKE_WIDTHS = {"line": 2, "dashed": 2, "rule": 1, "ring": 1.5, "diamond": 2, "cross": 1.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +77,16 @@ class Panel:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Chart:
-    """A figure that notebooks display. The axes named in `shared` have one range in all panels."""
+    """A figure that notebooks display. The axes named in `shared` have one range in all panels.
+
+    A `note` stands beneath it.
+    """
 
     title: str
     panels: Sequence[Panel]
     legend: Sequence[Mark] = field(default_factory=list)
     shared: str = ""
+    note: str = ""
 
     def svg(self, width: int = WIDE) -> str:
         """The chart, laid out for `width` pixels. It shrinks to fit a narrower place."""
@@ -86,7 +95,8 @@ class Chart:
         _add(root, "rect", width="100%", height="100%", fill="#fff")
         top = _title(root, self.title, width)
         top = _legend(root, self.legend, top + 4, width)
-        height = round(self._draw_panels(root, top, width))
+        bottom = self._draw_panels(root, top, width)
+        height = round(_note(root, self.note, bottom, width) if self.note else bottom)
         root.attrib |= _attributes(
             viewBox=f"0 0 {width} {height}",
             width=width,
@@ -194,6 +204,14 @@ def _title(root: Element, title: str, width: float) -> float:
         top += LEADING + 2
         _add(root, "text", line, x=0, y=top - 4, font_size=14, font_weight=600)
     return top
+
+
+def _note(root: Element, note: str, top: float, width: float) -> float:
+    """Draw the chart's note, and return where it ends."""
+    for line in wrapped(note, width):
+        top += LEADING
+        _add(root, "text", line, x=0, y=top - 4, fill=MUTED)
+    return top + 4
 
 
 def _legend(root: Element, keys: Sequence[Mark], top: float, width: float) -> float:
@@ -381,6 +399,8 @@ def _paint(mark: Mark) -> dict[str, str]:
     )
     if mark.shape == "dashed":
         paint["stroke-dasharray"] = "5 4"
+    if mark.shape == "diamond":
+        paint["fill"] = "#fff"
     return paint
 
 

@@ -25,17 +25,32 @@ from latelift.figures import (
     whole,
 )
 from latelift.findings import Findings
-from latelift.report.vocabulary import Vocabulary, records, rows_of
+from latelift.report.maturity import moment
+from latelift.report.vocabulary import (
+    Vocabulary,
+    assumption,
+    is_projected,
+    other_note,
+    records,
+    rows_of,
+)
 
 Cells = dict[str, str]
 Table = list[Cells]
 UNTOLD = "not yet known"
+ASSUMED = "(assumed)"  # the key of a cell that is told beneath its table
 CURVES = {"qini": "Qini", "toc": "TOC"}
 
 
 def filled(rows: Sequence[Mapping[str, object]]) -> list[str]:
     """The columns that have anything in them. Every row of a table has the same columns."""
-    return [name for name in rows[0] if any(row[name] for row in rows)]
+    return [name for name in rows[0] if name != ASSUMED and any(row[name] for row in rows)]
+
+
+def footnote(rows: Sequence[Mapping[str, object]]) -> str:
+    """What a table's projected figures rest on; empty if it has none."""
+    sentences = dict.fromkeys(str(row[ASSUMED]) for row in rows if row.get(ASSUMED))
+    return " ".join(["Projected figures were not seen.", *sentences]) if sentences else ""
 
 
 # Effects on the main metric
@@ -74,14 +89,16 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
 def interactions(findings: Findings) -> Table:
     assert findings.subgroups is not None
     say = Vocabulary(findings.about)
+    tested = findings.subgroups.columns.intersection(["arm", "variable", "horizon"])
     return [
         {
             **_arm(row),
             "variable": str(row["variable"]),
             **_when(row, say),
             "p, same effect in every group": chance(row["p_interaction"]),
+            **_projected(row),
         }
-        for row in records(findings.subgroups.drop_duplicates(["arm", "variable"]))
+        for row in records(findings.subgroups.drop_duplicates(tested))
     ]
 
 
@@ -98,19 +115,22 @@ def means(findings: Findings) -> Table:
             **_when(row, say),
             "as seen": "" if "horizon" in row else shown(seen["mean"]),
             **_estimate(row, "if everyone had it", shown),
+            **_projected(row),
         }
         table.append(cells)
     return table
 
 
 def course(findings: Findings) -> Table:
-    """Every third point of the curve, counting back from the last, with a column per time."""
+    """Every third point of the curve as seen, counting back from the last. A column per time."""
+    assert findings.curve is not None
     about = findings.about
+    seen = findings.curve[findings.curve["horizon"] <= about.supported_horizon]
     shown = Vocabulary(about).style.difference
     table = []
     for arm in about.treated_arms:
         cells = {"arm": str(arm)}
-        for row in reversed(rows_of(findings.curve, arm)[::-3]):
+        for row in reversed(rows_of(seen, arm)[::-3]):
             effect = denoised(row["estimate"], row["std_error"])
             cells[span(row["horizon"], about.unit)] = shown(effect)
         table.append(cells)
@@ -120,7 +140,7 @@ def course(findings: Findings) -> Table:
 def lift(findings: Findings) -> Table:
     say = Vocabulary(findings.about)
     return [
-        _arm(row) | _when(row, say) | _estimate(row, "change", relative) | _verdict(row)
+        _arm(row) | _when(row, say) | _estimate(row, "change", relative) | verdict_cells(row)
         for row in records(findings.lift)
     ]
 
@@ -133,7 +153,7 @@ def confounding(findings: Findings) -> Table:
             **_when(row, say),
             "to erase it": amount(row["e_value"]),
             "to reach zero": amount(row["e_value_interval"]),
-            **_verdict(row),
+            **verdict_cells(row),
         }
         for row in records(findings.sensitivity)
     ]
@@ -164,6 +184,7 @@ def incidences(findings: Findings) -> Table:
             **_when(row, say),
             say.response: _with_limits(row, percent),
             "competing event": _with_limits(row, percent, "competing_"),
+            **_projected(row),
         }
         for row in records(findings.rates)
         if not _is_eventual(row)
@@ -173,7 +194,7 @@ def incidences(findings: Findings) -> Table:
 def delays(findings: Findings) -> Table:
     table = []
     for row in records(findings.delay):
-        cells = _arm(row) | _estimate(row, "change", lapse) | _verdict(row)
+        cells = _arm(row) | _estimate(row, "change", lapse) | verdict_cells(row)
         if not _is_eventual(row):
             cells["counted up to"] = span(row["horizon"], findings.about.unit)
         if findings.truth is not None:
@@ -214,7 +235,7 @@ def follow_up(findings: Findings) -> Table:
     return [
         {
             **_arm(row),
-            **_verdict(row),
+            **verdict_cells(row),
             "supported": span(row["supported_horizon"], findings.about.unit),
             "eventual rate": _if_settled(row, percent),
             "still to come": _if_settled(to_come, whole),
@@ -234,7 +255,7 @@ def forecast(findings: Findings) -> Table:
             **_arm(row),
             "when": by(row),
             **_estimate(row, "more", whole),
-            **_verdict(row),
+            **verdict_cells(row),
             "without history": without_history(row, whole),
         }
         for row in records(findings.forecast)
@@ -251,7 +272,7 @@ def time_gained(findings: Findings) -> Table:
             estimate=-gains["estimate"], lower=-gains["upper"], upper=-gains["lower"]
         )
     return [
-        _arm(row) | _when(row, say) | _estimate(row, findings.about.unit, lapse)
+        _arm(row) | _when(row, say) | _estimate(row, findings.about.unit, lapse) | _projected(row)
         for row in records(gains)
     ]
 
@@ -259,7 +280,7 @@ def time_gained(findings: Findings) -> Table:
 def strata(findings: Findings) -> Table:
     table = []
     for row in records(findings.strata):
-        cells = _arm(row) | _verdict(row)
+        cells = _arm(row) | verdict_cells(row)
         for name, title in Vocabulary(findings.about).strata.items():
             lower = percent(row[f"{name}_lower"])
             upper = percent(row[f"{name}_upper"])
@@ -275,26 +296,24 @@ def delay_sensitivity(findings: Findings) -> Table:
             "others take": f"{row['ratio']:.0%} as long",
             "moved both ways": f"{row['defiers']:.0%}",
             **_estimate(row, "change", lapse),
-            **_verdict(row),
+            **verdict_cells(row),
         }
         for row in records(findings.delay_sensitivity)
     ]
 
 
 def replay(said: pd.DataFrame, style: Style) -> Table:
-    def moment(cutoff: pd.Timestamp | float) -> str:
-        return day(cutoff) if isinstance(cutoff, pd.Timestamp) else amount(cutoff)
-
     shown = style.difference
     return [
         {
             "cut-off": moment(row["cutoff"]),
             **_arm(row),
             **_estimate(row, "said then", shown),
-            **_verdict(row),
+            **verdict_cells(row),
             "without history": without_history(row, shown),
             "delay-blind": shown(row["delay_blind"]),
             "seen later": shown(row["later"]),
+            "held": "" if pd.isna(row["covered"]) else ("yes" if row["covered"] else "no"),
         }
         for row in records(said)
     ]
@@ -314,7 +333,7 @@ def areas(findings: Findings) -> Table:
             **_arm(row),
             "curve": CURVES[row["metric"]],
             **_estimate(row, "area", shown),
-            **_verdict(row),
+            **verdict_cells(row),
             "p, same effect for all": chance(test["p_value"]) if row["metric"] == "qini" else "",
         }
         table.append(cells)
@@ -349,7 +368,7 @@ def policies(findings: Findings) -> Table:
             "rule": name if row["within_limit"] else f"{name} (over the limit)",
             "treats": percent(row["share_treated"]),
             "gain": shown(row["gain"]),
-            **_verdict(row),
+            **verdict_cells(row),
             "without history": without_history(row, shown, "gain_"),
             "learned rule's lead": "",
             "interval": "",
@@ -372,7 +391,7 @@ def without_history(row: Row, shown: Shown, prefix: str = "") -> str:
 
 def _effect(row: Row, say: Vocabulary) -> Cells:
     shown = say.style.difference
-    cells = _when(row, say) | _estimate(row, "effect", shown) | _verdict(row)
+    cells = _when(row, say) | _estimate(row, "effect", shown) | verdict_cells(row)
     cells["without history"] = without_history(row, shown)
     if "compliers" in row:
         cells["compliers"] = percent(row["compliers"])
@@ -403,15 +422,21 @@ def _arm(row: Row) -> Cells:
 
 
 def _when(row: Row, say: Vocabulary) -> Cells:
-    return {"when": say.when(row).strip()}
+    return {"when": say.horizon(row)}
 
 
-def _verdict(row: Row) -> Cells:
-    return {"verdict": "" if pd.isna(row.get("verdict")) else row["verdict"]}
+def verdict_cells(row: Row) -> Cells:
+    verdict = "" if pd.isna(row.get("verdict")) else row["verdict"]
+    return {"verdict": verdict, ASSUMED: assumption(row)}
+
+
+def _projected(row: Row) -> Cells:
+    """The verdict, in a table that shows no other."""
+    return verdict_cells(row if is_projected(row) else {})
 
 
 def _note(row: Row) -> Cells:
-    return {"note": row.get("note", "")}
+    return {"note": other_note(row)}
 
 
 def _is_eventual(row: Row) -> bool:

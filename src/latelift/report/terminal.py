@@ -14,11 +14,14 @@ WIDTH = 96  # characters in a line of a paragraph
 def table(rows: pd.DataFrame | Sequence[Mapping[str, object]]) -> str:
     """Aligned columns. Control characters in users' text are shown, not sent to the terminal."""
     frame = pd.DataFrame(rows)
+    footnote = ""
     if isinstance(rows, list) and rows:
         frame = frame[tables.filled(rows)]
+        footnote = tables.footnote(rows)
     columns = [_column(name, frame[name]) for name in frame]
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-    return "\n".join(f"  {line}" for line in lines)
+    text = "\n".join(f"  {line}" for line in lines)
+    return f"{text}\n{paragraph(footnote, '  ')}" if footnote else text
 
 
 def paragraph(text: str, first: str = "") -> str:

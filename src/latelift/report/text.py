@@ -24,12 +24,13 @@ def summary(findings: Findings) -> str:
 
 
 def replay(said: pd.DataFrame) -> str:
-    """Of the table of `latelift.replay`, in which only a first response's rate has a verdict."""
-    style = Style(is_rate="verdict" in said)
-    effects = "effects in percentage points" if style.is_rate else "effects"
-    title = f"Replay: {effects}, from what was known then"
-    rows = tables.replay(said, style)
-    return f"{title}\n{table(rows)}\n\n{paragraph(maturity.NOT_FOR_STOPPING)}"
+    """Of the table of `latelift.replay`."""
+    style = Style(said.attrs["is_rate"], said.attrs["unit"])
+    unit = "percentage points" if style.is_rate else style.unit
+    title = f"Replay: effects{f' in {unit}' if unit else ''}, from what was known then"
+    scored = [maturity.hindsight(said), *maturity.known_since(said, style)]
+    prose = "\n".join(map(paragraph, [*scored, maturity.NOT_FOR_STOPPING]))
+    return f"{printable(title)}\n{table(tables.replay(said, style))}\n\n{prose}"
 
 
 def _opening(findings: Findings) -> str:
@@ -61,13 +62,18 @@ def _scorecard(findings: Findings, say: Vocabulary) -> str:
 
 def _prose(findings: Findings, say: Vocabulary) -> Iterator[str]:
     yield _study(findings, say)
+    for sentences in maturity.projection(findings):
+        yield f"{sentences} {maturity.tried(findings)}"
     for arm in findings.about.treated_arms:
         yield " ".join(words.answer(findings, arm))
     if findings.remark:
         yield findings.remark
     yield from words.rivals(findings)
     yield from words.paid_back(findings)
-    yield " ".join([differences.who_gains(findings), *differences.unconfirmed(findings)])
+    unprojected = maturity.unprojected(findings, findings.modifiers)
+    yield " ".join(
+        [differences.who_gains(findings), *unprojected, *differences.unconfirmed(findings)]
+    )
     if findings.about.timing:
         yield maturity.verdict(findings)
     yield from maturity.reach(findings)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latelift.figures import Row, Style, arm_name, joined, when
 from latelift.findings import About
+from latelift.inference.projection import AS_BEFORE, ASSUMPTION
 from latelift.policy.follow_through import COSTS
 from latelift.types import Json, Label
 
@@ -143,10 +144,15 @@ class Vocabulary:
     def follow_up(self) -> str:
         return f"follow-up {self.about.verdict}"
 
-    def when(self, found: Row | pd.DataFrame) -> str:
-        """Of a row or a table: its horizon after a space, or nothing if it has none."""
+    def horizon(self, found: Row | pd.DataFrame) -> str:
+        """Of a row or a table, for a place that shows the verdict too. Empty if it has none."""
         horizon = _horizon(found)
-        return "" if np.isnan(horizon) else f" {when(horizon, self.about.unit)}"
+        return "" if np.isnan(horizon) else when(horizon, self.about.unit)
+
+    def when(self, found: Row | pd.DataFrame) -> str:
+        """The same after a space, for a sentence. It says so if the horizon is projected."""
+        horizon = self.horizon(found)
+        return horizon and f" {horizon}{' (projected)' if is_projected(found) else ''}"
 
     def dated(self, found: Row | pd.DataFrame) -> str:
         """The same, and an eventual one comes with its verdict."""
@@ -199,6 +205,35 @@ def records(table: pd.DataFrame | None) -> list[Row]:
 
 def rows_of(table: pd.DataFrame | None, arm: Label) -> list[Row]:
     return [row for row in records(table) if row["arm"] == arm]
+
+
+def each_horizon(table: pd.DataFrame) -> list[pd.DataFrame]:
+    return [rows for _, rows in table.groupby("horizon")] if "horizon" in table else [table]
+
+
+def is_projected(found: Row | pd.DataFrame) -> bool:
+    """Of a row, or of any row of a table."""
+    return "projected" in np.array(found.get("verdict"), object, ndmin=1).tolist()
+
+
+def without_projected(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["verdict"] != "projected"] if "verdict" in table else table
+
+
+def assumption(found: Row | pd.DataFrame) -> str:
+    """What the projected figures of a row or a table rest on; empty if there are none."""
+    rows = records(found) if isinstance(found, pd.DataFrame) else [found]
+    sentences = [
+        AS_BEFORE if AS_BEFORE in row.get("note", "") else ASSUMPTION
+        for row in rows
+        if is_projected(row)
+    ]
+    return " ".join(dict.fromkeys(sentences))
+
+
+def other_note(row: Row) -> str:
+    """A row's note, but for the assumption, which is told once for its table."""
+    return " ".join(row.get("note", "").replace(assumption(row), "").split())
 
 
 def _horizon(found: Row | pd.DataFrame) -> float:

@@ -5,7 +5,14 @@ import numpy as np
 from latelift.figures import Row, capitalised, clear, joined, lapse, limits, points, span, when
 from latelift.findings import Findings
 from latelift.report import differences
-from latelift.report.vocabulary import Vocabulary, records, rows_of
+from latelift.report.vocabulary import (
+    Vocabulary,
+    is_projected,
+    other_note,
+    records,
+    rows_of,
+    without_projected,
+)
 from latelift.types import Label
 
 
@@ -26,11 +33,14 @@ def answer(findings: Findings, arm: Label) -> list[str]:
     if not findings.about.timing:
         return [_how_many(findings, effect) for effect in effects]
 
-    *earlier, eventual = effects
+    *finite, eventual = effects
+    earlier = [effect for effect in finite if not is_projected(effect)]
+    projected = [effect for effect in finite if is_projected(effect)]
     if eventual["verdict"] == "too early":
-        sentences = [_how_many(findings, earlier[-1]), _too_early(eventual)]
+        told = [*earlier[-1:], *projected[-1:]]
+        sentences = [*(_how_many(findings, effect) for effect in told), _too_early(eventual)]
     else:
-        sentences = [_how_many(findings, eventual)]
+        sentences = [_how_many(findings, effect) for effect in [*projected[-1:], eventual]]
         differing = [effect for effect in earlier if clear(effect)]
         if differing and not clear(eventual):
             last = differing[-1]
@@ -51,10 +61,11 @@ def rivals(findings: Findings) -> list[str]:
     if findings.competing is None:
         return []
     say = Vocabulary(findings.about)
-    horizons = findings.effects["horizon"]
+    horizons = without_projected(findings.effects)["horizon"]
     last = horizons[np.isfinite(horizons)].max()
-    rows = records(findings.effects[horizons == last])
-    time = say.when(rows[0])
+    by_then = findings.effects[findings.effects["horizon"] == last]
+    rows = records(by_then)
+    time = say.when(by_then)
     moved = [
         f"{say.arm(row['arm'])} ({points(row['competing_estimate'])} points)"
         for row in rows
@@ -97,7 +108,7 @@ def paid_back(findings: Findings) -> list[str]:
 def _all_how_many(findings: Findings) -> str:
     say = Vocabulary(findings.about)
     rows = records(findings.leading)
-    time = say.when(rows[0])
+    time = say.when(findings.leading)
     unclear = [row["arm"] for row in rows if not clear(row)]
     if len(unclear) == len(rows):
         arms = say.arms(unclear, "or")
@@ -107,7 +118,7 @@ def _all_how_many(findings: Findings) -> str:
     parts: list[str] = []
     for more in (True, False):
         moved = [
-            f"{say.arm(row['arm'])} ({say.style.difference_with_unit(row['estimate'])})"
+            f"{say.arm(row['arm'])} ({_size(row, say)})"
             for row in largest_first
             if (row["estimate"] > 0) == more
         ]
@@ -118,6 +129,14 @@ def _all_how_many(findings: Findings) -> str:
         parts.append(f"there is no evidence of a change with {say.arms(unclear, 'or')}")
     opening = f"{time.strip()}, " if time else ""
     return capitalised(f"{opening}{'; '.join(parts)}.")
+
+
+def _size(effect: Row, say: Vocabulary) -> str:
+    """A projection is never told without its range."""
+    size = say.style.difference_with_unit(effect["estimate"])
+    if is_projected(effect):
+        return f"{size}, in a range of {limits(effect, say.style.difference)}"
+    return size
 
 
 def _all_how_soon(findings: Findings) -> str:
@@ -147,7 +166,7 @@ def _how_many(findings: Findings, effect: Row) -> str:
     change = say.style.difference_with_unit(effect["estimate"])
     interval = f"{say.interval} {limits(effect, say.style.difference)}"
     if np.isnan(effect["estimate"]):
-        return f"The effect of {arm}{time} cannot be told. {effect['note']}"
+        return f"The effect of {arm}{time} cannot be told. {other_note(effect)}"
     if np.isnan(effect["lower"]):
         return f"With {arm}, {say.how_many}{time} moves by {change}, but there is no interval."
     if not clear(effect):

@@ -8,11 +8,13 @@ from latelift.figures import capitalised, limits, signed_amount
 from latelift.findings import About
 from latelift.report.palette import COLOURS
 from latelift.report.svg import ACROSS, INK, MUTED, Mark, Shape
-from latelift.report.vocabulary import Vocabulary, records
+from latelift.report.vocabulary import Vocabulary, is_projected, records
 from latelift.types import Label
 
 MOST_ARMS = len(COLOURS) - 1
 TRUTH = Mark("cross", text="truth")
+SEEN: tuple[Shape, Shape] = ("line", "dot")  # an interval and its estimate
+PROJECTED: tuple[Shape, Shape] = ("dashed", "diamond")
 
 
 class Canvas:
@@ -55,8 +57,18 @@ class Canvas:
             for arm, colour in self.colours.items()
         ]
 
+    def whisker_keys(self, table: pd.DataFrame) -> list[Mark]:
+        """For the kinds of estimate that a table has."""
+        projected = Mark("diamond", text=f"projected, {self.say.interval}")
+        drawn = [row for row in records(table) if not pd.isna(row["estimate"])]
+        kinds = sorted(set(map(is_projected, drawn)))
+        return [projected if kind else self.estimate_key for kind in kinds]
+
     def whiskers(self, table: pd.DataFrame, scale: float) -> list[Mark]:
-        """Each row's estimate and interval, in its arm's colour, against a rule at zero."""
+        """Each row's estimate and interval, in its arm's colour, against a rule at zero.
+
+        A projection is hollow, and its interval dashed.
+        """
 
         def shown(value: float) -> str:
             return signed_amount(scale * value)
@@ -66,6 +78,7 @@ class Canvas:
             colour = self.colour(row["arm"])
             ends = (scale * row["lower"], scale * row["upper"])
             tooltip = f"{shown(row['estimate'])} ({limits(row, shown)})"
-            marks.append(Mark("line", ends, place, colour))
-            marks.append(Mark("dot", scale * row["estimate"], place, colour, text=tooltip))
+            line, point = PROJECTED if is_projected(row) else SEEN
+            marks.append(Mark(line, ends, place, colour))
+            marks.append(Mark(point, scale * row["estimate"], place, colour, text=tooltip))
         return marks

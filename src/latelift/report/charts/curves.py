@@ -11,6 +11,7 @@ from latelift.figures import capitalised
 from latelift.report.charts.canvas import TRUTH, Canvas
 from latelift.report.palette import NO_EFFECT
 from latelift.report.svg import ACROSS, MUTED, Beneath, Chart, Mark, Panel, Shape, band
+from latelift.report.vocabulary import is_projected, without_projected
 from latelift.types import Array, Label
 
 MOST_TOGETHER = 3  # treated arms' curves in one panel
@@ -38,6 +39,10 @@ class Curve:
     def band(self, colour: str, opacity: float = 0.18) -> Mark:
         return band(self.x, self.lower, self.upper, colour, opacity)
 
+    def edges(self, colour: str) -> list[Mark]:
+        """The outline of a faint band, which print in black and white would lose."""
+        return [Mark("rule", self.x, edge, colour, 0.5) for edge in (self.lower, self.upper)]
+
     def line(self, colour: str, text: str = "", shape: Shape = "line") -> Mark:
         return Mark(shape, self.x, self.y, colour, text=text)
 
@@ -53,7 +58,7 @@ def response_curves(canvas: Canvas, rates: pd.DataFrame, at_risk: pd.DataFrame) 
         keys = keys[:1]
     else:
         panels = [panel([control, *canvas.shown], "")]
-    keys.append(Mark("dashed", colour=MUTED, text=f"extrapolated ({say.follow_up})"))
+    keys.append(Mark("dashed", colour=MUTED, text=f"projected ({say.follow_up})"))
     title = f"How many would {say.respond} over time, if everyone had each arm"
     return Chart(title, panels, keys, shared="xy")
 
@@ -79,15 +84,25 @@ def incidences(canvas: Canvas, rates: pd.DataFrame) -> Chart:
 def effect_by_horizon(
     canvas: Canvas, effects: pd.DataFrame, truth: pd.DataFrame | None = None
 ) -> Chart:
+    """Solid while it rests on what was seen, and then dashed on a grey ground."""
     say = canvas.say
+    near_the_top = canvas.scale * effects.filter(like="band_").replace(np.inf, np.nan).max().max()
     panels = []
-    for arm, own in canvas.each_arm(effects):
-        curve = Curve.of(own["horizon"], own, "estimate", "band_", canvas.scale)
+    for arm, own in canvas.each_arm(effects.sort_values("horizon", kind="stable")):
+        seen = without_projected(own)
+        curve = Curve.of(seen["horizon"], seen, "estimate", "band_", canvas.scale)
         if canvas.about.adds_up:  # a ratio does not start from 0
             curve = curve.from_origin()
         colour = canvas.colour(arm)
         marks = [NO_EFFECT, curve.band(colour), curve.line(colour)]
-        if len(own) == 1:  # a test's first day has no curve yet
+        if is_projected(own):
+            end = max(seen["horizon"], default=0.0)
+            later = own[own["horizon"] >= end]
+            ahead = Curve.of(later["horizon"], later, "estimate", "band_", canvas.scale)
+            ground = _past_the_data(end, ahead.x[-1], near_the_top)
+            marks = [*ground, *marks, ahead.band(colour, 0.09), *ahead.edges(colour)]
+            marks.append(ahead.line(colour, shape="dashed"))
+        if len(seen) == 1:  # a test's first day has no curve yet
             marks.append(Mark("line", curve.x[-1], (curve.lower[-1], curve.upper[-1]), colour))
             marks.append(Mark("dot", curve.x[-1], curve.y[-1], colour))
         if truth is not None:
@@ -98,6 +113,8 @@ def effect_by_horizon(
         Mark("line", text="estimate"),
         Mark("area", opacity=0.18, text=f"{say.level} band for the whole curve"),
     ]
+    if is_projected(effects):
+        keys.insert(1, Mark("dashed", text="projected"))
     if truth is not None:
         keys.append(TRUTH)
     title = f"Effect on {say.how_many} by each time, against {say.control}"
@@ -167,21 +184,25 @@ def _rates(
         name = canvas.say.arm(arm)
         seen = _rate(own[own["horizon"] <= supported]).from_origin()
         ahead = _rate(own[own["horizon"] >= supported])
-        bands += [seen.band(colour, 0.2), ahead.band(colour, 0.09)]
+        bands += [seen.band(colour, 0.2), ahead.band(colour, 0.09), *ahead.edges(colour)]
         lines += [seen.line(colour, name), ahead.line(colour, name, "dashed")]
         followed = at_risk[at_risk["arm"] == arm]
         counts.append(Mark("line", followed["horizon"], followed["at_risk"], colour, text=name))
-    beyond = (supported, rates["horizon"].max())
     near_the_floor = 6 * rates["estimate"].max()
-    ground = [
-        band((supported, np.inf), [-np.inf] * 2, [np.inf] * 2, MUTED, 0.06),
-        Mark("rule", supported, ACROSS, MUTED),
-        Mark("label", beyond, near_the_floor, MUTED, text="extrapolated"),
-    ]
+    ground = _past_the_data(supported, rates["horizon"].max(), near_the_floor)
     y_title = canvas.say.share_of_people + canvas.say.better
     marks = [*ground, *bands, *lines]
     beneath = Beneath("Number at risk", counts)
     return Panel(title, canvas.time_title, y_title, marks, y_suffix="%", beneath=beneath)
+
+
+def _past_the_data(start: float, end: float, height: float) -> list[Mark]:
+    """The ground of a projection, with its name at a `height`."""
+    return [
+        band((start, np.inf), [-np.inf] * 2, [np.inf] * 2, MUTED, 0.06),
+        Mark("rule", start, ACROSS, MUTED),
+        Mark("label", (start, end), height, MUTED, text="projected"),
+    ]
 
 
 def _rate(rates: pd.DataFrame, prefix: str = "") -> Curve:

@@ -25,7 +25,7 @@ def effects(canvas: Canvas, found: pd.DataFrame) -> Chart:
     marks = canvas.whiskers(found, canvas.scale)
     panel = Panel("", canvas.effect_title, "", marks, _arm_names(canvas, found))
     title = f"Each arm against {canvas.say.control}{canvas.say.dated(found)}"
-    return Chart(title, [panel], [canvas.estimate_key])
+    return Chart(title, [panel], canvas.whisker_keys(found))
 
 
 def forest(canvas: Canvas, subgroups: pd.DataFrame) -> Chart:
@@ -46,7 +46,7 @@ def forest(canvas: Canvas, subgroups: pd.DataFrame) -> Chart:
         marks = canvas.whiskers(pd.DataFrame(rows), canvas.scale)
         panels.append(Panel(say.arm(arm), canvas.effect_title, "", marks, names))
     title = f"The effect{say.when(subgroups)} in each subgroup, against {say.control}"
-    return Chart(title, panels, [canvas.estimate_key], shared="x")
+    return Chart(title, panels, canvas.whisker_keys(subgroups), shared="x")
 
 
 def more_and_sooner(
@@ -60,7 +60,7 @@ def more_and_sooner(
     say = canvas.say
     more = [*canvas.whiskers(found, 100), _on_rows(BLIND, 100 * blind["estimate"])]
     sooner = canvas.whiskers(delay, 1)
-    keys = [canvas.estimate_key, BLIND]
+    keys = [*canvas.whisker_keys(pd.concat([found, delay])), BLIND]
     if truth is not None:
         true_more = truth.loc[truth["horizon"] == found["horizon"].iloc[0], "effect"]
         true_sooner = truth.loc[truth["horizon"] == delay["horizon"].iloc[0], "delay_effect"]
@@ -138,11 +138,12 @@ def policy_values(canvas: Canvas, values: pd.DataFrame, options: Mapping[str, Js
             )
         else:
             continue
-        gains.append((arm, row["gain"], row["gain_lower"], row["gain_upper"]))
-    table = pd.DataFrame(gains, columns=["arm", "estimate", "lower", "upper"], dtype=object)
+        gains.append((arm, row["gain"], row["gain_lower"], row["gain_upper"], row.get("verdict")))
+    columns = ["arm", "estimate", "lower", "upper", "verdict"]
+    table = pd.DataFrame(gains, columns=columns, dtype=object)
     panel = Panel("", capitalised(say.gain(options)), "", canvas.whiskers(table, say.per), names)
     counted = f",{say.dated(values)}" if "horizon" in values else ""
-    return Chart(f"Gain over treating nobody{counted}", [panel], [canvas.estimate_key])
+    return Chart(f"Gain over treating nobody{counted}", [panel], canvas.whisker_keys(table))
 
 
 def replay(canvas: Canvas, said: pd.DataFrame) -> Chart:
@@ -157,8 +158,10 @@ def replay(canvas: Canvas, said: pd.DataFrame) -> Chart:
         names = [_cutoff_name(canvas, row) for row in records(own)]
         panels.append(Panel(canvas.say.arm(arm), canvas.effect_title, "", marks, names))
     later = f"seen later, {when(said['later_horizon'].iloc[0], canvas.about.unit)}"
-    keys = [canvas.estimate_key, BLIND, Mark("dashed", text=later)]
-    title = f"The effect{canvas.say.when(said)}, as told at earlier cut-offs"
+    keys = [*canvas.whisker_keys(said), BLIND]
+    if said["later"].notna().any():
+        keys.append(Mark("dashed", text=later))
+    title = f"The effect {canvas.say.horizon(said)}, as told at earlier cut-offs"
     return Chart(title, panels, keys, shared="x")
 
 
@@ -212,7 +215,7 @@ def _arm_names(canvas: Canvas, table: pd.DataFrame) -> list[list[str]]:
 def _cutoff_name(canvas: Canvas, row: Row) -> list[str]:
     cutoff = row["cutoff"]
     moment = day(cutoff) if isinstance(cutoff, pd.Timestamp) else span(cutoff, canvas.about.unit)
-    return [moment, row["verdict"]] if "verdict" in row else [moment]
+    return [moment, row["verdict"]] if isinstance(row.get("verdict"), str) else [moment]
 
 
 def _below_zero(canvas: Canvas) -> str:
