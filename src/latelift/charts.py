@@ -88,7 +88,12 @@ def effect_by_horizon(
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, arms, level)
     times = as_numbers(horizon)
-    table = analysis.curve(times if len(times) > 1 else analysis.grid(until=times[0]), level=level)
+    reach = analysis.source.in_time("A curve")
+    if len(times) == 1:
+        times = analysis.grid(until=times[0])
+    elif any(map(reach.projects, times)):  # the projection starts where the data end
+        times = np.union1d(times, reach.supported)
+    table = analysis.curve(times, level=level)
     return _noted(curves.effect_by_horizon(canvas, table), table)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from latelift.analysis.groups import groups_of
 from latelift.errors import LateliftWarning, listing, warn
@@ -107,6 +108,17 @@ class Averages:
         for end in ("lower", "upper"):
             gap = np.repeat(wider, len(estimands)) * (table[end] - table["estimate"])
             table[f"band_{end}"] = (table["estimate"] + gap).clip(-reach, reach)
+        if "verdict" not in table:
+            return table
+
+        # Most of a projection's interval is not chance, so it is asked again, and not stretched.
+        levels = 2 * ndtr(np.insert(wider, reference, 1) * ndtri(0.5 + level / 2)) - 1
+        stricter = self.table(
+            estimands, None, reference, lambda means, arm: difference(means, arm, level=levels[arm])
+        )
+        projected = table["verdict"] == "projected"
+        for end in ("lower", "upper"):
+            table.loc[projected, f"band_{end}"] = stricter[end]
         return table
 
 

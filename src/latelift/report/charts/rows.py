@@ -151,7 +151,7 @@ def replay(canvas: Canvas, said: pd.DataFrame) -> Chart:
     panels = []
     for arm, own in canvas.each_arm(said):
         marks = [
-            Mark("dashed", scale * own["later"].iloc[0], ACROSS),
+            Mark("line", scale * own["later"].iloc[0], ACROSS),
             *canvas.whiskers(own, scale),
             _on_rows(BLIND, scale * own["delay_blind"]),
         ]
@@ -160,7 +160,7 @@ def replay(canvas: Canvas, said: pd.DataFrame) -> Chart:
     later = f"seen later, {when(said['later_horizon'].iloc[0], canvas.about.unit)}"
     keys = [*canvas.whisker_keys(said), BLIND]
     if said["later"].notna().any():
-        keys.append(Mark("dashed", text=later))
+        keys.append(Mark("line", text=later))
     title = f"The effect {canvas.say.horizon(said)}, as told at earlier cut-offs"
     return Chart(title, panels, keys, shared="x")
 
