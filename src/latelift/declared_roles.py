@@ -95,6 +95,9 @@ class DeclaredRoles:
     competing: Hashable = role(
         None, "column", "In place of codes: when such an event happened; empty if none has."
     )
+    entry: Hashable = role(
+        None, "column", "Delayed entry: when each row came into view, as a date or since its start."
+    )
     received: Hashable = role(
         None, "column", "The column of who took the treatment, or of the arm that they took."
     )

@@ -15,11 +15,10 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from latelift.errors import InputError
 from latelift.inference.cox import ENDLESS, Cox, RiskSets
-from latelift.inference.followed import FollowedSource
+from latelift.inference.followed import Followed, FollowedSource
 from latelift.inference.intervals import COLUMNS, Row
 from latelift.inference.propensity import Weighting
 from latelift.inference.scores import then
-from latelift.inference.source import Nuisances
 from latelift.parallel.parts import add
 from latelift.response.life_table import Knots
 from latelift.types import Array
@@ -192,15 +191,17 @@ def _untold(note: str) -> Row:
     return dict.fromkeys([*COLUMNS, "p_proportional"], np.nan) | {"note": note}
 
 
-def _exits(knots: Knots, weighting: Weighting, chunk: Nuisances) -> pd.DataFrame:
-    """A line for each row that has any weight, on the index of its cluster."""
+def _exits(knots: Knots, weighting: Weighting, chunk: Followed) -> pd.DataFrame:
+    """A line for each row that has any weight, on the index of its cluster. It is at risk `after`
+    one knot, which may be -1, and through another."""
     rows = chunk.rows
     columns = {
         "stratum": np.zeros(len(rows), np.uint64),
+        "after": knots.first(rows) - 1,
         "knot": knots.index(rows),
         "arm": rows.arm,
         "event": rows.event,
-        "weight": rows.weight * weighting.inverse(chunk),
+        "weight": chunk.comparable_weight * weighting.inverse(chunk),
         "count": rows.count,
     }
     return pd.DataFrame(columns, rows.cluster)[rows.weight > 0]
@@ -214,7 +215,14 @@ def _by_arm(n_arms: int, exits: pd.DataFrame) -> Array:
 def _by_cell(exits: pd.DataFrame) -> pd.DataFrame:
     event = exits["event"]
     counted = exits.assign(events=exits["weight"] * event, tied=exits["count"] * event)
-    return counted.groupby([*CELL, "arm"])[["weight", "events", "tied"]].sum()
+    late = _entries(exits)[exits["after"].to_numpy() >= 0]
+    entering = late.assign(weight=-late["weight"], events=0.0, tied=0.0)
+    changes = pd.concat([counted, entering])
+    return changes.groupby([*CELL, "arm"])[["weight", "events", "tied"]].sum()
+
+
+def _entries(exits: pd.DataFrame) -> pd.DataFrame:
+    return exits.assign(knot=exits["after"])
 
 
 def _terms(
@@ -225,7 +233,10 @@ def _terms(
     own = exits[exits["arm"].isin(arms)]
     place = pd.Index(arms).get_indexer(own["arm"])
     cell = cells.get_indexer(pd.MultiIndex.from_frame(own[CELL]))
-    each = np.hstack([residuals[cell, place, own["event"].to_numpy(int)], np.eye(len(arms))[place]])
+    entry = cells.get_indexer(pd.MultiIndex.from_frame(_entries(own)[CELL]))
+    before_entry = np.where(entry[:, None] >= 0, residuals[entry, place, 0], 0.0)
+    score = residuals[cell, place, own["event"].to_numpy(int)] - before_entry
+    each = np.hstack([score, np.eye(len(arms))[place]])
     weight = own["weight"].to_numpy() * scale[own["arm"]]
     return pd.DataFrame(weight[:, None] * each, own.index), own["count"].to_numpy()
 

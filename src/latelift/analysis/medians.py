@@ -103,6 +103,10 @@ def _at_risk(times: Array, n_arms: int, rows: Rows) -> Array:
     n_reached = np.searchsorted(ascending, rows.time + ROUNDING, "right")
     cells = np.ravel_multi_index((rows.arm, n_reached), shape)
     leaving = np.bincount(cells, rows.count, np.prod(shape)).reshape(shape)
+    if rows.entered is not None:
+        n_before = np.searchsorted(ascending, rows.entered + ROUNDING, "right") * (rows.entered > 0)
+        cells = np.ravel_multi_index((rows.arm, n_before), shape)
+        leaving -= np.bincount(cells, rows.count, np.prod(shape)).reshape(shape)
     return from_here_on(leaving)[:, np.searchsorted(ascending, times) + 1]
 
 

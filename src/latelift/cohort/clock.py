@@ -28,6 +28,14 @@ class Timed(Protocol):
     def watched(self) -> Array: ...
 
 
+class Silences(NamedTuple):
+    """Each (n_rows, k): a row's likelihood is multiplied by the chance of silence through each of
+    its scaled `times`, to these `powers`. A power of -1 makes it conditional on that silence."""
+
+    times: Array
+    powers: Array
+
+
 class Observed(NamedTuple):
     """What was seen of each row, in scaled time. All arrays have shape (n_rows,).
 
@@ -38,12 +46,17 @@ class Observed(NamedTuple):
     lower: Array
     upper: Array
     event: Array
+    silences: Silences | None = None
+
+    def take(self, rows: Array) -> "Observed":
+        silences = self.silences and Silences(*(each[rows] for each in self.silences))
+        return Observed(self.lower[rows], self.upper[rows], self.event[rows], silences)
 
     def lumped(self, end: float) -> "Observed":
         """The same, where a response by `end` is known only to have come by then."""
         early = self.event & (self.upper <= end)
         lower = np.where(early, BEFORE_START, self.lower)
-        return Observed(lower, np.where(early, end, self.upper), self.event)
+        return self._replace(lower=lower, upper=np.where(early, end, self.upper))
 
 
 @dataclass(frozen=True)

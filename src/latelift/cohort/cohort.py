@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import from_log, status, timestamps
+from latelift.cohort import ages, from_log, late_entry, status, timestamps
 from latelift.cohort.arms import Arms
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
@@ -21,6 +21,7 @@ from latelift.cohort.eligibility import Eligibility
 from latelift.cohort.events import EventLog
 from latelift.cohort.first_response import DatedResponse, FirstResponse, Window
 from latelift.cohort.known import Known
+from latelift.cohort.late_entry import LateEntry
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.cohort.reporting import ReportedResponse
@@ -117,6 +118,7 @@ class Cohort:
         header = list(table.columns)
         given, doubts = _checked(roles).resolved(header)
         frames = pieces(table, given.used(header)).steady()
+        given = ages.settled(given, frames)
         given = replace(given, formats=Formats.of(frames, given.dated, given.dayfirst))
         return cls.assembled(frames, status.settled(given, frames), doubts)._announced()
 
@@ -230,9 +232,20 @@ class Cohort:
 
     @cached_property
     def clock(self) -> Clock:
+        if self._clock:
+            return self._clock
         rows = self.sample
-        resolution = self.roles.resolution
-        return self._clock or Clock.read(rows.time.clip(0), rows.event, self.unit, resolution)
+        clock = Clock.read(rows.time.clip(0), rows.event, self.unit, self.roles.resolution)
+        if not self.origin:
+            return clock
+        return Clock.read(rows.time - self.origin, rows.event, self.unit, clock.resolution)
+
+    @cached_property
+    def origin(self) -> float:
+        """The earliest entry, before which nobody is seen."""
+        if self.roles.entry is None:
+            return 0.0
+        return float(min(self.parts.gather(lambda rows: rows.outcome.entered.min(initial=np.inf))))
 
     @property
     def resolution(self) -> float:
@@ -388,7 +401,7 @@ class Cohort:
         roles = replace(self.roles, until=cutoff)
         if roles.start is None:
             return Cohort.assembled(self.frames, roles)
-        return Cohort.assembled(self.frames.map(partial(timestamps.begun, roles=roles)), roles)
+        return Cohort.assembled(self.frames.map(partial(late_entry.begun, roles=roles)), roles)
 
     def require_times(self, purpose: str) -> None:
         if self.plain:
@@ -432,6 +445,8 @@ def _kind(roles: Roles) -> type[Outcome]:
     dated = roles.start is not None
     if roles.log is not None:
         return EventLog
+    if roles.entry is not None:
+        return LateEntry
     if roles.competes:
         return DatedCompeting if dated else Competing
     if roles.own_measure != "response":

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latelift.cohort import status
+from latelift.cohort.clock import Clock, Observed
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.timestamps import Times, elapsed, instants, seconds
@@ -35,6 +36,11 @@ class InTime(Outcome):
     def watched(self) -> Array:
         """`time`, as the likelihood reads it."""
         return self.time
+
+    @property
+    def entered(self) -> Array | None:
+        """With delayed entry, the time after which each row is at risk; 0 for from its start."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,14 @@ class FirstResponse(InTime):
     @property
     def so_far(self) -> Array:
         return self.event
+
+    @property
+    def shows_start(self) -> Array | slice:
+        """The rows in which a response right at the start would be seen as one."""
+        return slice(None)
+
+    def observed(self, clock: Clock) -> Observed:
+        return clock.observed(self)
 
     def until(self, window: Array) -> Self:
         event = self.event & (self.time <= window + ROUNDING)
@@ -145,7 +159,7 @@ def from_durations(
     frame: pd.DataFrame, roles: Roles, check: Inspection
 ) -> tuple[Array, Array, Array]:
     """The time followed, and whether it ended in a response, or in a competing event."""
-    time = np.array(roles.formats.numbers(_in_unit(frame[roles.duration], roles.unit)))
+    time = np.array(roles.formats.numbers(in_unit(frame[roles.duration], roles.unit)))
     check.flag(
         ~np.isfinite(time),
         f"Column {roles.duration!r} is empty or infinite",
@@ -159,7 +173,7 @@ def from_durations(
     return np.minimum(time, roles.until), event & known, left & known
 
 
-def _in_unit(column: pd.Series, unit: str) -> pd.Series:
+def in_unit(column: pd.Series, unit: str) -> pd.Series:
     """Time spans as numbers. Any other column stays as it is."""
     spans = dates.spans(column)
     if spans is None:

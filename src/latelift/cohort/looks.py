@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from latelift.cohort import late_entry
 from latelift.cohort.cohort import Cohort, Reading
 from latelift.cohort.hashes import scramble
 from latelift.cohort.outcome import Outcome
@@ -111,10 +112,10 @@ def _with_key(roles: Roles, piece: tuple[pd.DataFrame, int]) -> pd.DataFrame:
 
 
 def starts(roles: Roles, table: pd.DataFrame) -> Array:
-    """In seconds since 1970. Without timestamps, everyone has always begun."""
+    """When rows came into the table, in seconds since 1970. Without timestamps, all always had."""
     if roles.start is None:
         return np.full(len(table), -np.inf)
-    return seconds(moments(table, roles).start)
+    return seconds(moments(table, roles).start) + late_entry.waits(table, roles)
 
 
 def in_seconds(cutoff: Cutoff) -> float:
@@ -137,10 +138,11 @@ class Timeline:
     @staticmethod
     def of(read: Reading, records: Records) -> "Timeline":
         start = starts(records.roles, records.table)
-        entry = start
-        if records.roles.start is not None:
-            entry = seconds(instants(records.table, records.roles).start)
-        return Timeline(read(records), start, entry, not np.array_equal(start, entry))
+        if records.roles.start is None:
+            return Timeline(read(records), start, start, wall_clock=False)
+        entry = seconds(instants(records.table, records.roles).start)
+        zoned = seconds(moments(records.table, records.roles).start)
+        return Timeline(read(records), start, entry, not np.array_equal(zoned, entry))
 
     def take(self, rows: Array) -> "Timeline":
         return Timeline(self.outcome[rows], self.start[rows], self.entry[rows], self.wall_clock)

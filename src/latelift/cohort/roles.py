@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import compress, takewhile
 from numbers import Real
 
 import pandas as pd
@@ -32,7 +32,7 @@ PAST = ("past_amount", "past_count", "past_recency")
 _TIMING = ("start", "response", "end", "duration", "event", "outcome")
 _WAYS = ({"start", "response"}, {"duration", "event"}, {"start", "end", "event"}, {"outcome"})
 _WAYS_WITH_METRICS: tuple[set[str], ...] = (*_WAYS, {"start"}, set())
-_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received")  # each has its own column
+_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received", "entry")  # a column each
 _HARMLESS_FEATURES = ("duration", "response", "end", "id")  # such a slip is mended, not refused
 _CODES = ("event_value", "competing_value", "censored_value")
 
@@ -91,7 +91,8 @@ class Roles(DeclaredRoles):
     """The declared roles, checked, with what reading the tables adds to them.
 
     `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
-    the longest follow-up. `formats` is filled in from the table's rows.
+    the longest follow-up. `formats` is filled in from the table's rows, and so are the `spans`:
+    those of the `moments` that are times since the start, and not dates.
     """
 
     metrics: Mapping[str, Definition] = field(default_factory=dict)
@@ -102,6 +103,7 @@ class Roles(DeclaredRoles):
     log: Log | None = None
     until: pd.Timestamp | str | float | None = None
     formats: Formats = field(default_factory=Formats)
+    spans: tuple[Hashable, ...] = ()
 
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical"):
@@ -113,6 +115,7 @@ class Roles(DeclaredRoles):
         self._check_arms()
         self._check_timing()
         self._check_trial()
+        self._check_moments()
         self._check_options()
         self._check_metrics()
 
@@ -169,6 +172,24 @@ class Roles(DeclaredRoles):
         if self.count is not None and self.log is not None:
             raise InputError("With a log of events, each row is one person. Leave count out.")
 
+    def _check_moments(self) -> None:
+        others = {
+            "outcome": self.outcome is not None,
+            "a log of events": self.log is not None,
+            "metrics of other columns": bool(self.metric_columns()),
+            "dose": self.dose is not None,
+            "reported": self.reported is not None,
+            "received": self.received is not None,
+        }
+        for role in self.moments:
+            for other in compress(others, others.values()):
+                raise InputError(
+                    f"{role} is about one first response in discrete arms, and does not go with "
+                    f"{other}."
+                )
+            if self.own_measure != "response":
+                raise InputError(f"{role} needs a first response: give response, or event.")
+
     def _check_options(self) -> None:
         switches = {
             "desirable": self.desirable,
@@ -212,6 +233,12 @@ class Roles(DeclaredRoles):
         return self.competing is not None or bool(self.competing_value)
 
     @property
+    def moments(self) -> dict[str, Hashable]:
+        """The columns, by role, that say how a first response was watched for."""
+        given = {"entry": self.entry}
+        return {role: column for role, column in given.items() if column is not None}
+
+    @property
     def own_measure(self) -> str | None:
         """The name of what the roles themselves say happened; None where only metrics do."""
         if self.outcome is not None:
@@ -244,6 +271,7 @@ class Roles(DeclaredRoles):
             names.append(self.competing)
         for metric in self.metrics.values():
             names += metric.date_columns()
+        names += [name for name in self.moments.values() if name not in self.spans]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def bare(self) -> "Roles":

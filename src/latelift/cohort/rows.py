@@ -62,6 +62,10 @@ class Rows:
         return self.outcome.watched
 
     @property
+    def entered(self) -> Array | None:
+        return self.outcome.entered
+
+    @property
     def whole_clusters(self) -> bool:
         """Whether each cluster's rows share an arm."""
         with_arms = np.unique(self.cluster + self.arm.astype(np.uint64))

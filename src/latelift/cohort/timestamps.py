@@ -116,12 +116,6 @@ def elapsed(start: pd.Series, end: pd.Series, unit: str) -> Array:
     return (end - start).dt.total_seconds().to_numpy() / SECONDS[unit]
 
 
-def begun(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    """The rows that had started by `roles.until`."""
-    start = moments(frame, roles).start
-    return frame[(start <= moment(roles.until, start.dt.tz, roles.dayfirst)).to_numpy()]
-
-
 def span(frame: pd.DataFrame, roles: Roles) -> tuple[pd.Timestamp, pd.Timestamp]:
     """The first start and the last cut-off."""
     times = moments(frame, roles)

@@ -4,10 +4,10 @@ from latelift.analysis import Analysis
 from latelift.analysis.diagnostics import GAPS
 from latelift.cohort.zeros import FILLED
 from latelift.errors import Doubt
-from latelift.inference.checks import AVERAGES
+from latelift.inference.checks import AVERAGES, ENTRY, ORIGIN
 
-STOPPING = ("assignment", "after treatment", AVERAGES, FILLED)  # the names of checks
-ASSUMING = ("assumption", GAPS)
+STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY)  # the names of checks
+ASSUMING = ("assumption", GAPS, ORIGIN)
 
 
 def faults(analysis: Analysis) -> list[Doubt]:

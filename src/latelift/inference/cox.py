@@ -31,7 +31,8 @@ class Turns(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class RiskSets:
     """A cell is one time in one `stratum`, in ascending order of both. By cell and arm, there is
-    the weight that `leaves` then, that of the `events` among it, and their number, `tied`."""
+    the weight that `leaves` then, that of the `events` among it, and their number, `tied`. Those
+    who enter just after a cell count as a negative weight that leaves in it."""
 
     stratum: Array
     knot: Array
@@ -50,7 +51,7 @@ class RiskSets:
     @cached_property
     def at_risk(self) -> Array:
         backwards = pd.DataFrame(self.leaves[::-1]).groupby(self.stratum[::-1]).cumsum()
-        return backwards.to_numpy()[::-1]
+        return backwards.to_numpy()[::-1].clip(0)
 
     @cached_property
     def turns(self) -> Turns:

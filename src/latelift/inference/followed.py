@@ -1,6 +1,6 @@
 """What sources of outcomes in time share: the censoring model, and how far rows are followed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,7 @@ from latelift.cohort.rows import Rows
 from latelift.inference.censoring import Censoring
 from latelift.inference.fitted import UNLIKELY, Fitted, FittedSource
 from latelift.inference.propensity import Weighting
+from latelift.inference.scores import then, unchanged
 from latelift.inference.source import Nuisances
 from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit
@@ -36,6 +37,21 @@ class Followed(Nuisances):
     risk: Array  # (n,) of loss to follow-up, in the arm received
     rival: Array  # (n, k): the parameters there of any competing event
 
+    @property
+    def plain_weight(self) -> Array:
+        """As the table has it."""
+        return self.rows.weight
+
+    @property
+    def starting_weight(self) -> Array:
+        """Under which an arm's rows stand for all who began in it."""
+        return self.rows.weight
+
+    @property
+    def comparable_weight(self) -> Array:
+        """Over the propensity, it makes the arms' rows at risk stand for the same people."""
+        return self.rows.weight
+
 
 class FollowedSource(FittedSource):
     """The life tables in `arms` are weighted to stand for everyone."""
@@ -44,11 +60,18 @@ class FollowedSource(FittedSource):
     sample: Followed
     reach: Reach
 
-    def __init__(self, fitted: Fitted, censoring: Censoring, rival: CrossFit[Fit] | None = None):
+    def __init__(
+        self,
+        fitted: Fitted,
+        censoring: Censoring,
+        rival: CrossFit[Fit] | None = None,
+        finish: Callable[[Followed], Followed] = unchanged,
+    ):
         """Only the risks of `censoring` are kept, as the baseline is these rows' own."""
         self.censoring = replace(censoring, knots=knots_of(fitted.training.cohort))
         periods = fitted.training.calendar.periods
-        super().__init__(fitted, partial(_followed, censoring, rival, periods))
+        followed = partial(_followed, censoring, rival, periods)
+        super().__init__(fitted, partial(then, followed, finish))
 
     def reading_later(self, nuisances: Parts[Nuisances], longest: float) -> Self:
         other = copy(self)
@@ -136,7 +159,7 @@ def _some_risks(step: int, chunk: Followed) -> Array:
 
 
 def _unweighted(chunk: Followed) -> tuple[Rows, Array, Array]:
-    return chunk.rows, chunk.rows.weight, chunk.rows.arm
+    return chunk.rows, chunk.plain_weight, chunk.rows.arm
 
 
 def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:
@@ -145,12 +168,12 @@ def _entered_since(moment: float, chunk: Followed) -> tuple[Rows, Array, Array]:
 
 
 def _weighted(weighting: Weighting, chunk: Followed) -> tuple[Rows, Array, Array]:
-    return chunk.rows, chunk.rows.weight * weighting.inverse(chunk), chunk.rows.arm
+    return chunk.rows, chunk.comparable_weight * weighting.inverse(chunk), chunk.rows.arm
 
 
 def _by_group(piece: tuple[Followed, Array]) -> tuple[Rows, Array, Array]:
     chunk, group = piece
-    return chunk.rows, chunk.rows.weight, group
+    return chunk.rows, chunk.plain_weight, group
 
 
 def _by_stratum(

@@ -120,6 +120,12 @@ def with_support(
                 (down if slack > 0 else up)[j] += abs(slack)
             if waves[0].due or whole_arm.outlook.verdict != "mature":
                 notes[j] = notes[j] or f"Arm {arm!r} {said_of(waves)}. The limits allow for that."
+        if whole_arm.unseen and estimand.step:
+            unseen = whole_arm.unseen(horizon)
+            worth = slope * cell.mass * (estimand.payoff(np.zeros(1))[0] if estimand.payoff else 1)
+            down[j] += max(worth * unseen.down, -worth * unseen.up)
+            up[j] += max(worth * unseen.up, -worth * unseen.down)
+            notes[j] = notes[j] or unseen.note
         if matters:
             verdict[j] = max(verdict[j], doubt.verdict)
 

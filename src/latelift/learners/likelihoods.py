@@ -107,7 +107,7 @@ class Cure(Likelihood):
         return Prepared.of(self.family, self.observed(rows))
 
     def observed(self, rows: Rows) -> Observed:
-        seen = self.clock.observed(rows)
+        seen = rows.outcome.observed(self.clock)
         return seen.lumped(self.opening) if self.opening else seen
 
     def hessian(self, rows: Rows, parameters: Array, gradient: Array) -> Array:
@@ -129,7 +129,7 @@ class Cure(Likelihood):
         rate = np.clip(1.2 * seen, LEAST_RATE, 0.9)
         if not self.heaped:
             return np.array([logit(rate), 0.0])
-        lower, upper, event = self.observed(rows)
+        lower, upper, event, _ = self.observed(rows)
         later = rows.weight * (event & (lower > INSTANT))
         log_delay = np.average(np.log(upper), weights=later)  # the heap may have set the scale
         heap_share = 1 - later.sum() / (rows.weight @ event)

@@ -13,6 +13,7 @@ from latelift.errors import Lack, cannot, checked_measure
 from latelift.inference.censoring import Censoring, fit_censoring
 from latelift.inference.fitted import Fitted, FittedSource
 from latelift.inference.propensity import Propensity, fit_propensity
+from latelift.inference.selection import Lasting, Selection
 from latelift.inference.source import ScoreSource
 from latelift.learners.additive import Additive
 from latelift.learners.likelihoods import Likelihood
@@ -152,6 +153,7 @@ class Split:
     _trainings: dict[str, Training] = field(default_factory=dict)
     _censorings: dict[str, Censoring] = field(default_factory=dict)
     _propensities: dict[str, Propensity] = field(default_factory=dict)
+    _selections: dict[str, Selection] = field(default_factory=dict)
 
     @property
     def cohort(self) -> Cohort:
@@ -202,7 +204,25 @@ class Split:
     @property
     def own_censoring(self) -> Censoring:
         """Of the cohort's own response, whose follow-up may be known only until it came."""
-        return once(self._censorings, "own", lambda: self._censoring(self.cohort))
+
+        def fit() -> Censoring:
+            if self.cohort.roles.entry is None:
+                return self._censoring(self.cohort)
+            split = self.study.calendar.split
+            return self.selection.censoring(self.cohort, self._task(self.cohort), split)
+
+        return once(self._censorings, "own", fit)
+
+    @property
+    def selection(self) -> Selection:
+        """With delayed entry: who lasted until it."""
+
+        def fit() -> Selection:
+            names = [name for name in ("response", "competing") if name in self.cohort.measures]
+            lasting = Lasting.of([self.training(name) for name in names])
+            return Selection.fitted(self._task(self.cohort), lasting)
+
+        return once(self._selections, "own", fit)
 
     @property
     def window_censoring(self) -> Censoring:

@@ -127,7 +127,7 @@ def _bounds(table: LifeTable) -> tuple[Array, Array, Array, Array]:
 
 def _outside(table: LifeTable, inside: _Stretches) -> Array:
     """The share of rows that responded at other times, with one more so that it is never 0."""
-    return (table.responses.sum() - inside.responses + 1) / max(table.at_risk[0], 1.0)
+    return (table.responses.sum() - inside.responses + 1) / max(table.size, 1.0)
 
 
 def awaited(

@@ -90,7 +90,8 @@ class Calendar:
         arm_weights = cohort.summary["weight"].to_numpy()
         overall = arm_weights / arm_weights.sum()
         steady = Split(cuts=np.zeros(0), shares=overall[None], overall=overall)
-        if cohort.roles.start is None or cohort.arms.continuous:
+        # With delayed entry, the date of the start mostly says how late a row came into view.
+        if cohort.roles.start is None or cohort.arms.continuous or cohort.roles.entry is not None:
             return Calendar(steady)
 
         edges = bin_edges(cohort)

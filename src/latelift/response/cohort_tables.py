@@ -18,7 +18,8 @@ T = TypeVar("T")
 def knots_of(cohort: Cohort) -> Knots:
     longest = max(cohort.parts.gather(lambda rows: float(rows.time.max(initial=0))))
     rows = cohort.sample
-    return Knots.of(rows.time, longest, cohort.clock).before_spikes(rows.time[rows.event])
+    times = rows.time if rows.entered is None else np.append(rows.time, rows.entered)
+    return Knots.of(times, longest, cohort.clock).before_spikes(rows.time[rows.event])
 
 
 def life_tables(
@@ -26,13 +27,13 @@ def life_tables(
 ) -> list[LifeTable]:
     """`sorted_out` gives each piece's rows, their weights, and the table that each belongs to."""
 
-    def counted(piece: T) -> tuple[Array, Array]:
+    def counted(piece: T) -> tuple[Array, Array, Array]:
         rows, weight, group = sorted_out(piece)
         squares = np.bincount(group, weight**2 / rows.count, count)
-        return knots.count(rows, weight, group, count), squares
+        entries = knots.entries(rows, weight, group, count)
+        return knots.count(rows, weight, group, count), entries, squares
 
-    counts, squared_weights = parts.sum(counted)
-    return LifeTable.by_arm(knots, counts, squared_weights)
+    return LifeTable.by_arm(knots, *parts.sum(counted))
 
 
 def plain_tables(cohort: Cohort, knots: Knots) -> list[LifeTable]:

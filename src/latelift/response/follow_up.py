@@ -3,12 +3,12 @@
 The verdict is how much may still be added to the responses seen.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -105,6 +105,15 @@ def _is_plateau(seen: float, high: float) -> bool:
     return seen + high < min(seen / EARLY_SHARE, EVERYONE)
 
 
+class Unseen(NamedTuple):
+    """How far a share responded may lie below and above its estimate, for want of a look at some
+    times within follow-up."""
+
+    down: float
+    up: float
+    note: str
+
+
 @dataclass(eq=False)
 class Support:
     """How far some rows of one arm are followed: well through `knot`, and at all to `longest`.
@@ -112,7 +121,7 @@ class Support:
     The `peers` are the cohort's other arms, or for a part of an arm, all of them. With
     `short`, these rows' horizon comes before the one at which their scores are taken. A `thin`
     arm is followed for too much less time than the others to be projected beside them. `tail` is
-    what they show by themselves, and `outlook` the same with any `loan`.
+    what they show by themselves, and `outlook` the same with any `loan`. `unseen` takes a horizon.
     """
 
     table: LifeTable
@@ -123,6 +132,7 @@ class Support:
     loan: Loan | None = None
     waves: Sequence[Wave] = ()
     sound: bool = True
+    unseen: Callable[[float], Unseen] | None = None
 
     @property
     def horizon(self) -> float:
@@ -205,7 +215,7 @@ class Support:
     def is_open(self) -> bool:
         """Whether more may still come than the standard error of the share seen."""
         tail = self.tail
-        return bool(tail.high**2 * self.table.at_risk[0] > tail.seen * (1 - tail.seen))
+        return bool(tail.high**2 * self.table.size > tail.seen * (1 - tail.seen))
 
     def tail_by(self, time: float) -> Tail:
         """The `tail`, as far as a recorded time. The pace may stop at once."""

@@ -1,6 +1,7 @@
 """Responses and losses to follow-up, counted per arm on a fine, bounded grid of times."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,6 +66,23 @@ class Knots:
         next_knot = np.searchsorted(self.ends, self.clock.end(rows.time))
         return np.minimum(next_knot, len(self.ends) - 1)
 
+    def first(self, rows: Rows) -> Array:
+        """(n_rows,): the knot from which each row is at risk. One that never is has the knot after
+        its own."""
+        entered = rows.entered
+        if entered is None:
+            return np.zeros(len(rows), int)
+        after_entry = np.searchsorted(self.ends, self.clock.end(entered), "right") * (entered > 0)
+        return np.minimum(after_entry, self.index(rows) + ~rows.ended)
+
+    def entries(self, rows: Rows, weight: Array, group: Array, n_groups: int) -> Array:
+        """(n_groups, n_knots): the weight that comes to be at risk just after each knot."""
+        shape = (n_groups, len(self.ends) + 1)
+        if rows.entered is None:
+            return np.zeros(shape)[:, 1:]
+        cells = np.ravel_multi_index((group, self.first(rows)), shape)
+        return np.bincount(cells, weight, np.prod(shape)).reshape(shape)[:, 1:].astype(float)
+
     def count(self, rows: Rows, weight: Array, group: Array, n_groups: int) -> Array:
         """(3, n_groups, n_knots): the weight that is lost, responds, and leaves at each knot."""
         shape = (3, n_groups, len(self.ends))
@@ -79,23 +97,37 @@ class LifeTable:
 
     With competing events, `actual` is the table of first events of any kind. In this one, those who
     left stay at risk and are lost as the others are, so that Kaplan-Meier's curve becomes
-    Aalen-Johansen's (Geskus, 2011).
+    Aalen-Johansen's (Geskus, 2011). With delayed entry, some are `entering` just after each knot.
     """
 
     knots: Knots
     lost: Array
     responses: Array
     actual: "LifeTable | None" = None
+    entering: Array | None = None
 
     @staticmethod
-    def of(knots: Knots, lost: Array, responses: Array, left: Array) -> "LifeTable":
+    def of(
+        knots: Knots, lost: Array, responses: Array, left: Array, entering: Array | None = None
+    ) -> "LifeTable":
+        if entering is not None and not entering.any():
+            entering = None
         if not left.any():
-            return LifeTable(knots, lost, responses)
-        actual = LifeTable(knots, lost, responses + left)
-        followed = actual.followed
+            return LifeTable(knots, lost, responses, entering=entering)
+        actual = LifeTable(knots, lost, responses + left, entering=entering)
+        followed = actual.followed if entering is None else actual.in_view(actual.silent)
         left_so_far = np.cumsum(left / np.maximum(followed, 1e-300))  # had nobody been lost
-        chance_of_loss = -np.diff(followed, append=0.0)
-        return LifeTable(knots, lost + left_so_far * chance_of_loss, responses, actual)
+        leaving = left_so_far * -np.diff(followed, append=0.0)
+        if entering is not None:
+            entering = entering - np.minimum(leaving, 0)
+        return LifeTable(knots, lost + leaving.clip(0), responses, actual, entering)
+
+    @staticmethod
+    def pooled(tables: Sequence["LifeTable"]) -> "LifeTable":
+        lost = np.sum([table.lost for table in tables], axis=0)
+        responses = np.sum([table.responses for table in tables], axis=0)
+        entering = sum((each.entering for each in tables if each.entering is not None), 0 * lost)
+        return LifeTable.of(tables[0].knots, lost, responses, 0 * lost, entering)
 
     @cached_property
     def gone(self) -> Array:
@@ -103,17 +135,47 @@ class LifeTable:
         return (self.silent - (self.actual or self).silent).clip(0)
 
     @staticmethod
-    def by_arm(knots: Knots, counts: Array, squares: Array) -> list["LifeTable"]:
-        """From `Knots.count` and each arm's sum of squared weights."""
+    def by_arm(knots: Knots, counts: Array, entries: Array, squares: Array) -> list["LifeTable"]:
+        """From `Knots.count`, `Knots.entries` and each arm's sum of squared weights."""
         effective_per_weight = counts.sum(axis=(0, 2)) / np.maximum(squares, 1e-300)  # Kish's
         lost, responses, left = counts * effective_per_weight[:, None]
-        return [
-            LifeTable.of(knots, lost[arm], responses[arm], left[arm]) for arm in range(len(lost))
-        ]
+        entering = entries * effective_per_weight[:, None]
+        by_arm = zip(lost, responses, left, entering, strict=True)
+        return [LifeTable.of(knots, *each) for each in by_arm]
 
     @cached_property
     def at_risk(self) -> Array:
-        return from_here_on(self.lost + self.responses)
+        to_leave = from_here_on(self.lost + self.responses)
+        if self.entering is None:
+            return to_leave
+        at_risk = to_leave - from_here_on(self.entering)
+        return np.where(at_risk > 1e-11 * to_leave, at_risk, 0.0)
+
+    @cached_property
+    def thin(self) -> Array:
+        """Flags the knots at which few are at risk, although many more are later."""
+        most_to_come = np.maximum.accumulate(self.at_risk[::-1])[::-1]
+        enough = min(FEWEST_AT_RISK, most_to_come[0] / 4)
+        return (self.at_risk < enough) & (most_to_come >= 2 * enough)
+
+    def in_view(self, silent: Array) -> Array:
+        """The rows that would be at risk at each knot had none responded, by a curve of silence."""
+        silent_before = np.append(1.0, silent[:-1])
+        known = silent_before > 1e-12
+        in_view = self.at_risk[known] / silent_before[known]
+        return np.append(in_view, np.full(np.count_nonzero(~known), in_view[-1]))
+
+    @cached_property
+    def _steadily_in_view(self) -> Array:
+        return self.in_view(np.cumprod(1 - share(self.responses, self.at_risk) * ~self.thin))
+
+    @cached_property
+    def size(self) -> float:
+        """The rows that are followed from the start. With delayed entry, the most in view."""
+        if self.entering is None:
+            return float(self.at_risk[0])
+        enough = self.at_risk >= min(FEWEST_AT_RISK, self.at_risk.max())
+        return float(self._steadily_in_view[enough].max())
 
     @cached_property
     def silent(self) -> Array:
@@ -123,6 +185,8 @@ class LifeTable:
     @cached_property
     def followed(self) -> Array:
         """The chance of being followed up to each knot: G just before it."""
+        if self.entering is not None:
+            return share(self._steadily_in_view + 1e-300, np.array(self.size))
         stays = 1 - share(self.lost, self.at_risk - self.responses)
         after_each = np.cumprod(stays) if self.at_risk[0] > 0 else np.zeros(len(stays))
         return np.append(1.0, after_each[:-1])
@@ -135,7 +199,7 @@ class LifeTable:
     def supported(self) -> int:
         """The last knot up to which enough of the arm is followed, and enough rows are at risk."""
         followed = self.followed
-        steady = followed * np.sqrt(self.at_risk[0]) >= STEADINESS
+        steady = followed * np.sqrt(self.size) >= STEADINESS
         enough = steady & (self.at_risk >= FEWEST_AT_RISK) & (followed >= LEAST_FOLLOWED)
         return int(np.flatnonzero(enough | (followed >= 0.5))[-1])
 

@@ -6,6 +6,8 @@ With p = expit(logit), and f and S the density and survival of the delay among r
     a response within [lower, upper) contributes  p (S(lower) - S(upper)),
     a row silent through t contributes            1 - p + p S(t).
 
+With delayed entry, each is divided by that last chance at the time of entry.
+
 Follow-up must be independent of the response, given the features and the arm.
 
 `parameters` has shape (2 + n_shapes, n_rows): the logit, then the family's `theta`.
@@ -31,7 +33,20 @@ def log_likelihood(
     logit = parameters[0]
     delay = delay_log_likelihood(family, parameters[1:], seen, backend)
     joint = backend.xp.where(seen.event, logit + delay, softplus(logit + delay, backend))
-    return joint - softplus(logit, backend)
+    return joint - softplus(logit, backend) + log_silences(family, parameters, seen, backend)
+
+
+def log_silences(
+    family: Family, parameters: Array, seen: Observed, backend: Backend = NUMPY
+) -> Array | float:
+    """The part of each row's log likelihood that its `silences` give."""
+    if seen.silences is None:
+        return 0.0
+    logit = parameters[0]
+    times, powers = seen.silences
+    log_sf = family.log_sf(times.T, parameters[1:, None], backend)
+    log_silent = softplus(logit + log_sf, backend) - softplus(logit, backend)
+    return (powers.T * log_silent).sum(axis=0)
 
 
 def delay_log_likelihood(
@@ -70,6 +85,14 @@ class _Bracketed(NamedTuple):
     upper: Array
 
 
+class _Raised(NamedTuple):
+    """Likewise, with one column of the rows' `Silences`."""
+
+    rows: Array
+    time: Array
+    power: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """Rows sorted into the three cases, each with its times as the family likes them.
@@ -81,6 +104,7 @@ class Prepared:
     silent: _Timed
     exact: _Timed
     within: _Bracketed
+    silences: list[_Raised]
 
     @staticmethod
     def of(family: Family, seen: Observed) -> "Prepared":
@@ -89,11 +113,16 @@ class Prepared:
         exact = np.flatnonzero(seen.event & no_width)
         within = np.flatnonzero(seen.event & ~no_width)
         prepared = family.prepared
+        silences = []
+        for time, power in zip(*(each.T for each in seen.silences or ()), strict=True):
+            rows = np.flatnonzero(power)
+            silences.append(_Raised(rows, prepared(time[rows]), power[rows]))
         return Prepared(
             family,
             silent=_Timed(silent, prepared(seen.upper[silent])),
             exact=_Timed(exact, prepared(seen.upper[exact])),
             within=_Bracketed(within, prepared(seen.lower[within]), prepared(seen.upper[within])),
+            silences=silences,
         )
 
     def __call__(self, parameters: Array) -> tuple[Array, Array]:
@@ -123,6 +152,14 @@ class Prepared:
             log_mass, by_theta = log_mass_gradient(family, theta.take(rows, axis=1), lower, upper)
             value[rows] = logit[rows] + log_mass
             gradient[1:, rows] = by_theta
+
+        for rows, time, power in self.silences:
+            log_sf, by_theta = family.log_sf_gradient(time, theta.take(rows, axis=1))
+            log_odds = logit[rows] + log_sf
+            still_to_respond = expit(log_odds)
+            value[rows] += power * (softplus(log_odds) - softplus(logit[rows]))
+            gradient[0, rows] += power * (still_to_respond - expit(logit[rows]))
+            gradient[1:, rows] += power * still_to_respond * by_theta
 
         gradient[0] -= expit(logit)
         return value - softplus(logit), gradient

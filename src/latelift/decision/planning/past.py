@@ -104,6 +104,11 @@ class Past:
             return np.ones(len(self.cohort.sample), bool)
         if not timed:
             raise cannot("A horizon", self.measures[0], Lack.TIME)
+        for role in self.cohort.roles.moments:
+            raise InputError(
+                f"A history with {role} lends a plan only its response's curve. Leave measure and "
+                "guardrails out."
+            )
         if self.cohort.calendar is None:
             raise InputError(
                 "To plan for a measure or with guardrails, the history needs each person's start "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from latelift.cohort.clock import Observed
+from latelift.cohort.clock import Observed, Silences
 from latelift.cohort.rows import Rows
 from latelift.learners.likelihoods import Cure
 from latelift.learners.task import Task
@@ -30,21 +30,21 @@ class Examples(NamedTuple):
     def of(cls, task: Task, rows: Rows) -> "Examples":
         """`rows` in the order of their keys, so that their order in the table changes nothing."""
         rows = rows.take(np.argsort(rows.key, kind="stable"))
-        lower, upper, event = task.likelihood_as(Cure).observed(rows)
+        lower, upper, event, silences = task.likelihood_as(Cure).observed(rows)
         as_exact = event & (upper - lower < NARROWEST * upper)
         middle = (lower + upper) / 2
         lower = np.where(as_exact, middle, lower).astype(np.float32)
         upper = np.where(as_exact, middle, upper).astype(np.float32)
+        silences = silences and Silences(*(each.astype(np.float32) for each in silences))
         return cls(
             x=task.encoding.dense(rows.codes),
             arm=rows.arm.astype(np.int32),
             weight=rows.weight.astype(np.float32),
-            seen=Observed(lower, upper, event),
+            seen=Observed(lower, upper, event, silences),
         )
 
     def take(self, rows: Array) -> "Examples":
-        seen = Observed(*(column[rows] for column in self.seen))
-        return Examples(self.x[rows], self.arm[rows], self.weight[rows], seen)
+        return Examples(self.x[rows], self.arm[rows], self.weight[rows], self.seen.take(rows))
 
     def rounds(
         self, n_batches: int, batch_size: int, rng: np.random.Generator

@@ -15,7 +15,7 @@ from latelift.learners.neural.examples import Examples
 from latelift.learners.neural.network import Network, Tower, depth, forward
 from latelift.learners.neural.settings import Settings
 from latelift.response.families import Backend, Family, softplus
-from latelift.response.likelihood import delay_log_likelihood, log_likelihood, pending
+from latelift.response.likelihood import delay_log_likelihood, log_likelihood, log_silences, pending
 from latelift.types import Array
 
 JAX = Backend(jnp, jax.scipy.special)
@@ -121,6 +121,7 @@ def loss(
         logit = parameters[0]
         delay = delay_log_likelihood(program.family, parameters[1:], batch.seen, JAX)
         by_row = posterior * (logit + delay) - softplus(logit, JAX)
+        by_row += log_silences(program.family, parameters, batch.seen, JAX)
 
     size = _size(network["rate"], settings.rate_decay, settings.sparsity)
     size += _size(network["delay"], settings.delay_decay, settings.sparsity)

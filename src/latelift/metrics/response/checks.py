@@ -19,6 +19,7 @@ N_TIMES = 12
 
 def run(source: ResponseSource) -> Iterator[Check]:
     yield from history_checks.run(source)
+    yield from source.timing_checks()
     yield from _waves(source)
     yield _censoring(source)
     yield _fit(source)
@@ -46,14 +47,14 @@ def _curve(source: ResponseSource, arm: int, table: LifeTable) -> pd.DataFrame:
 
     still_silent = np.maximum(table.at_risk - table.responses, 1)
     greenwood = table.silent**2 * np.cumsum(share(table.responses, table.at_risk) / still_silent)
-    variance = greenwood[picks] + 1 / table.at_risk[0] ** 2
+    variance = greenwood[picks] + 1 / table.size**2
     if not source.training.task.complete:
         variance += rates.var(axis=1) / own.sum()
     return pd.DataFrame(
         {
             "arm": cohort.arms.labels[arm],
             "horizon": times,
-            "fitted": np.average(rates, axis=1, weights=rows.weight[own]),
+            "fitted": np.average(rates, axis=1, weights=source.sample.starting_weight[own]),
             "observed": 1 - table.silent[picks],
             "std_error": np.sqrt(variance),
         }
@@ -61,9 +62,7 @@ def _curve(source: ResponseSource, arm: int, table: LifeTable) -> pd.DataFrame:
 
 
 def _waves(source: ResponseSource) -> Iterator[Check]:
-    lost = np.sum([table.lost for table in source.plain], axis=0)
-    responses = np.sum([table.responses for table in source.plain], axis=0)
-    pooled = LifeTable(source.censoring.knots, lost, responses)
+    pooled = LifeTable.pooled(source.plain)
     times = waves(pooled, pooled.supported())
     if times:
         shown = listing(float(f"{time:.3g}") if time % 1 else int(time) for time in times)

@@ -61,12 +61,31 @@ class Scorer:
             at = slice(start, start + BLOCK_ROWS)
             for arm, parameters in enumerate(chunk.parameters[:, :, at].astype(float)):
                 predicted[:, at, arm] = self._predicted(parameters, edges, picks, payoff)
-            block = chunk.take(at)
-            completed[:, at] = self._weighted_outcome(block, ends, payoff)
-            if self.censoring.before(edges).any():
-                completed[:, at] += self._augmentation(block, own[:, at], edges, picks, payoff)
+            completed[:, at] = self.completed(chunk.take(at), own[:, at], edges, picks, payoff)
         residual = completed - predicted[:, np.arange(len(rows)), rows.arm]
         return aipw(rows, predicted, residual, self.weighting.propensity(chunk)), predicted
+
+    def completed(
+        self, chunk: Followed, own: Array, edges: Array, picks: Array, payoff: Payoff | None
+    ) -> Array:
+        """Z, (len(picks), n). `own` has the parameters in the arm received."""
+        exit_time = self.clock.end(chunk.rows.time)
+        value = 1.0 if payoff is None else payoff(exit_time - self.clock.resolution / 2)
+        weighted = self.responses(chunk, edges[picks]) * value
+        if chunk.rows.entered is None and not self.censoring.before(edges).any():
+            return weighted
+        return weighted + self._augmentation(chunk, own, edges, picks, payoff)
+
+    def responses(self, chunk: Followed, ends: Array) -> Array:
+        """(len(ends), n): 1 / G for a row that responded by each instant."""
+        rows = chunk.rows
+        hazard = self.censoring.hazard[rows.arm, self.censoring.knots.index(rows)]
+        inverse_g = self.censoring.inverse(hazard, chunk.risk, rows.arm)
+        responded = rows.event & (self.clock.end(rows.time) <= ends[:, None] * (1 + 1e-12))
+        return responded * inverse_g
+
+    def martingale(self, chunk: Followed, edges: Array) -> Array:
+        return self.censoring.martingale(chunk.rows, chunk.risk, edges)
 
     def _predicted(
         self, parameters: Array, edges: Array, picks: Array, payoff: Payoff | None
@@ -77,23 +96,10 @@ class Scorer:
         responded = self._responded(parameters, edges)
         return _paid(responded, _cell_payoffs(edges, payoff))[picks]
 
-    def _weighted_outcome(self, chunk: Followed, ends: Array, payoff: Payoff | None) -> Array:
-        """The first term of Z, (len(ends), n)."""
-        rows = chunk.rows
-        exit_time = self.clock.end(rows.time)
-        hazard = self.censoring.hazard[rows.arm, self.censoring.knots.index(rows)]
-        inverse_g = self.censoring.inverse(hazard, chunk.risk, rows.arm)
-        value = 1.0 if payoff is None else payoff(exit_time - self.clock.resolution / 2)
-        responded = rows.event & (exit_time <= ends[:, None] * (1 + 1e-12))
-        return responded * (value * inverse_g)
-
     def _augmentation(
         self, chunk: Followed, own: Array, edges: Array, picks: Array, payoff: Payoff | None
     ) -> Array:
-        """The second term of Z, (len(picks), n), with V and Q read at each cell's middle.
-
-        `own` has the parameters in the arm received.
-        """
+        """The second term of Z, (len(picks), n), with V and Q read at each cell's middle."""
         starts = np.append(0.0, edges[:-1])
         middles = np.maximum((starts + edges - self.clock.resolution) / 2, starts)
         by_middle = self._responded(own, middles)  # (n_cells, n)
@@ -102,7 +108,7 @@ class Scorer:
             gone = response_rate(self.rival, chunk.rival.T, self._scaled(middles))
             silent = np.maximum(silent - gone, expit(own[0]) - by_middle)
 
-        integral = self.censoring.martingale(chunk.rows, chunk.risk, edges)
+        integral = self.martingale(chunk, edges)
         weights = np.diff(integral, axis=0, prepend=0.0) / np.maximum(silent, 1e-9)  # dM / (G Q)
         if payoff is None:
             at_horizon = self._responded(own, edges[picks])

@@ -21,10 +21,10 @@ from latelift.learners.registry import families_from
 from latelift.learners.training import Training
 from latelift.metrics.protocol import Aspects, FittedMetric, Wording
 from latelift.metrics.response import checks, history_checks
+from latelift.metrics.response.entered import EnteredSource
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.scores import ResponseSource, responses
 from latelift.metrics.selection import OfEvents
-from latelift.response.families import Family
 from latelift.response.heap import Heaped, suspected
 from latelift.response.onset import AfterOnset
 
@@ -48,18 +48,21 @@ class FirstEvent(FittedMetric):
     def train(self, cohort: Cohort, split: "Split") -> Training:
         rows = cohort.sample
         delays = cohort.clock.scaled(rows.time[rows.event])
-        families = [self.delay(each, cohort.clock) for each in families_from(split.fitting.delay)]
+        families = list(families_from(split.fitting.delay))
+        if onset := self.onset(cohort):
+            families = [AfterOnset(family, onset) for family in families]
         if len(delays) >= FEWEST_ALIKE and np.ptp(delays) == 0:
             families = families[:1]  # all would narrow without end, and none fit better
-        heap = None if isinstance(families[0], AfterOnset) else suspected(rows, cohort.clock)
+        heap = None if onset else suspected(rows.take(rows.outcome.shows_start), cohort.clock)
         if heap:
             families += [Heaped(family, heap) for family in families]
         opening = heap.end if heap else 0.0
         likelihoods = [Cure(family.adapted(delays), cohort.clock, opening) for family in families]
         return split.train(self, cohort, likelihoods)
 
-    def delay(self, family: Family, clock: Clock) -> Family:
-        return family
+    def onset(self, cohort: Cohort) -> float:
+        """The scaled time before which the model has no response."""
+        return float(cohort.clock.scaled(cohort.origin)) if cohort.origin else 0.0
 
     def require_something(self, name: str, cohort: Cohort) -> None:
         if not cohort.means.any():
@@ -80,8 +83,11 @@ class FirstEvent(FittedMetric):
         return self.rival(cohort)
 
     def fitted_source(self, fitted: Fitted, split: "Split") -> ResponseSource:
-        rival = self.rival(split.cohort)
-        return ResponseSource(fitted, split.own_censoring, split.training(rival) if rival else None)
+        name = self.rival(split.cohort)
+        rival = split.training(name) if name else None
+        if split.cohort.roles.entry is not None:
+            return EnteredSource(fitted, split.own_censoring, rival, split.selection)
+        return ResponseSource(fitted, split.own_censoring, rival)
 
     def fitted_predictor(self, name: str, split: "Split") -> CurePredictor:
         training = split.training(name)
@@ -156,11 +162,9 @@ class Responded(OfEvents, FirstEvent):
         since_onset = (rows.time - self.after).clip(0)
         return Clock.read(since_onset, rows.event, cohort.unit, own.resolution)
 
-    def delay(self, family: Family, clock: Clock) -> Family:
-        if not self.after:
-            return family
-        onset = self.after / clock.scale
-        return AfterOnset(family, onset if clock.resolution else max(onset - EARLIER, 0.0))
+    def onset(self, cohort: Cohort) -> float:
+        onset = self.after / cohort.clock.scale
+        return onset if cohort.clock.resolution else max(onset - EARLIER, 0.0)
 
     def origin(self, name: str, cohort: Cohort) -> str:
         return f"for metric {name!r}"

@@ -138,6 +138,8 @@ def _expected_silent(
     starts = np.minimum(ends[:-1, None], ends[last_seen] * (1 - 1e-9))
     silent_at_start = silent[np.minimum(np.arange(len(starts)), last_seen)]
     watched = clock.end(rows.watched) > starts
+    if rows.entered is not None:
+        watched &= rows.entered < np.minimum(ends[1:, None], ends[last_seen])
     at_risk = watched / np.maximum(silent_at_start, 1e-9)
     weight = (at_risk + 1e-6) * rows.weight
     entering = np.sum(weight * silent[:-1], axis=1)

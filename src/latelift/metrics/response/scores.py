@@ -11,6 +11,7 @@ import numpy as np
 
 from latelift.errors import Lack, cannot
 from latelift.inference.censoring import Censoring
+from latelift.inference.checks import Check
 from latelift.inference.fitted import Fitted
 from latelift.inference.followed import Followed, FollowedSource
 from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, aipw, unchanged
@@ -37,16 +38,22 @@ class ResponseSource(FollowedSource):
 
     shapes: Sequence[Shape | None] = ()
 
-    def __init__(self, fitted: Fitted, censoring: Censoring, rival: Training | None = None):
+    def __init__(
+        self,
+        fitted: Fitted,
+        censoring: Censoring,
+        rival: Training | None = None,
+        finish: Callable[[Followed], Followed] = unchanged,
+    ):
         """`rival` is the model of the event that rules this one out."""
         self.rival_family = rival.task.family if rival else None
-        super().__init__(fitted, censoring, rival.cross_fit if rival else None)
+        super().__init__(fitted, censoring, rival.cross_fit if rival else None, finish)
 
     def _weigh(self) -> None:
         super()._weigh()
         ends = self.censoring.knots.ends
         counts = np.sum([table.responses for table in self.plain], axis=0)
-        edges = ends[coarse(ends, counts, N_CELLS)]
+        edges = ends[coarse((ends - self.cohort.origin).clip(0), counts, N_CELLS)]
         task = self.training.task
         self.ipcw = Scorer(
             task.family, task.clock, self.censoring, edges, self.weighting, self.rival_family
@@ -62,6 +69,10 @@ class ResponseSource(FollowedSource):
     @property
     def tails(self) -> Sequence[Tail]:
         return [arm.outlook for arm in self.arms]
+
+    def timing_checks(self) -> Iterator[Check]:
+        """Of what the way in which rows were watched leaves untold."""
+        yield from ()
 
     def borrowing(self, shapes: Sequence[Shape | None]) -> Self:
         if not shapes:
