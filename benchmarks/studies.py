@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, stdtr
 
 import latelift as ll
 from benchmarks.harness import in_batches, markdown_table, publish
@@ -168,7 +168,91 @@ def doses():
     publish(PAGE, "studies-doses", markdown_table(header, rows, digits=1))
 
 
-TABLES = {"confounding": confounding, "doses": doses}
+def small_trial(seed, n_strata, effect, size=60):
+    """Arms are drawn in equal halves of each stratum. Strata differ by as much as people do."""
+    rng = np.random.default_rng(seed)
+    site = np.arange(size) * n_strata // size
+    arm = np.arange(size) % 2
+    y = rng.normal(size=n_strata)[site] + effect * arm + rng.normal(size=size)
+    return pd.DataFrame({"site": site, "arm": arm, "y": y}).sample(frac=1, random_state=seed)
+
+
+def t_test(frame):
+    """The p-value of the arm in least squares with a term for each stratum."""
+    centred = frame[["arm", "y"]] - frame.groupby("site")[["arm", "y"]].transform("mean")
+    squares = centred["arm"] @ centred["arm"]
+    slope = centred["arm"] @ centred["y"] / squares
+    dof = len(frame) - frame["site"].nunique() - 1
+    variance = np.sum((centred["y"] - slope * centred["arm"]) ** 2) / dof / squares
+    return 2 * stdtr(dof, -abs(slope) / np.sqrt(variance))
+
+
+SMALL = {"no strata": 1, "5 strata": 5, "30 pairs": 30}
+EFFECT = 0.62  # standard deviations, at which the t-test has a power of about 65%
+
+
+def small_study(n_strata, seed):
+    frame = small_trial(seed, n_strata, EFFECT)
+    strata = ["site"] if n_strata > 1 else []
+    found = analysed(frame, treatment="arm", outcome="y", strata=strata).ate().iloc[0]
+    covered = found["lower"] <= EFFECT <= found["upper"]
+    return {"own": found["p_value"] < 0.05, "t": t_test(frame) < 0.05, "covered": covered}
+
+
+def small():
+    rows = []
+    for name, n_strata in SMALL.items():
+        found = in_batches("small", {"design": name}, partial(small_study, n_strata), STUDIES)
+        rows.append([name, *(100 * found.mean())])
+    header = ["30 an arm", "power", "the t-test's", "coverage"]
+    publish(PAGE, "studies-small", markdown_table(header, rows, digits=1))
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """20 clusters whose log sizes have this `spread`. A fifth of the variance is theirs."""
+
+    n_treated: int
+    spread: float
+    binary: bool = False
+    within: bool = False  # whether each cluster has both arms
+
+    def draw(self, seed):
+        rng = np.random.default_rng(seed)
+        cluster = np.repeat(np.arange(20), np.ceil(rng.lognormal(3.3, self.spread, 20)).astype(int))
+        y = rng.normal(0, 0.5, 20)[cluster] + rng.normal(size=len(cluster))
+        arm = 1 * (cluster < self.n_treated)
+        if self.within:
+            arm = rng.integers(0, 2, len(cluster))
+            y += arm * rng.normal(0, 0.3, 20)[cluster]
+        return pd.DataFrame({"site": cluster, "arm": arm, "y": 1 * (y > 0.5) if self.binary else y})
+
+
+CLUSTERED = {
+    "4 treated, of unequal size": Clusters(4, 1.0),
+    "the same, with an outcome of 0 or 1": Clusters(4, 1.0, binary=True),
+    "10 treated, of one size": Clusters(10, 0.0),
+    "both arms in each, of unequal size and effect": Clusters(0, 1.0, within=True),
+}
+
+
+def cluster_study(design, seed):
+    found = analysed(design.draw(seed), treatment="arm", outcome="y", cluster="site").ate().iloc[0]
+    return dict(found[["estimate", "lower", "upper"]])
+
+
+def clusters():
+    rows = []
+    for name, design in CLUSTERED.items():
+        found = in_batches("clusters", {"design": name}, partial(cluster_study, design), STUDIES)
+        covered = (found["lower"] <= 0) & (found["upper"] >= 0)
+        width = (found["upper"] - found["lower"]).median() / (2 * 1.96 * found["estimate"].std())
+        rows.append([name, 100 * covered.mean(), f"{width:.2f}"])
+    header = ["20 clusters", "coverage", "median width"]
+    publish(PAGE, "studies-clusters", markdown_table(header, rows, digits=1))
+
+
+TABLES = {"confounding": confounding, "small": small, "clusters": clusters, "doses": doses}
 
 
 def main():

@@ -58,6 +58,9 @@ class DeclaredRoles:
         "Known chances of assignment: for each arm, a number or a column. Or one column, of the "
         "chance of the arm that the row got.",
     )
+    strata: Sequence[Hashable] = role(
+        (), "list", "The columns within whose groups arms were drawn."
+    )
     id: Hashable = role(
         None, "column", "The column of row keys. With it, the order of rows changes no answer."
     )

@@ -71,7 +71,9 @@ def test_clusters_count(roles):
 
 
 def test_the_power_with_clusters_is_that_of_decide():
-    asked = {"rate": 0.2, "lift": 0.4, "per_day": 100, "days": 30}
+    control, treated = stores(20_000, 0, 0.4).groupby("arm")["event"].mean()
+    lift = treated / control - 1  # under 0.4, as the stores differ
+    asked = {"rate": 0.2, "lift": lift, "per_day": 100, "days": 30}
     planned = ll.plan(cluster_size=100, icc=1 / 21, **asked)["power"][0]
     frames = [stores(30, seed, 0.4).rename(columns={"event": "won"}) for seed in range(150)]
     shipped = [ll.decide(analysed(frame, cluster="store")).action == "ship" for frame in frames]

@@ -66,6 +66,16 @@ def test_medians_and_numbers_at_risk_are_rs(name):
     assert trial(name).at_risk([0, 100, 1000])["at_risk"].tolist() == figures["at_risk"]
 
 
+@pytest.mark.parametrize(
+    ("name", "column"), [("colon", "node4"), ("veteran", "celltype"), ("pbc", "stage")]
+)
+def test_stratified_ratios_and_tests_are_rs(name, column):
+    figures = R["trials"][name]["stratified"]
+    analysis = trial(name, strata=column)
+    assert_equal(analysis.hazard_ratio(), figures["hazard_ratio"])
+    assert_equal(analysis.log_rank(), {"chi_square": figures["log_rank"]})
+
+
 def test_weights_and_clusters_have_rs_robust_limits():
     """Student's t and the clusters' leverage make them a shade wider."""
     weighted = trial("colon", weight="age").hazard_ratio()

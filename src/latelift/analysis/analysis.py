@@ -530,7 +530,8 @@ class Analysis:
         with threads(self.n_jobs):
             plain = weights_serve(source) and own._hazards("A median").classical
             competes = any(table.actual for table in source.plain)
-            if plain and source.censoring.model is None and not competes:
+            adjusted = source.censoring.model is not None or self.cohort.n_strata > 1
+            if plain and not adjusted and not competes:
                 found = [medians.kaplan_meier(table, level) for table in source.plain]
             else:
                 found = medians.doubly_robust(source, level)

@@ -133,7 +133,7 @@ def _clusters(cohort: Cohort) -> Iterator[Check]:
 def _assignment(cohort: Cohort) -> Iterator[Check]:
     """Arm sizes against the stated propensities."""
     n_stated = cohort.sample.propensity.shape[1]
-    if not n_stated:
+    if not (n_stated and cohort.roles.chances):  # strata's chances are read from their sizes
         return
     sizes = cohort.summary["rows"].to_numpy()
     if n_stated == 1:

@@ -31,7 +31,7 @@ class Groups:
     @staticmethod
     def of(cohort: Cohort, column: Hashable) -> "Groups":
         roles = cohort.roles
-        allowed = [*roles.features, *roles.keep]
+        allowed = [*roles.features, *roles.keep, *roles.strata]
         if cohort.clustered:
             allowed.append(roles.cluster)
         if not isinstance(column, Hashable) or column not in allowed:

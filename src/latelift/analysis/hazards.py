@@ -2,7 +2,8 @@
 
 Rows are weighted by the inverse of their chance of their arm, so the hazards are those had everyone
 had each arm (Cole and Hernan, 2004). Where that makes weights differ, or there are clusters, the
-variance is the sandwich. Otherwise all is as in the textbook.
+variance is the sandwich. Otherwise all is as in the textbook. Strata have their own baselines, and
+so need no weights.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,15 +52,17 @@ class Hazards:
         self.source = source
         self.labels = source.cohort.arms.labels
         people, weight, squares = reduce(add, self._of_pieces(partial(_by_arm, len(self.labels))))
-        self.equal_weights = np.allclose(people * squares, weight**2, rtol=1e-6, atol=0)
+        equal_weights = np.allclose(people * squares, weight**2, rtol=1e-6, atol=0)
         self.scale = source.cohort.summary["weight"].to_numpy() / weight  # arms keep their sizes
         alike_in_arms = np.allclose(self.scale * weight, people)
-        self.classical = self.equal_weights and alike_in_arms and not source.cohort.clustered
+        self.classical = equal_weights and alike_in_arms and not source.cohort.clustered
 
     def _of_pieces(self, summary: Callable[[pd.DataFrame], T]) -> list[T]:
         """A summary of each piece's `_exits`."""
         source = self.source
-        exits = partial(_exits, source.censoring.knots, source.weighting)
+        roles = source.cohort.roles
+        by_strata = roles.strata and not roles.chances and not source.propensity.by_date
+        exits = partial(_exits, source.censoring.knots, None if by_strata else source.weighting)
         return source.nuisances.gather(partial(then, exits, summary))
 
     @cached_property
@@ -191,17 +194,17 @@ def _untold(note: str) -> Row:
     return dict.fromkeys([*COLUMNS, "p_proportional"], np.nan) | {"note": note}
 
 
-def _exits(knots: Knots, weighting: Weighting, chunk: Followed) -> pd.DataFrame:
+def _exits(knots: Knots, weighting: Weighting | None, chunk: Followed) -> pd.DataFrame:
     """A line for each row that has any weight, on the index of its cluster. It is at risk `after`
     one knot, which may be -1, and through another."""
     rows = chunk.rows
     columns = {
-        "stratum": np.zeros(len(rows), np.uint64),
+        "stratum": rows.stratum,
         "after": knots.first(rows) - 1,
         "knot": knots.index(rows),
         "arm": rows.arm,
         "event": rows.event,
-        "weight": chunk.comparable_weight * weighting.inverse(chunk),
+        "weight": chunk.comparable_weight * (weighting.inverse(chunk) if weighting else 1.0),
         "count": rows.count,
     }
     return pd.DataFrame(columns, rows.cluster)[rows.weight > 0]

@@ -82,7 +82,7 @@ class Hindcast:
         self.cutoffs = cutoffs
         self.fitting = fitting
         self.past = past
-        self.reuse = reuse
+        self.reuse = reuse and not cohort.roles.strata  # which, with their shares, differ by look
         times = [looks.in_seconds(cutoff) for cutoff in cutoffs]
         counted = partial(_entrants, cohort.roles, times, len(cohort.arms))
         self.entered = np.cumsum(cohort.parts.zip(cohort.tables).sum(counted), axis=0)

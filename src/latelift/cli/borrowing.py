@@ -105,7 +105,8 @@ def _cohort(table: PastTable, today: DeclaredRoles, source: Source | None) -> "C
     if table.events and not reading.events:
         raise InputError("--history-events goes with --events, as the tests must be read alike.")
     reading = replace(reading, file=table.file, events=table.events, scheduler=None, sheet=None)
-    roles = replace(today, keep=(), received=None, due=None, cutoff=table.cutoff or today.cutoff)
+    roles = replace(today, keep=(), strata=(), received=None, due=None)
+    roles = replace(roles, cutoff=table.cutoff or today.cutoff)
     read = _with_log if table.events else _without_log
     try:
         return read(reading, roles, table.cutoff is not None)

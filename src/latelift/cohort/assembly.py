@@ -21,6 +21,7 @@ from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.rows import Rows
 from latelift.cohort.sampling import Stratum, sample_of, stratum_sizes
+from latelift.cohort.stratification import Stratification
 from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts, in_threads
 from latelift.tables import values
@@ -39,6 +40,7 @@ class Assembled(NamedTuple):
     encoding: Encoding
     arms: Arms
     eligibility: Eligibility
+    n_strata: int
     faults: list[Fault]
     doubts: list[Doubt]
 
@@ -74,11 +76,15 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
 
     to_rows = partial(_rows, roles, arms, encoding, tally.people.total() / tally.weight)
     sample = to_rows(drawn)
+    whole_clusters = roles.cluster is not None and sample.whole_clusters
+    assigned_share = len(np.unique(sample.cluster)) / len(sample) if whole_clusters else 1.0
+    strata = Stratification.of(bound, arms, assigned_share) if roles.strata else None
+    if strata:
+        to_rows = partial(_stratified, to_rows, strata)
+        sample = to_rows(drawn)
     complete = kind.completion(sample)
     sample = replace(sample, outcome=complete(sample))
     parts = bound.map(partial(_completed, to_rows, complete)).kept()
-    whole_clusters = roles.cluster is not None and sample.whole_clusters
-    assigned_share = len(np.unique(sample.cluster)) / len(sample) if whole_clusters else 1.0
     if roles.received is not None:
         receipt.refuse_reversed(drawn.table[roles.received], sample, arms, assigned_share)
 
@@ -112,6 +118,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         encoding=encoding,
         arms=arms,
         eligibility=eligibility,
+        n_strata=len(strata.shares) if strata else 1,
         faults=tally.faults,
         doubts=doubts,
     )
@@ -243,9 +250,18 @@ def _rows(roles: Roles, arms: Arms, encoding: Encoding, scale: float, bound: Bou
         weight=bound.total_weight if scale == 1 else bound.total_weight * scale,
         key=bound.key,
         cluster=bound.cluster,
+        stratum=np.broadcast_to(np.uint8(0), len(arm)),
         propensity=propensities(bound, roles, arms, arm),
         counts=bound.counts,
     )
+
+
+def _stratified(to_rows: Callable[[Bound], Rows], strata: Stratification, bound: Bound) -> Rows:
+    """Unless chances are stated, they are the arms' shares of each stratum."""
+    rows = replace(to_rows(bound), stratum=strata.of_rows(bound))
+    if rows.propensity.shape[1] or strata.shares.shape[1] == 1:
+        return rows
+    return replace(rows, propensity=strata.shares.astype(np.float32)[rows.stratum])
 
 
 def _completed(

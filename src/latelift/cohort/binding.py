@@ -19,7 +19,7 @@ from latelift.tables import values
 from latelift.tables.faults import Fault, Inspection
 from latelift.types import Array
 
-_BY_ROW = ("outcome", "weight", "key", "cluster", "chances", "counts")
+_BY_ROW = ("outcome", "weight", "key", "cluster", "stratum", "chances", "counts")
 MOST_IN_A_ROW = 1e12  # people
 ROUNDED_CHANCES = 0.021  # how far from 1 the arms' stated chances may add up
 
@@ -34,6 +34,7 @@ class Bound:
     weight: Array  # of each of a row's people
     key: Array
     cluster: Array
+    stratum: Array  # a hash of the row's values in the strata's columns
     chances: Array  # (n, len(roles.chances)), in the order given
     counts: Counts
     faults: list[Fault] = field(default_factory=list)
@@ -87,11 +88,13 @@ def bind(frame: pd.DataFrame, first_row: int, roles: Roles, kind: type[Outcome])
     else:
         key = _hashed(frame[roles.id], check)
     cluster = key if roles.cluster is None else _hashed(frame[roles.cluster], check)
+    stratum = _stratum(frame, roles, check)
     chances = _chances(frame, roles, check)
     _flag_unknown_receipt(frame, roles, check)
     count = _counts(frame, roles, check)
 
-    bound = Bound(frame, treatment, outcome, weight, key, cluster, chances, Counts.whole(count))
+    counts = Counts.whole(count)
+    bound = Bound(frame, treatment, outcome, weight, key, cluster, stratum, chances, counts)
     if check.faults or not count.all():
         bound = bound.take(~check.bad & (count > 0))
     return replace(bound, faults=check.faults)
@@ -189,6 +192,13 @@ def _hashed(column: pd.Series, check: Inspection) -> Array:
     hashes = np.zeros(len(column), np.uint64)
     hashes[~missing] = hash_labels(labels[~missing])
     return hashes
+
+
+def _stratum(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:
+    stratum: Array = np.broadcast_to(np.uint8(0), len(frame))
+    for name in roles.strata:
+        stratum = scramble(stratum) ^ _hashed(frame[name], check)
+    return stratum
 
 
 def _chances(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Array:

@@ -85,6 +85,7 @@ class Cohort:
         self.encoding = built.encoding
         self.arms = built.arms
         self.eligibility = built.eligibility
+        self.n_strata = built.n_strata
         self.doubts = list(doubts)
         self._built = built
         self._clock = clock

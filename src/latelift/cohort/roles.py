@@ -106,7 +106,7 @@ class Roles(DeclaredRoles):
     spans: tuple[Hashable, ...] = ()
 
     def __post_init__(self) -> None:
-        for option in ("features", "keep", "categorical"):
+        for option in ("features", "keep", "categorical", "strata"):
             object.__setattr__(self, option, _names(option, getattr(self, option)))
         for option in _CODES:
             object.__setattr__(self, option, _listed(getattr(self, option)))
@@ -132,6 +132,13 @@ class Roles(DeclaredRoles):
                 raise InputError(f"{option} needs discrete arms. Leave it out with dose.")
         if isinstance(self.due, Mapping) and self.dose is not None:
             raise InputError("due by arm needs discrete arms. With dose, give one list for all.")
+        if self.strata and (self.dose is not None or self.observational):
+            raise InputError(
+                "strata are for arms that were drawn at random within them. With dose or "
+                "observational, give those columns as features."
+            )
+        if self.treatment in self.strata:
+            raise InputError(f"Column {self.treatment!r} is the treatment. Take it out of strata.")
 
     def _check_timing(self) -> None:
         given = {role for role in _TIMING if getattr(self, role) is not None}
@@ -292,12 +299,12 @@ class Roles(DeclaredRoles):
 
     def wanted(self) -> list[str]:
         """Every name or pattern that may stand in the table's header."""
-        names = [*self.columns().values(), *self.metric_columns(), self.cutoff]
+        names = [*self.columns().values(), *self.metric_columns(), *self.strata, self.cutoff]
         return [str(name) for name in (*names, *self.features, *self.keep) if name is not None]
 
     def used(self, header: Sequence[Hashable]) -> list[Hashable]:
         """The columns that resolved roles read."""
-        names = [*self.columns().values(), *self.metric_columns()]
+        names = [*self.columns().values(), *self.metric_columns(), *self.strata]
         if isinstance(self.cutoff, str) and self.cutoff in header:
             names.append(self.cutoff)
         return list(dict.fromkeys([*names, *self.features, *self.keep]))
@@ -323,8 +330,9 @@ class Roles(DeclaredRoles):
         named = self.columns()
         for role, column in named.items():
             require_column(column, role, header)
-        for column in self.keep:
-            require_column(column, "keep", header)
+        for role in ("keep", "strata"):
+            for column in getattr(self, role):
+                require_column(column, role, header)
         for column, name in self.metric_columns().items():
             require_column(column, f"a column of the people for metric {name!r}", header)
         first_role: dict[Hashable, str] = {}

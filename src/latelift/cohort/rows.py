@@ -26,6 +26,7 @@ class Rows:
     weight: Array  # sampling weights, of mean 1 over the cohort's people
     key: Array  # uint64 hash of the row's id, or of its position
     cluster: Array  # uint64 hash of the row's cluster; without clusters, of its row of the table
+    stratum: Array  # the number of the stratum in which its arm was drawn; without strata, 0
     propensity: Array  # as stated: (n, n_arms); (n, 1) for the arm received alone; or (n, 0)
     counts: Counts
 

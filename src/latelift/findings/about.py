@@ -52,6 +52,7 @@ class About:
     resolution: float
     codes: Codes
     known_assignment: bool
+    strata: list[Hashable]
     labels: dict[str, str]
 
     measure: str
@@ -104,6 +105,7 @@ def describe(analysis: Analysis, level: float, sequential: float | None = None) 
         resolution=cohort.resolution,
         codes=Codes(roles.event_value, roles.competing_value),
         known_assignment=bool(roles.propensity),
+        strata=list(roles.strata),
         labels={name: each.label or name for name, each in analysis.study.metrics.items()},
         measure=analysis.measure,
         measure_unit=metric.unit or "",

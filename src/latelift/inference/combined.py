@@ -33,7 +33,7 @@ def plus(table: ScoreTable, other: ScoreTable, factors: Array) -> ScoreTable:
     if lent and not second.is_rate and other.source.reach:  # another total, which may borrow too
         others = second.lent or (Lent(),) * len(lent)
         lent = tuple(map(_lent_with, lent, others, factors))
-    estimand = replace(first, bounds=(-np.inf, np.inf), step=step, lent=lent)
+    estimand = replace(first, bounds=(-np.inf, np.inf), step=step, lent=lent, normal=False)
     return replace(paired(table, other, partial(_added, factors)), estimands=[estimand])
 
 

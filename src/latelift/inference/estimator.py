@@ -23,6 +23,7 @@ from latelift.inference.sums import (
     Summed,
     Sums,
     cluster_covariance,
+    cluster_dof,
     row_covariance,
 )
 from latelift.inference.support import with_support
@@ -83,6 +84,7 @@ class _Spread(NamedTuple):
 
     covariance: Array
     dof: Array
+    most_dof: float
     units: Array
 
 
@@ -104,6 +106,7 @@ class _Read:
         self.inflation = table.source.inflation
         self.arms = np.tile(table.arms, len(table.estimands))
         self.estimands = [each for each in table.estimands for _ in table.arms]
+        self.normal = all(estimand.normal for estimand in table.estimands)
         self.slope = np.resize(table.slope, table.width)
         self.offset = np.resize(table.offset, table.width)
         self.followed = table.source.arms
@@ -146,7 +149,7 @@ class _Read:
         base = total.moments[0] if total.moments[0] > 0 else np.nan
         width = len(self.arms)
         value = total.moments[1 : 1 + width] / base + self.centre * (total.mass / total.weight)
-        joint, dof, units = self._spread(total, tuple(strata), statistic)
+        joint, dof, most_dof, units = self._spread(total, tuple(strata), statistic)
         covariance = joint[:width, :width]
 
         # A sample that happens to lack its rarest rows, or has them clipped, looks too steady.
@@ -163,7 +166,7 @@ class _Read:
         means = Means(
             value=np.where(units > 0, np.clip(value, low, high), np.nan),
             covariance=(covariance + np.diag(lacking)) * np.outer(varies, varies),
-            dof=np.maximum(dof, 1.0),
+            dof=np.maximum(np.minimum(dof, most_dof), 1.0),
             influence=influence * steps * np.abs(self.slope),
             low=low,
             high=high,
@@ -176,6 +179,9 @@ class _Read:
             borrowed=np.zeros(len(value), bool),
             rows=int(total.rows),
             base=float(base / total.weight),
+            normal=self.normal,
+            arms=self.arms.tolist() if self.normal or self.cohort.clustered else (),
+            most_dof=max(most_dof, 1.0),
         )
         if len(joint) > width:
             means = replace(means, projection=self._projection(total, joint, lacking))
@@ -191,24 +197,28 @@ class _Read:
 
     def _spread(self, total: Sums, strata: tuple[int, ...], statistic: int) -> _Spread:
         effective = total.size**2 / np.where(total.seen > 0, total.seen, np.inf)
+        of_rows = effective - 1 if self.normal else effective / 2
         if self.clusters is None:
             covariance, independent = row_covariance(total.moments, total.products)
             covariance *= self.inflation
-            return _Spread(covariance, np.minimum(independent - 1, effective / 2), total.units)
+            most_dof = (independent - 1) / self.inflation
+            return _Spread(covariance, of_rows / self.inflation, most_dof, total.units)
         if strata not in self._by_cluster:
             summed = self.clusters.loc[list(strata)].groupby(level=1).sum()
             self._by_cluster[strata] = summed.to_numpy()
-        # A cluster has its own rows by column; then for each statistic, its moments and such rows.
+        # A cluster has its own rows by column; then by statistic, its moments and their weights.
         found = self._by_cluster[strata]
         width = len(self.arms)
         first = width + statistic * (len(total.moments) + width)
         last = first + len(total.moments)
         moments = found[:, first:last]
-        weighted = np.count_nonzero(found[:, last : last + width], axis=0)
+        own = found[:, last : last + width]
+        leverage = own / np.maximum(own.sum(axis=0), 1e-300)
         covariance, independent = cluster_covariance(moments)
         covariance *= self.inflation
-        dof = np.minimum(np.minimum(independent - 1, effective / 2), 2 * (weighted - 1))
-        return _Spread(covariance, dof, np.count_nonzero(found[:, :width], axis=0))
+        dof = np.minimum(cluster_dof(leverage), of_rows) / self.inflation
+        most_dof = (independent - 1) / self.inflation
+        return _Spread(covariance, dof, most_dof, np.count_nonzero(found[:, :width], axis=0))
 
     def _projection(self, total: Sums, joint: Array, lacking: Array) -> Projection:
         """With no column projected yet: `with_support` says which are, and how far."""

@@ -18,6 +18,7 @@ from latelift.inference.levels import LevelEffects
 from latelift.inference.propensity import Propensity, Weighting
 from latelift.inference.scores import Estimand, Scores, ScoreTable, then, unchanged
 from latelift.inference.source import Nuisances, ScoreSource
+from latelift.inference.stratified import StratumEffects
 from latelift.learners.folds import CrossFit
 from latelift.learners.protocol import Fit, retuned
 from latelift.learners.task import Task
@@ -91,7 +92,8 @@ class FittedSource(ScoreSource):
 
     @cached_property
     def amendments(self) -> Sequence[Amendment]:
-        found = (self._level_effects(), self.missing_confounders.gaps)
+        strata = StratumEffects.of(self.cohort)
+        found = (strata, self._level_effects(), self.missing_confounders.gaps)
         return [amendment for amendment in found if amendment]
 
     @cached_property
@@ -131,7 +133,15 @@ class FittedSource(ScoreSource):
     def within(self, chosen: Parts[Array]) -> Self:
         part = self.reading(self.nuisances.zip(chosen).map(_chosen).kept())
         part.whole = self.whole or self
+        if self._has_small_strata:
+            part.amendments = ()
         return part
+
+    @property
+    def _has_small_strata(self) -> bool:
+        """Then groups do without the strata's effects, which would draw them together."""
+        strata = StratumEffects.of(self.cohort)
+        return bool(strata and strata.small)
 
     def reading(self, nuisances: Parts[Nuisances]) -> Self:
         """The source of other rows, as `predict` gave them: the same models, with new weights."""
@@ -163,6 +173,8 @@ class FittedSource(ScoreSource):
         return mean
 
     def tells_apart(self, groups: Parts[Array], count: int) -> bool:
+        if self._has_small_strata:
+            return True
         gap, variance = self.nuisances.zip(groups).sum(partial(_imbalance, self.weighting, count))
         squares = gap**2 / np.maximum(variance, 1e-300) * self.cohort.assigned_share
         return bool(gap.size * chdtrc(1, squares.max()) < UNLIKELY)

@@ -32,7 +32,9 @@ class Means:
     At 95%, the unseen tail may lower it by `down` or raise it by `up`; `remainder` is the part
     that is still to come, and `verdict` a place in `VERDICTS`, or -1 where there is none. A tail
     may be `borrowed`. The `projection` has what else the tail may add, in so far as the arms go on
-    together. With `information`, intervals hold however often one looks.
+    together. With `information`, intervals hold however often one looks. Means of `normal`
+    outcomes get no imaginary responses. Given the columns' `arms`, each `dof` is that of its own
+    arm alone, and together they have no more than `most_dof`.
     """
 
     value: Array
@@ -53,12 +55,16 @@ class Means:
     support: Sequence[Support] = ()
     information: float = 0.0
     projection: Projection | None = None
+    normal: bool = False
+    arms: Sequence[int] = ()
+    most_dof: float = np.inf
 
     def columns(self, at: slice) -> "Means":
         """Some of the means."""
         names = [field.name for field in fields(self) if field.type is Array]
         chosen = {name: getattr(self, name)[at] for name in names}
         chosen["covariance"] = self.covariance[at, at]
+        chosen["arms"] = self.arms[at]
         projection = self.projection and self.projection.columns(at)
         return replace(self, support=self.support[at], projection=projection, **chosen)
 
@@ -130,7 +136,7 @@ class Means:
         trust, doubt = self.projection.borrowed(gradient * used) if self.projection else (0.0, 0.0)
         remarks = self._remarks(used, verdict, trust)
 
-        one_response = (gradient * self.influence)[used]
+        one_response = (gradient * self.influence)[used] * (not self.normal)
         pseudo_variance = PSEUDO_RESPONSES * one_response**2 / max(matters.sum(), 1)
         variance = self.variance(gradient) + extra + pseudo_variance.sum()
         if np.isnan(estimate) or not variance >= 0:
@@ -228,9 +234,20 @@ class Means:
         used = self._used(gradient)
         if not used.any():
             return self.dof.max()
+        if self.arms:
+            return self._welch(gradient, pseudo_variance)
         variances = (gradient**2 * np.diag(self.covariance))[used].clip(0)
         shares = variances + pseudo_variance + 1e-300
         return shares.sum() / (shares / self.dof[used]).sum()
+
+    def _welch(self, gradient: Array, pseudo_variance: Array) -> float:
+        """Satterthwaite's (1946) rule over the arms. What they share is no part of a contrast."""
+        used = self._used(gradient)
+        parts = gradient[used] * (self.covariance[np.ix_(used, used)] @ gradient[used])
+        shares = np.abs(parts) + pseudo_variance + 1e-300
+        spreads = shares / shares.sum() / np.sqrt(self.dof[used])
+        by_arm = np.bincount(np.array(self.arms)[used], spreads)
+        return min(1 / float(by_arm @ by_arm), self.most_dof)
 
     def _verdict(self, columns: Array) -> int:
         """The worst among these columns. If any column has a verdict, the result has one."""

@@ -102,15 +102,20 @@ class Propensity:
     """The arms' shares in each period of entry, moved by an additive model and by trees.
 
     Those do not see the `small_levels`, which move the chances in turn by their `factors`.
+    Chances that are the shares of strata move `by_date` too.
     """
 
     model: Multinomial
     fits: CrossFit[Fit] | None = None
     small_levels: Sequence[SmallLevels] = ()
     factors: Sequence[Factor] = ()
+    by_date: bool = False
 
     def predict(self, rows: Rows) -> Array:
         """(n, n_arms), each row from models that have not seen it."""
+        if self.by_date:
+            moved = rows.propensity * self.model.split.of_rows(rows) / self.model.split.overall
+            return (moved / moved.sum(axis=1, keepdims=True)).astype(np.float32)
         if rows.propensity.shape[1] > 1:
             return rows.propensity
         modelled = with_factors(self.factors, self.modelled, rows)
@@ -152,6 +157,8 @@ def fit_propensity(cohort: Cohort, task: Task, split: Split, *, trees: bool) -> 
 
 def _by_features(cohort: Cohort, task: Task, split: Split, trees: bool) -> Propensity:
     model = Multinomial(split, task.arms.basis[:, 1:])
+    if cohort.roles.strata and not cohort.roles.chances:
+        return Propensity(model, by_date=bool(len(split.cuts)))
     if task.sample.propensity.shape[1] > 1 or not task.encoding.features:
         return Propensity(model)
     design = Design.build(task.encoding, np.ones((1, 1)), len(task.arms) - 1, 5)

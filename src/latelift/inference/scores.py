@@ -47,6 +47,7 @@ class Estimand:
     `horizon` is infinite for "eventually", and NaN where time plays no part. `step` is the size of
     one notable outcome, such as one response. Squares are summed about the `centre`. Of a projected
     ratio, `base` has the shares of its denominator that came so far and in the late window.
+    Residuals that are `normal` need no guard against rare or large outcomes.
     """
 
     horizon: float = np.nan
@@ -56,6 +57,7 @@ class Estimand:
     centre: float = 0.0
     base: tuple[float, float] = (1.0, 0.0)
     lent: tuple[Lent, ...] = ()  # by arm, in a table that borrows
+    normal: bool = False
 
     @property
     def is_rate(self) -> bool:

@@ -159,7 +159,9 @@ class Pass(Generic[Piece]):
                 )
             )
             if self.clustered:
-                cluster_sums.append(np.vstack([terms, own & (c != 0)]) @ membership)
+                cluster_sums.append(
+                    np.vstack([terms, own * np.abs(c) * w / propensity]) @ membership
+                )
 
         overall = (count.sum(), w.sum(), value @ w, late.sum(axis=1), own @ count)
         frame = pd.DataFrame(np.vstack(cluster_sums).T, clusters) if self.clustered else None
@@ -185,6 +187,19 @@ def cluster_covariance(moments: Array) -> tuple[Array, float]:
     corrected = residuals / np.sqrt(np.maximum(1 - shares, 1e-9))
     effective_clusters = 1 / float(np.sum(shares**2))
     return corrected.T @ corrected, effective_clusters
+
+
+def cluster_dof(leverage: Array) -> Array:
+    """Bell and McCaffrey's degrees of freedom for each column's mean, from each cluster's share of
+    the weight in that column's arm. Clusters' means are taken to vary alike."""
+    squares = leverage**2
+    total = squares.sum(axis=0)
+    scale = squares / np.maximum(1 - leverage, 1e-9)
+    # The residuals' covariance is 1[c = d] + u[c] + u[d]; its trace and its sum of squares follow.
+    u = total / 2 - leverage
+    m0, m1, m2 = (np.sum(scale * u**power, axis=0) for power in range(3))
+    sum_of_squares = np.sum(scale**2 * (1 + 4 * u), axis=0) + 2 * m0 * m2 + 2 * m1**2
+    return (m0 + 2 * m1) ** 2 / np.maximum(sum_of_squares, 1e-300)
 
 
 def _membership(cluster: Array) -> tuple[Array, sparse.csr_array]:

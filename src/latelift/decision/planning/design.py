@@ -102,10 +102,10 @@ class Design:
         return followed >= 0.5 or followed >= max(LEAST_FOLLOWED, STEADINESS / np.sqrt(rows))
 
     def _degrees_of_freedom(self, control: float, treated: float) -> float:
-        """As the estimator counts them: twice those of each arm, by its share of the variance."""
+        """As the estimator counts them for clusters: by Welch's rule."""
         units = np.array([control, treated]) / self.cluster_size
-        each = np.maximum(2 * (units - 1), 0.5)
-        return float(1 / np.average(1 / each, weights=1 / units))
+        shares = units[::-1] / units.sum()  # of the variance
+        return float(1 / np.sum(shares**2 / np.maximum(units - 1, 0.25)))
 
     @cached_property
     def _tail_area(self) -> float:

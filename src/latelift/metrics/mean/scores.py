@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
 
 from latelift.errors import Lack, cannot
 from latelift.inference.fitted import FittedSource
@@ -12,6 +14,10 @@ from latelift.inference.scores import Estimand, Payoff, Scores, aipw, notable
 from latelift.inference.source import Nuisances
 from latelift.learners.likelihoods import Bernoulli, Gaussian
 from latelift.response.horizons import Horizons
+from latelift.types import Array
+
+LEAST_ROOM = 2.0  # standard deviations
+NOT_NORMAL = 0.01  # a p-value
 
 
 class KnownSource(FittedSource):
@@ -34,10 +40,14 @@ class KnownSource(FittedSource):
         if isinstance(likelihood, Bernoulli):
             return Estimand(bounds=(0.0, 1.0), step=1.0)
         rows = self.sample.rows
-        sizes = np.abs(rows.outcome.value - likelihood.mean(self.sample.own)) / likelihood.scale
-        step = float(likelihood.scale * notable(sizes, rows.weight))
+        residuals = (rows.outcome.value - likelihood.mean(self.sample.own)) / likelihood.scale
+        if self.cohort.n_strata > 1:
+            residuals -= pd.Series(residuals).groupby(rows.stratum).transform("mean").to_numpy()
+        step = float(likelihood.scale * notable(np.abs(residuals), rows.weight))
         low = -np.inf if self._least < 0 else 0.0
-        return Estimand(bounds=(low, np.inf), step=step, centre=likelihood.centre)
+        room = (self.cohort.means.min() - low) / likelihood.scale
+        normal = _look_normal(residuals, room) and len(rows) == len(self.cohort)
+        return Estimand(bounds=(low, np.inf), step=step, centre=likelihood.centre, normal=normal)
 
     @cached_property
     def _least(self) -> float:
@@ -54,6 +64,18 @@ class KnownSource(FittedSource):
 
     def scorer(self, estimands: Sequence[Estimand]) -> Callable[[Nuisances], Scores]:
         return partial(_scores, self._likelihood, self.weighting, len(estimands))
+
+
+def _look_normal(residuals: Array, room: float) -> bool:
+    """By their skew and kurtosis (Jarque and Bera, 1980). A few rows may hide both, but not that
+    the mean has little `room` above the least that is possible."""
+    deviation = residuals.std()
+    if not 0 < LEAST_ROOM * deviation < room:
+        return False
+    standard = (residuals - residuals.mean()) / deviation
+    excess = max(np.mean(standard**4) - 3, 0.0)  # light tails do no harm
+    statistic = len(residuals) * (np.mean(standard**3) ** 2 / 6 + excess**2 / 24)
+    return bool(chdtrc(2, statistic) > NOT_NORMAL)
 
 
 def _scores(

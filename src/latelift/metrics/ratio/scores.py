@@ -323,6 +323,7 @@ def _in_group(pivot: Pivot, low: Array, note: str, both: Means) -> Means:
         projection=projection and projection.moved(value, linear.value, np.nan_to_num(gain)),
         covariance=covariance * np.outer(known, known),
         dof=np.where(clear, np.minimum(linear.dof, z**2 - 1), 1.0),
+        arms=(),  # the doubt in each denominator is not lessened by the other's
         influence=linear.influence * np.nan_to_num(gain),
         low=low,
         notes=np.where(clear | (linear.notes != ""), linear.notes, note),
