@@ -88,7 +88,7 @@ QUESTIONS = {
     "tree": lambda a: policy(a, depth=1),
     "model rule": lambda a: policy(a, depth=None),
     "profiles": lambda a: ll.modifier_profiles(a, features=["member"], horizon=HORIZON),
-    "monitor": lambda a: ll.monitor(a, horizon=3, every=6, delay="weibull"),
+    "monitor": lambda a: ll.monitor(a, measure="response", horizon=3, every=6, delay="weibull"),
     "replay": lambda a: ll.replay(a, horizon=3, cutoffs=["2026-01-12"], **QUICK),
 }
 # In standard errors. With late reports, the upper limits of the forecasts lie further apart.

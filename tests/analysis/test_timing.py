@@ -236,7 +236,7 @@ def test_rotterdams_imbalance_does_not_pass(studies):
     assert analysis.diagnostics.set_index("check").loc["balance", "status"] != "ok"
 
 
-@pytest.mark.parametrize("cut", [2.6, 5.2, 10.4])
+@pytest.mark.parametrize("cut", [2.6, 3.2, 4.2, 5.2, 10.4])
 def test_a_rush_and_then_a_steady_hazard_in_whole_weeks_may_reach_everyone(cohort_of, cut):
     rng = np.random.default_rng(0)
     weeks = np.where(rng.random(6_000) < 0.15, 1, rng.geometric(0.05, 6_000))

@@ -100,7 +100,7 @@ def test_fit_gives_the_curve_of_a_dose(run):
         (f"analyze absent.csv {ROLES}", "no file absent.csv"),
         (f"analyze campaign.csv {ROLES} --features agee", "Did you mean 'age'"),
         (f"analyze campaign.csv {ROLES} --control Control", "'control', 'coupon', 'reminder'"),
-        (f"analyze campaign.csv {QUICK} --horizon 99", "supported horizon"),
+        (f"analyze campaign.csv {QUICK} --horizon -9", "0 or more"),
         (f"analyze campaign.csv {ROLES} --out campaign.csv", "must be a folder"),
         (f"analyze campaign.csv {ROLES} --propensity 0.5", "ARM=VALUE"),
         (

@@ -138,7 +138,7 @@ def test_an_interaction_that_no_feature_shows_is_found():
         ({"scores": pd.Series(1.0, range(5, 1_505))}, "index"),
         ({"arm": 0}, "control"),
         ({"arm": "promo"}, "no arm"),
-        ({"horizon": 500}, "supported horizon"),
+        ({"horizon": -5}, "0 or more"),
         ({"level": 95}, "level"),
     ],
 )

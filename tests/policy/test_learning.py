@@ -156,7 +156,7 @@ def test_partitions_change_nothing(analyze):
         ({"depth": 9}, "0 to 4"),
         ({"depth": 1.5}, "whole number"),
         ({"discount": -0.1}, "discount"),
-        ({"horizon": 400}, "supported horizon"),
+        ({"horizon": -4}, "0 or more"),
     ],
 )
 def test_refusals(analysis, options, message):

@@ -200,7 +200,7 @@ def test_write_report_takes_a_learned_policy(trial, tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"horizons": 1e6}, {"by": "nowhere"}, {"level": 95}, {"policy": {"cost": -1}}, {"policy": 2}],
+    [{"horizons": -1}, {"by": "nowhere"}, {"level": 95}, {"policy": {"cost": -1}}, {"policy": 2}],
 )
 def test_a_refusal_leaves_the_earlier_report(fitted, tmp_path, options):
     path = tmp_path / "report.html"

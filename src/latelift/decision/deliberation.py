@@ -10,13 +10,14 @@ import pandas as pd
 from latelift.analysis import Analysis
 from latelift.decision import gates, waiting
 from latelift.decision.candidates import Action, Candidate, Estimate, Guardrail, judge
-from latelift.decision.evidence import Evidence, lacking_follow_up
+from latelift.decision.evidence import Contrasts, Evidence, followed_arms
 from latelift.decision.promise import FEWEST_LIFTS, Promises
 from latelift.decision.record import Decision
 from latelift.decision.terms import Terms, check_rate_margin
 from latelift.decision.waiting import Wait
-from latelift.decision.wording import FIX, Wording
+from latelift.decision.wording import FIX, NOT_PROJECTED, Wording
 from latelift.errors import Doubt, LateliftWarning
+from latelift.inference.projection import AS_BEFORE, ASSUMPTION
 from latelift.metrics.catalogue import watched
 from latelift.parallel.parts import Parts, threads
 from latelift.policy import Policy
@@ -67,6 +68,7 @@ class Deliberation:
             harms=self._harms,
             wait=self._wait if action == "wait" else None,
             faults=self.faults,
+            projected_from=self._projected_from,
             measure=terms.measure,
             horizon=self._horizon,
             minimum=terms.minimum,
@@ -83,11 +85,11 @@ class Deliberation:
 
     @cached_property
     def choice(self) -> Choice:
-        """Until the horizon is reached, policies are valued by the supported one."""
+        """Where the horizon has no answer, policies are valued by the supported one."""
         terms = self.terms
         source = self.analysis.source
         horizon = terms.horizon_of(terms.measure)
-        if lacking_follow_up(source, horizon):
+        if not followed_arms(source, horizon, terms.projects):
             horizon = source.firm_horizon
         return Choice.of(self.analysis, terms.stakes, horizon, terms.depth, terms.level)
 
@@ -182,14 +184,30 @@ class Deliberation:
     @cached_property
     def _wait(self) -> Wait:
         _, chosen = self.ruling
-        contrasts = [self.evidence.gains, *self.evidence.guarded.values()]
-        short_by = max(each.short_by for each in contrasts)
+        short_by = max(each.short_by for each in self._contrasts.values())
+        if self._projected_from:  # twice the follow-up may well settle it
+            short_by = min(short_by, self._projected_from)
         if short_by:
             return Wait(time=waiting.rounded(short_by))
         if self._is_too_early and not chosen.wins(self.terms.minimum):
             return Wait(time=waiting.rounded(self.analysis.follow_up["wait"].max()))
         cohort = self.analysis.cohort
         return waiting.for_more_people(chosen, self.terms.minimum, cohort, self._horizon)
+
+    @property
+    def _contrasts(self) -> dict[str, Contrasts]:
+        """Of the goal and the guardrails."""
+        return self.evidence.guarded | {self.terms.measure: self.evidence.gains}
+
+    @cached_property
+    def _projected_from(self) -> float | None:
+        """The supported horizon, if the goal or a guardrail is projected from it."""
+        horizons = [
+            self.evidence.sources(name).firm_horizon
+            for name, contrasts in self._contrasts.items()
+            if contrasts.is_projected
+        ]
+        return None if self.faults else min(filter(None, horizons), default=None)
 
     @property
     def _is_too_early(self) -> bool:
@@ -225,6 +243,13 @@ class Deliberation:
             instruction = say.wait(self._wait)
             reasons = [self._why_wait(say, tried), say.how_long(self._wait)]
             reasons += [say.too_early()] if self._is_too_early else []
+        if self._projected_from:
+            instruction = (
+                instruction
+                if action == "wait"
+                else say.projected(instruction, self._projected_from)
+            )
+            reasons.append(self._assumption)
         reasons.append(say.doubts(gates.assumptions(self.analysis)))
         reasons += [say.taken()] if self.goal_was_taken else []
         reasons += [] if self._uses_library or self.lifts is None else [self._why_no_library]
@@ -234,7 +259,16 @@ class Deliberation:
         _, chosen = self.ruling
         if chosen.gain.is_known:
             return say.unsettled(chosen, tried)
-        return self.evidence.gains.why_not or "There are too few people or responses to tell."
+        gains = self.evidence.gains
+        if gains.short_by and not self.terms.projects:
+            return f"{gains.why_not} {NOT_PROJECTED}"
+        return gains.why_not or "There are too few people or responses to tell."
+
+    @property
+    def _assumption(self) -> str:
+        """What the projections rest on."""
+        borrowed = [each.is_borrowed for each in self._contrasts.values() if each.is_projected]
+        return AS_BEFORE if all(borrowed) else ASSUMPTION
 
     @property
     def _uses_library(self) -> bool:
@@ -243,6 +277,8 @@ class Deliberation:
     @property
     def _why_no_library(self) -> str:
         assert self.lifts is not None
+        if self.evidence.gains.is_projected:
+            return "The library is not used, as its lifts were seen and this one is projected."
         if len(self.lifts) >= FEWEST_LIFTS:
             return "The library is not used, as this test has no lift to compare with it."
         return (

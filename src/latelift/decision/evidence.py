@@ -13,6 +13,7 @@ from latelift.decision.terms import Terms
 from latelift.errors import InputError
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import Means
+from latelift.inference.projection import AS_BEFORE
 from latelift.inference.sequential import information, tail_area
 from latelift.inference.source import ScoreSource
 from latelift.parallel.parts import Parts
@@ -31,7 +32,18 @@ class Contrasts:
     means: Means | None = None
     followed: Sequence[int] = ()  # the arms that show the horizon
     why_not: str = ""
-    short_by: float = 0.0  # how much longer follow-up must be, if that is why
+    short_by: float = 0.0  # how much longer follow-up must be to show the horizon
+
+    @property
+    def is_projected(self) -> bool:
+        return self.means is not None and self.short_by > 0
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether every arm's projection rests on history."""
+        assert self.means is not None
+        notes = [self.means.difference(arm, 0, 0.95).get("note", "") for arm in self.followed]
+        return all(AS_BEFORE in str(note) for note in notes)
 
     def of(self, arm: Label, level: float) -> Estimate:
         number = find_label(arm, self.labels)
@@ -159,7 +171,8 @@ class Evidence:
             return Contrasts(self.labels, why_not=str(nothing_yet))
         labels = list(source.cohort.arms.labels)
         short_by = lacking_follow_up(source, horizon)
-        if short_by:
+        answered = followed_arms(source, horizon, self.terms.projects)
+        if not answered:
             why_not = f"Too few people have been followed for {horizon:g} {source.cohort.unit}."
             return Contrasts(labels, why_not=why_not, short_by=short_by)
         if stakes is None:
@@ -169,7 +182,7 @@ class Evidence:
             table = stakes.among(present).net(source, self.sources, horizon)
         looked = information(self.rows, self.terms.planned)
         means = replace(whole_means(table), information=looked)
-        return Contrasts(labels, means, followed_arms(source, horizon))
+        return Contrasts(labels, means, answered, short_by=short_by)
 
 
 def lacking_follow_up(source: ScoreSource, horizon: float | None) -> float:
@@ -178,9 +191,14 @@ def lacking_follow_up(source: ScoreSource, horizon: float | None) -> float:
     return max(control, min(others))
 
 
-def followed_arms(source: ScoreSource, horizon: float | None) -> list[int]:
-    """The numbers of the treated arms that show the horizon."""
-    return [arm for arm, gap in enumerate(_gaps(source, horizon)) if arm and not gap]
+def followed_arms(source: ScoreSource, horizon: float | None, projects: bool = False) -> list[int]:
+    """The numbers of the treated arms that, with the control, show the horizon. If the decision
+    `projects`, those for which it lies past follow-up count too."""
+    control, *others = (
+        not gap or (projects and horizon is not None and source.arms[arm].projects(horizon))
+        for arm, gap in enumerate(_gaps(source, horizon))
+    )
+    return [arm for arm, is_answered in enumerate(others, 1) if control and is_answered]
 
 
 def _gaps(source: ScoreSource, horizon: float | None) -> list[float]:

@@ -50,9 +50,9 @@ class Promises:
         return self.by_library(arm) or self._as_winner(arm, rivals, shown)
 
     def by_library(self, arm: Label) -> Estimate | None:
-        """The posterior of the effect. None without a prior, or where the arm has no lift."""
+        """The posterior of the effect. None without a prior, or where no lift has been seen."""
         means = self.effects.means
-        if means is None or self._prior is None:
+        if means is None or self._prior is None or self.effects.is_projected:
             return None
         number = find_label(arm, self.effects.labels)
         if number is None or number not in self.effects.followed:

@@ -36,6 +36,7 @@ class Decision:
         harms: The other metrics that it clearly makes worse, with its effect on each.
         wait: For "wait", about how much more `time`, or how many more `rows`.
         faults: For "fix", what is broken.
+        projected_from: The supported horizon, if the goal or a guardrail is projected from it.
         horizon: None for "in the end", and for a number known at once.
         sequential: The rows planned in all, where limits hold however often one looks.
         terms: The checked arguments of `decide`.
@@ -57,6 +58,7 @@ class Decision:
     harms: Mapping[str, Estimate] = field(default_factory=dict)
     wait: Wait | None = None
     faults: Sequence[Doubt] = ()
+    projected_from: float | None = None
     measure: str
     horizon: float | None
     minimum: float

@@ -89,6 +89,12 @@ class Terms:
     def tries_rule(self) -> bool:
         return self.depth != 0
 
+    @property
+    def projects(self) -> bool:
+        """Whether a horizon past follow-up is answered for. A test that is looked at daily is still
+        running, and its first days cannot tell winning people from hurrying them."""
+        return not self.planned
+
     def horizon_of(self, measure: str) -> float | None:
         """A number known at once has none."""
         return self.horizon if self.metrics[measure].is_timed(self.metrics) else None

@@ -14,6 +14,7 @@ from latelift.figures import Style, amount, arm_name, capitalised, joined, span,
 from latelift.types import Label
 
 FIX = "Fix the test before acting on it."
+NOT_PROJECTED = "A test with daily looks waits for its horizon, and is not projected to it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,9 @@ class Wording:
 
     def keep(self) -> str:
         return f"Stay with {self.control}."
+
+    def projected(self, instruction: str, seen: float) -> str:
+        return f"{instruction} This is projected from the first {self._time(seen)}."
 
     def wait(self, wait: Wait) -> str:
         if np.isfinite(wait.time):

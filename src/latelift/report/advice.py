@@ -100,7 +100,7 @@ def candidate_values(findings: Findings) -> pd.DataFrame:
     table["within_limit"] = table["state"] != "not allowed"
     if findings.about.supported_horizon is not None:
         table["horizon"] = np.inf if decision.horizon is None else decision.horizon
-    if is_projected(_decided_effects(findings)):
+    if decision.projected_from and is_projected(_decided_effects(findings)):
         table["verdict"] = "projected"
     return table
 

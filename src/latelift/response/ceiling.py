@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincinv, softmax
+from scipy.special import gammaincinv, ndtri, softmax
 
 from latelift.response.life_table import LifeTable
-from latelift.response.tail_curves import AHEAD, FAMILIES, FLOORS, LATE, Curves
+from latelift.response.tail_curves import AHEAD, FAMILIES, FEW, FLOORS, LATE, Curves
 from latelift.types import Array
 
 Z95 = 1.959964  # the normal quantile of a two-sided 95% interval
@@ -80,6 +80,7 @@ def ceiling_of(
     late = LateWindow.of(table, knot)
     windows_ahead = (AHEAD - 1) / late.length
     further = (late.most / (1 - silent) / LATE_SHARE) ** STEEPNESS
+    further = max(further, _at_its_own_slowing(table, knot) / late.length)
     unabated = late.most * np.minimum(windows_ahead, further)
     if curves is None:  # one more window, at the least
         most = np.maximum(unabated, late.most * np.minimum(windows_ahead, 1.0))
@@ -89,6 +90,23 @@ def ceiling_of(
     most = np.maximum.accumulate(np.maximum(most, unabated))
     next_window = float(np.interp(1 + late.length, AHEAD, expected))
     return Ceiling(least, np.minimum(most, room), misfit=max(next_window - late.share, 0.0))
+
+
+def _at_its_own_slowing(table: LifeTable, knot: int) -> float:
+    """For how many horizons the late pace lasts in effect, if the hazard goes on falling as it did
+    into the last third, in whole steps. The fall is taken at its 95% limit."""
+    ends = np.append(0.0, table.knots.ends[: knot + 1])
+    opening = min(np.searchsorted(ends, (1 - LATE - 1e-9) * ends[-1]), len(ends) - 2)
+    length = ends[-1] - ends[opening]
+    edges = ends[-1] - length * np.array([2, 1, 0])
+    hazards = -np.log(np.append(1.0, table.silent[: knot + 1]).clip(1e-12))
+    counts = np.append(0.0, np.cumsum(table.responses[: knot + 1]))
+    middle, late = np.diff(np.interp(edges, ends, hazards))
+    n_middle, n_late = np.diff(np.interp(edges, ends, counts))
+    error = np.sqrt(1 / (n_middle + 1) + 1 / (n_late + 1))
+    kept = late / max(middle, 1e-300) * np.exp(ndtri(0.95) * error)
+    kept = min(kept, 1.0) * n_middle / (n_middle + FEW)  # a few responses show no steady pace
+    return float(length / max(ends[-1], 1e-300) * kept / (1 - kept))
 
 
 def _limits(curves: Curves, peers: Sequence[Curves], room: float, followed: float) -> Array:

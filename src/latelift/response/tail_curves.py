@@ -101,7 +101,8 @@ class _Cells:
         ends = table.knots.ends
         size = int(np.flatnonzero(table.at_risk > 0)[-1]) + 1
         bounds = coarse(ends[:size], table.responses[:size], N_CELLS)
-        bounds = bounds[ends[bounds] > 0]  # exact zeros join the first cell
+        # Exact zeros, and the time before any response, join the first cell.
+        bounds = bounds[(ends[bounds] > 0) & (np.cumsum(table.responses)[bounds] > 0)]
         responses, at_risk = table.cells(bounds)
         silent = np.append(1.0, np.cumprod(1 - share(responses, at_risk))[:-1])
         followed = np.maximum(at_risk, 1e-9) / np.maximum(silent, 1e-9)

@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 from scipy.interpolate import make_interp_spline
 from scipy.linalg import block_diag
-from scipy.special import softmax
+from scipy.special import chdtrc, softmax
 
 from latelift.inference.projection import CLEAR
 from latelift.inference.scores import Payoff
@@ -27,7 +26,7 @@ N_EARLY = 3  # parts of follow-up, in which the present is compared with the pas
 N_LATER = 24  # instants past follow-up, for each stretch that the same tests cover
 N_PAYOFFS = 64  # times at which a payoff is read
 SIZES = np.sinh(np.linspace(0, 6, 601))
-SIZE_PRIOR = stats.t(3, loc=1).logpdf(SIZES)  # today's may well be nothing, or twice the past's
+SIZE_PRIOR = -2 * np.log1p((SIZES - 1) ** 2 / 3)  # Student's: it may well be nothing, or twice
 SPREADS = np.linspace(-3, 4, 29)  # the log of the spread over `drift`, standard normal a priori
 DISAGREEING = (0.25, 0.01)  # the p-values at which a loan starts to fade, and is gone
 NOTABLE_CONFLICT = 0.7  # a p-value of about 0.025
@@ -279,7 +278,7 @@ def _sizes(early: _Early, mean: Array, shape: Array) -> tuple[Array, float]:
 
     # The size takes up a degree of freedom, as far as the past has a path to be a multiple of.
     information = mean @ _inverse(early.covariance + shape) @ mean
-    p_value = stats.chi2.sf(misfit.min(), N_EARLY - information / (1 + information))
+    p_value = chdtrc(N_EARLY - information / (1 + information), misfit.min())
     conflict = np.interp(-np.log(p_value + 1e-300), -np.log(DISAGREEING), (0.0, 1.0))
     return chances, float(conflict)
 
