@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelift.response.tail_curves import LATE
 from latelift.types import Array
 
 ASSUMPTION = (
@@ -24,10 +25,15 @@ AS_BEFORE = (
 )
 
 N_DURATIONS = 14  # for which a pace may go on
-CLEAR = 2.0  # standard errors, from which a trend or a gain counts
+CLEAR_TREND = 1.645  # standard errors, from which a trend counts
+CLEAR_GAIN = 2.0  # likewise, a gain
+ONE_SIDED = 1.645 / 1.96  # of a pace's error: a course is passed on one side only
 FURTHEST_TREND = 2.0  # late windows, for which a trend is followed
 LONGEST_IN_STEP = 30.0  # late windows, which are ten times the supported horizon
 FASTEST_RISE = 2.0  # from one window to the next
+
+# On the level so far, the late pace and its change: that pace less the last, and less the mean.
+TRENDS = np.array([[0.0, 0.0, 1.0], [-LATE, 1.0, 0.0]])
 
 
 class Courses(NamedTuple):
@@ -107,7 +113,7 @@ class Projection:
         each = [go_on(self.pace, windows), go_on(heading, windows)]
         each.append(go_on(shared, windows)._replace(by_pace=0 * windows))
         if fills:  # where only some can respond, the arms' paces keep step, and not their hazards
-            each.append(_until_full(unit, self.pace, np.minimum(windows, LONGEST_IN_STEP)))
+            each.append(_in_step(unit, self.pace, np.minimum(windows, LONGEST_IN_STEP)))
         growth, by_so_far, by_pace = np.hstack(each)
         windows = np.tile(windows, (len(each), 1))
 
@@ -116,7 +122,7 @@ class Projection:
         return Courses(
             value=np.where(moving, reached, value),
             by_so_far=np.where(moving, by_so_far / dilution, 0.0),
-            by_pace=np.where(moving, by_pace / dilution, 0.0),
+            by_pace=np.where(moving, ONE_SIDED * by_pace / dilution, 0.0),
         )
 
     def variance(self, courses: Courses, gradients: Array) -> Array:
@@ -148,9 +154,11 @@ class Projection:
 
     def _heading(self, windows: Array, gradient: Array) -> Array:
         """Each pace on average over so many `windows`, as far as the question's trend is clear."""
-        change = gradient @ np.nan_to_num(self.change)
-        variance = gradient @ np.nan_to_num(self.covariance[2, :, 2]) @ gradient
-        clear = max(1 - CLEAR**2 * variance / max(change**2, 1e-300), 0.0)
+        read = np.nan_to_num([self.so_far - self.offset, self.pace, self.change]) @ gradient
+        covariance = np.einsum("j,ijkl,l->ik", gradient, np.nan_to_num(self.covariance), gradient)
+        variances = np.einsum("ai,ik,ak->a", TRENDS, covariance, TRENDS)
+        noise = np.min(variances / np.maximum((TRENDS @ read) ** 2, 1e-100))
+        clear = float(np.clip(1 - CLEAR_TREND**2 * noise, 0, 1))
         before = self.pace - self.change
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.nan_to_num(self.pace / before).clip(0, FASTEST_RISE)
@@ -163,9 +171,13 @@ def _at_pace(pace: Array, windows: Array) -> Courses:
     return Courses(windows * pace, np.ones(windows.shape), windows)
 
 
-def _until_full(room: Array, pace: Array, windows: Array) -> Courses:
+def _in_step(room: Array, pace: Array, windows: Array) -> Courses:
+    """All paces slow together, as the fastest fills its room. That is the slowest that they can,
+    so only half of their error is added."""
     filled_by_one = (pace / np.where(room == 0, np.inf, room)).clip(1e-12)
-    return _at_pace(room * filled_by_one, np.minimum(windows, 1 / filled_by_one))
+    hazard = np.log1p(filled_by_one.max())
+    lasting = -np.expm1(-windows * hazard) / hazard
+    return _at_pace(room * filled_by_one, lasting)._replace(by_pace=lasting / 2)
 
 
 def _at_hazard(room: Array, pace: Array, windows: Array) -> Courses:
@@ -179,5 +191,5 @@ def repaid_once(reach: float, limit: float, gain: float, error: float) -> float:
 
     A clear gain is paid back at most once, which takes it no further than `limit`.
     """
-    clear = float(np.clip(gain / max(error, 1e-300) - CLEAR, 0, 1))
+    clear = float(np.clip(gain / max(error, 1e-300) - CLEAR_GAIN, 0, 1))
     return reach - clear * max(reach - limit, 0.0)

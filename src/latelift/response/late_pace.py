@@ -22,10 +22,12 @@ class LatePace:
 
     @staticmethod
     def of(clock: Clock, horizon: float, share: float = LATE) -> "LatePace":
-        """The window is this `share` of the horizon, in whole steps."""
-        length = share * float(clock.end(horizon))
+        """The window is this `share` of the horizon, in whole steps. It has two if it can, as times
+        that are heaped leave every other step low."""
+        end = float(clock.end(horizon))
+        length = share * end
         if clock.resolution:
-            length = max(round(length / clock.resolution), 1) * clock.resolution
+            length = min(max(round(length / clock.resolution), 2) * clock.resolution, end)
         return LatePace(clock, horizon, length)
 
     @property
