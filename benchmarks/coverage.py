@@ -48,41 +48,18 @@ def one_study(name: str, seed: int, learner: str = "additive") -> dict:
     if not study.frame["event"].any():
         return {}
     analysis = ll.analyze(study.cohort, learner=learner, n_jobs=1)
-    effects, rates = analysis.ate([design.horizon, None]), analysis.rates([design.horizon, None])
+    effects, rates = analysis.ate(design.horizon), analysis.rates(design.horizon)
     groups = analysis.ate(design.horizon, by=design.by)
     policy = ll.learn_policy(analysis, cost=COST, horizon=design.horizon, depth=1)
     gain = np.mean(policy.predict(truth["people"]) * truth["net"])
-
-    arm, silent = study.frame["arm"].to_numpy(), ~study.frame["event"].to_numpy()
-    delay = study.delays.to_numpy()[np.arange(design.n), arm]
-    eventually, wait = np.isfinite(delay), design.horizon
-    soon = delay <= followed(design, study) + wait + design.resolution
-    to_come = np.array([np.bincount(arm, silent & each) for each in (soon, eventually)]).T.ravel()
-    forecast, mature = analysis.forecast([wait, None]), rates["verdict"][1::2] == "mature"
-    supported = analysis.model.follow_up_["supported_horizon"]
-    seen = [
-        design.truth.response_rate(truth["people"], arm=a, horizon=h).mean()
-        for a, h in enumerate(supported)
-    ]
-    widths = effects["upper"] - effects["lower"]
     found = {
-        "horizon": holds(effects[:1], truth["horizon"]),
-        "eventual": holds(effects[1:], truth["eventual"]),
+        "horizon": holds(effects, truth["horizon"]),
         "group": holds(groups, groups[design.by].map(truth["group"]).to_numpy()),
         "gain": holds(policy.values[:1], gain, "gain_"),
-        "forecast": holds(forecast, to_come),
-        "in": np.sum(~silent) / eventually.sum(),
-        "width": widths[0],
-        "eventual width": widths[1],
-        "mature": mature.mean(),
-        "false mature": np.mean(mature.to_numpy() & (seen < 0.8 * truth["rate"])),
+        "width": effects["upper"][0] - effects["lower"][0],
         "impossible": possible(rates, 0) + possible(effects, -1) + possible(groups, -1) < 3,
     }
-    return (
-        found
-        if isinstance(design, Timing)
-        else found | further(design, study, analysis, truth, eventually)
-    )
+    return found if isinstance(design, Timing) else found | further(design, analysis, truth)
 
 
 def followed(design, study) -> np.ndarray:
@@ -95,31 +72,17 @@ def possible(table: pd.DataFrame, least: float) -> bool:
     return bool((np.diff(known, prepend=least, append=1) >= -1e-12).all())
 
 
-def further(design, study, analysis: ll.Analysis, truth: dict, eventually: np.ndarray) -> dict:
+def further(design, analysis: ll.Analysis, truth: dict) -> dict:
     """The intervals whose truth only the smooth designs define."""
     people, delay = design.population(PEOPLE), analysis.delay_ate()
     personal = design.truth.effect(people.drop(columns="site", errors="ignore"))
     lower, upper = analysis.model.effect_interval(people)
-    (eventual,) = analysis.ate().itertuples()
     return {
         "band": holds(analysis.curve(CURVE), truth["band"], "band_") == 1,
-        "rate": holds(analysis.rates(), truth["rate"]),
         # A delay that is cut off at the supported horizon is another quantity.
         "delay": holds(delay, truth["delay"]) if np.isinf(delay["horizon"][0]) else np.nan,
         "person": np.mean((lower <= personal + 1e-9) & (personal - 1e-9 <= upper)),
-        "ratio": (eventual.upper - eventual.lower) / known_width(analysis, eventually),
     }
-
-
-def known_width(analysis: ll.Analysis, eventually: np.ndarray) -> float:
-    """The width of the doubly robust interval, had every eventual outcome been known."""
-    table = analysis.source.at(None)
-    (scores,) = table.pieces.gather(table.compute)
-    rows, own = scores.rows, (np.arange(len(eventually)), scores.rows.arm)
-    correction = (2 * rows.arm - 1) * (eventually - scores.predicted[own]) / scores.propensity[own]
-    values = np.diff(scores.predicted)[:, 0] + correction
-    residuals = rows.weight * (values - np.average(values, weights=rows.weight))
-    return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.cluster).sum()) / len(rows)
 
 
 def percent(values: pd.Series) -> str:
@@ -141,18 +104,12 @@ def main() -> None:
         )
         found = in_batches("coverage", key, study, options.studies)
         assert not found["impossible"].any(), f"{name}: a limit lies outside what is possible"
-        held = [percent(found[c]) for c in ("horizon", "group", "gain", "eventual", "forecast")]
-        widths = [f"{100 * found[c].median():.1f}" for c in ("width", "eventual width")]
-        verdicts = [percent(found[c]) for c in ("mature", "false mature")]
-        rows.append([name, *held, *widths, f"{found['in'].mean():.0%}", *verdicts])
-        if "ratio" in found:
-            ratio = f"{found['ratio'].median():.2f}" if name != "no plateau" else None
-            more.append(
-                [name, *(percent(found[c]) for c in ("band", "rate", "delay", "person")), ratio]
-            )
-    header = ["design", "by horizon", "by group", "policy's gain", "eventual", "forecast", "width"]
-    header += ["eventual width", "responses in", "mature", "falsely"]
-    further_header = ["design", "band", "eventual rate", "delay", "per person", "width ratio"]
+        held = [percent(found[c]) for c in ("horizon", "group", "gain")]
+        rows.append([name, *held, f"{100 * found['width'].median():.1f}"])
+        if "band" in found:
+            more.append([name, *(percent(found[c]) for c in ("band", "delay", "person"))])
+    header = ["design", "by horizon", "by group", "policy's gain", "width"]
+    further_header = ["design", "band", "delay", "per person"]
     tables = {
         "coverage": markdown_table(header, rows),
         "further": markdown_table(further_header, more),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import latelift as ll
-from benchmarks.coverage import DESIGNS, followed, holds, percent, truth_of
+from benchmarks.coverage import DESIGNS, followed, holds, percent, possible, truth_of
 from benchmarks.cut_short import studies
 from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
 
@@ -35,10 +35,21 @@ def one_study(name, seed):
     analysis = ll.analyze(study.cohort, **QUICK)
     horizons, effects = true_effects(name)
     table = analysis.ate([*horizons, None])
-    found = {}
+    rates = analysis.rates()
+    assert possible(table, -1) and possible(rates, 0)
+    found = {"rate": holds(rates, truth["rate"])}
     for k, effect in enumerate([*effects, truth["eventual"]]):
         found[f"held {k}"] = holds(table[k : k + 1], effect)
         found[f"width {k}"] = table["upper"][k] - table["lower"][k]
+
+    own_arm = study.frame["arm"].to_numpy()
+    delay = study.delays.to_numpy()[np.arange(design.n), own_arm]
+    silent = ~study.frame["event"].to_numpy()
+    soon = delay <= followed(design, study) + design.horizon + design.resolution
+    for wait, comes in {design.horizon: soon, None: np.isfinite(delay)}.items():
+        to_come = np.bincount(own_arm, silent & comes)
+        found["forecast" if wait else "all to come"] = holds(analysis.forecast([wait]), to_come)
+    found["ratio"] = found["width 2"] / known_width(analysis, np.isfinite(delay))
 
     arms = analysis.model.follow_up_
     people = truth["people"][:2_000]
@@ -52,17 +63,30 @@ def one_study(name, seed):
     return found | {"in": np.mean(seen), "mature": mature.mean(), "falsely": falsely.mean()}
 
 
+def known_width(analysis: ll.Analysis, eventually: np.ndarray) -> float:
+    """The width of the doubly robust interval, had every eventual outcome been known."""
+    table = analysis.source.at(None)
+    (scores,) = table.pieces.gather(table.compute)
+    rows, own = scores.rows, (np.arange(len(eventually)), scores.rows.arm)
+    correction = (2 * rows.arm - 1) * (eventually - scores.predicted[own]) / scores.propensity[own]
+    values = np.diff(scores.predicted)[:, 0] + correction
+    residuals = rows.weight * (values - np.average(values, weights=rows.weight))
+    return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.cluster).sum()) / len(rows)
+
+
 def designs(count=400):
-    rows = []
+    effects, ends = [], []
     for name in DESIGNS:
         found = in_batches("long-run", {"design": name}, partial(one_study, name), count)
         held = [percent(found[f"held {k}"]) for k in range(3)]
         widths = [f"{100 * found[f'width {k}'].median():.1f}" for k in range(3)]
-        verdicts = [percent(found[column]) for column in ("mature", "falsely")]
-        rows.append([name, *held, *widths, f"{found['in'].mean():.0%}", *verdicts])
+        effects.append([name, *held, *widths, f"{found['ratio'].median():.2f}"])
+        columns = ("mature", "falsely", "rate", "forecast", "all to come")
+        ends.append([name, f"{found['in'].mean():.0%}", *(percent(found[c]) for c in columns)])
     header = ["design", "twice", "four times", "eventual", "width, twice", "four times", "eventual"]
-    header += ["responses in", "mature", "falsely"]
-    publish(PAGE, "long run", markdown_table(header, rows))
+    publish(PAGE, "long run", markdown_table([*header, "ratio"], effects))
+    header = ["design", "responses in", "mature", "falsely", "eventual rate", "forecast", "in all"]
+    publish(PAGE, "verdicts", markdown_table(header, ends))
 
 
 def widths_with_one_more(name, seed):
@@ -131,7 +155,8 @@ def real_studies(folder):
     rows = []
     for cut, own in found.groupby("cut"):
         missed = "; ".join(own["study"][~own["held"]].unique())
-        rows.append([f"1/{cut}", len(own), own["held"].sum(), own["width"].median(), missed])
+        width = own.groupby("study")["width"].median().median()
+        rows.append([f"1/{cut}", len(own), own["held"].sum(), width, missed])
     header = ["follow-up", "effects", "held", "median width", "missed in"]
     publish(PAGE, "projected", markdown_table(header, rows, digits=2))
 

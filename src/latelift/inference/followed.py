@@ -97,7 +97,7 @@ class FollowedSource(FittedSource):
 
     def support(self, strata: Parts[Array] | None, count: int) -> list[list[Support]]:
         """A stratum keeps its arm's horizon unless it is followed much less well by then."""
-        if strata is None:
+        if strata is None or count == 1:
             return [list(self.arms)]
         n_arms = len(self.arms)
         knots = self.censoring.knots.thinned(max(MOST_CELLS // (count * n_arms), 64))

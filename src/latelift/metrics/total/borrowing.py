@@ -15,7 +15,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.linalg import block_diag
 from scipy.special import chdtrc, softmax
 
-from latelift.inference.projection import CLEAR
+from latelift.inference.projection import CLEAR_GAIN
 from latelift.inference.scores import Payoff
 from latelift.metrics.total.path import Path, between
 from latelift.response.ceiling import Z95
@@ -147,7 +147,7 @@ def lend(
     # A noisy past is worth having only against a wider projection, or one that it clearly belies.
     noise = sum(each.noise[-1] for each in found)
     lent = today.mean[-1] + all_weights[-1] @ np.append(today.mean, 1)
-    belied = max(abs(lent - unaided.estimate) - CLEAR * noise, 0.0)
+    belied = max(abs(lent - unaided.estimate) - CLEAR_GAIN * noise, 0.0)
     own_variance = np.nan_to_num(unaided.std_error**2 + belied**2, nan=np.inf)
     clear = np.interp(noise**2 / (own_variance + 1e-300), TOO_NOISY, (1.0, 0.0))
     loan = Loan(

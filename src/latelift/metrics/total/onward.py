@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from latelift.inference.followed import Followed
-from latelift.inference.projection import CLEAR
+from latelift.inference.projection import CLEAR_GAIN
 from latelift.inference.scores import Payoff, Scores
 from latelift.metrics.total.mean_curve import MeanCurve
 from latelift.parallel.parts import Parts
@@ -54,7 +54,7 @@ class Onward:
         sums, squared_gains, weight = nuisances.sum(partial(_sums, at_times, late))
         so_far, pace, change = sums / weight
         gain = so_far - so_far[0]
-        clear = (gain / np.sqrt(squared_gains / weight**2 + 1e-300) - CLEAR).clip(0, 1)
+        clear = (gain / np.sqrt(squared_gains / weight**2 + 1e-300) - CLEAR_GAIN).clip(0, 1)
         repaid = np.maximum(pace[0] - pace, 0) * clear  # in each window
         repaid_in = np.divide(gain, repaid, out=np.full(len(arms), np.inf), where=repaid > 0)
         return Onward(late, paces, _power(late[0], pace.sum(), change.sum()), repaid_in)
