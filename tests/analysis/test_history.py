@@ -135,7 +135,8 @@ def test_groups_policies_and_replay_gain():
     gains = ll.learn_policy(analysis, value=50, cost=1).values.set_index("policy")
     coupon = gains.loc["everybody: coupon"]
     assert coupon["gain_lower"] < 50 * 0.096 - 1 < coupon["gain_upper"]
-    assert coupon["gain_lower"] - coupon["own_gain_lower"] > 10
+    assert coupon["own_gain_lower"] < coupon["gain_lower"]
+    assert coupon["gain_upper"] < coupon["own_gain_upper"]
     said = ll.replay(analysis, cutoffs=["2026-01-17"], **QUICK)
     assert said["borrowed"].all()
     assert not said["for_stopping"].any()

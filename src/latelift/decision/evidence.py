@@ -64,7 +64,7 @@ class Contrasts:
 
     def for_all(self, arms: list[Label], level: float) -> dict[Label, Estimate]:
         """Every arm's estimate, with limits that hold for the given `arms` at once."""
-        known = [arm for arm in arms if self.of(arm, level).std_error > 0]
+        known = [arm for arm in arms if 0 < self.of(arm, level).std_error < np.inf]
         each = level_for_all(loadings(self.covariance(known)), level) if known else level
         return {arm: self.of(arm, each) for arm in self.labels[1:]}
 
@@ -112,7 +112,9 @@ class Evidence:
             gain = gains.get(arm, Estimate())
             own = {name: by_arm.get(arm, Estimate()) for name, by_arm in effects.items()}
             guardrails = self._guardrails(own)
-            candidates.append(Candidate(arm, gain, gain.estimate, guardrails, allowed=allowed[arm]))
+            candidates.append(
+                Candidate(arm, gain, self._hoped(gain), guardrails, allowed=allowed[arm])
+            )
         return candidates
 
     def rule(self, choice: Choice, policy: Policy, choices: Parts[Array]) -> Candidate | None:
@@ -129,7 +131,7 @@ class Evidence:
         }
         gain = self.lead(choice, choice.worth, choices, "nobody", level)
         guardrails = self._guardrails(effects)
-        return Candidate(given[0], gain, gain.estimate, guardrails, share, targeted=True)
+        return Candidate(given[0], gain, self._hoped(gain), guardrails, share, targeted=True)
 
     def arms_given(self, choices: Parts[Array]) -> list[Label]:
         """The treated arms that a rule gives to anyone, the commonest first."""
@@ -154,6 +156,10 @@ class Evidence:
         as_wide = 1 - 2 * tail_area(level, information(self.rows, self.terms.planned))
         _, leads = choice.valued(worth, {"learned": choices}, as_wide)
         return Estimate.of(dict(leads.set_index("against").loc[against]))
+
+    def _hoped(self, gain: Estimate) -> float:
+        """A projection's centre is no better founded than the rest of its interval."""
+        return gain.lower if self.gains.is_projected else gain.estimate
 
     def _guardrails(self, effects: dict[str, Estimate]) -> dict[str, Guardrail]:
         terms = self.terms

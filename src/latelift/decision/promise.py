@@ -45,7 +45,7 @@ class Promises:
         `shown` stands: the estimate stays above the limit that showed it, and no loss is expected.
         """
         effect = self.effects.of(arm, self.level)
-        if not (effect.std_error > 0 and self.gains.of(arm, self.level).std_error > 0):
+        if not (0 < effect.std_error < np.inf and self.gains.of(arm, self.level).std_error > 0):
             return effect
         return self.by_library(arm) or self._as_winner(arm, rivals, shown)
 
@@ -88,7 +88,7 @@ class Promises:
         beaten = [
             each
             for each, gain in gains.items()
-            if gain.std_error > 0 and gain.estimate <= gains[arm].estimate
+            if 0 < gain.std_error < np.inf and gain.estimate <= gains[arm].estimate
         ]
         sign = float(np.sign(self.value))
         benefit = self.effects.of(arm, self.level).times(sign)

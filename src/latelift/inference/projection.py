@@ -29,7 +29,7 @@ CLEAR_TREND = 1.645  # standard errors, from which a trend counts
 CLEAR_GAIN = 2.0  # likewise, a gain
 ONE_SIDED = 1.645 / 1.96  # of a pace's error: a course is passed on one side only
 FURTHEST_TREND = 2.0  # late windows, for which a trend is followed
-LONGEST_IN_STEP = 30.0  # late windows, which are ten times the supported horizon
+FADED = 30.0  # late windows, or ten supported horizons: a rate's trend and step last no longer
 FASTEST_RISE = 2.0  # from one window to the next
 
 # On the level so far, the late pace and its change: that pace less the last, and less the mean.
@@ -110,10 +110,11 @@ class Projection:
         shared = unit * (weight @ np.nan_to_num(self.pace)) / max(weight @ unit, 1e-300)
         heading = self._heading(windows, gradient * moving)
         go_on = partial(_at_hazard, unit) if fills else _at_pace
-        each = [go_on(self.pace, windows), go_on(heading, windows)]
+        fading = np.minimum(windows, FADED) if fills else windows
+        each = [go_on(self.pace, windows), go_on(heading, fading)]
         each.append(go_on(shared, windows)._replace(by_pace=0 * windows))
         if fills:  # where only some can respond, the arms' paces keep step, and not their hazards
-            each.append(_in_step(unit, self.pace, np.minimum(windows, LONGEST_IN_STEP)))
+            each.append(_in_step(unit, self.pace, fading))
         growth, by_so_far, by_pace = np.hstack(each)
         windows = np.tile(windows, (len(each), 1))
 
@@ -173,11 +174,12 @@ def _at_pace(pace: Array, windows: Array) -> Courses:
 
 def _in_step(room: Array, pace: Array, windows: Array) -> Courses:
     """All paces slow together, as the fastest fills its room. That is the slowest that they can,
-    so only half of their error is added."""
+    so at first only half of their error counts, and all of it at the far end."""
     filled_by_one = (pace / np.where(room == 0, np.inf, room)).clip(1e-12)
     hazard = np.log1p(filled_by_one.max())
     lasting = -np.expm1(-windows * hazard) / hazard
-    return _at_pace(room * filled_by_one, lasting)._replace(by_pace=lasting / 2)
+    counted = (1 + (windows / FADED) ** 2) / 2
+    return _at_pace(room * filled_by_one, lasting)._replace(by_pace=counted * lasting)
 
 
 def _at_hazard(room: Array, pace: Array, windows: Array) -> Courses:

@@ -80,11 +80,11 @@ def ceiling_of(
     late = LateWindow.of(table, knot)
     windows_ahead = (AHEAD - 1) / late.length
     further = (late.most / (1 - silent) / LATE_SHARE) ** STEEPNESS
-    further = max(further, _at_its_own_slowing(table, knot) / late.length)
+    if curves is None:  # there are too few steps for them
+        further = max(further, _at_its_own_slowing(table, knot) / late.length, 1.0)
     unabated = late.most * np.minimum(windows_ahead, further)
-    if curves is None:  # one more window, at the least
-        most = np.maximum(unabated, late.most * np.minimum(windows_ahead, 1.0))
-        return Ceiling(nothing, np.minimum(most, room))
+    if curves is None:
+        return Ceiling(nothing, np.minimum(unabated, room))
 
     least, expected, most = _limits(curves, peers, room, late.followed)
     most = np.maximum.accumulate(np.maximum(most, unabated))
