@@ -20,7 +20,7 @@ class People:
     """x moves the arm, the response and dropout, and z the response. The arm adds `effect` times
     1 + z / 2 to the log odds of responding. With `deaths`, a competing event may come first."""
 
-    n: int = 2_000
+    n: int = 1_500
     effect: float = 0.5
     confounding: float = 0.6
     deaths: float = 0.0
@@ -77,6 +77,34 @@ class LateEntry(People):
         return {"entry": "entered"}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Visits(People):
+    """Each arm is seen `every` so many days, give or take the `jitter`. A share of the visits is
+    `missed`."""
+
+    every: tuple[float, float] = (7, 28)
+    jitter: float = 0.0
+    missed: float = 0.0
+
+    def draw(self, seed):
+        rng = np.random.default_rng(seed)
+        frame, delay, _, stay = self.people(rng)
+        turns = np.arange(1, LAST_DAY // min(self.every) + 1)
+        planned = np.outer(np.take(self.every, frame["arm"]), turns)
+        visits = planned + np.round(rng.uniform(-self.jitter, self.jitter, planned.shape))
+        kept = (planned <= np.minimum(stay, LAST_DAY)[:, None]) & (visits > 0)
+        kept &= rng.random(planned.shape) >= self.missed
+        positive = visits >= delay[:, None]
+        clear = np.max(visits, axis=1, where=kept & ~positive, initial=0)
+        found = np.min(visits, axis=1, where=kept & positive, initial=np.inf)
+        status = np.isfinite(found).astype(int)
+        return frame.assign(clear=clear, days=np.where(status, found, clear), status=status)
+
+    @property
+    def option(self):
+        return {"last_negative": "clear"}
+
+
 def analysed(design, frame, **roles):
     codes = {"event_value": 1, "competing_value": 2} if design.deaths else {}
     given = {"treatment": "arm", "duration": "days", "event": "status", "features": ["x", "z"]}
@@ -89,6 +117,8 @@ DESIGNS = {
     "entry: nobody is seen from the start": LateEntry(at_once=0),
     "entry: later where x is high": LateEntry(by_x=0.5),
     "entry: with competing deaths": LateEntry(deaths=0.008),
+    "visits: weekly and four-weekly; no effect": Visits(effect=0),
+    "visits: up to ten days off, a fifth missed": Visits(every=(21, 28), jitter=10, missed=0.2),
 }
 
 
@@ -114,7 +144,7 @@ def main():
         mean = found.mean()
         of_effect = [mean["error"], found["error"].std(), mean["std_error"], mean["covered"]]
         rows.append([name, *of_effect, mean["rate_covered"]])
-    header = ["design", "bias", "spread", "standard error", "coverage", "of the control's rate"]
+    header = ["design", "bias", "spread", "standard error", "the effect", "the control's rate"]
     publish(PAGE, "follow-up", markdown_table(header, rows, digits=1))
 
 

@@ -101,6 +101,9 @@ class DeclaredRoles:
     entry: Hashable = role(
         None, "column", "Delayed entry: when each row came into view, as a date or since its start."
     )
+    last_negative: Hashable = role(
+        None, "column", "Where visits find responses: each row's last visit without one, likewise."
+    )
     received: Hashable = role(
         None, "column", "The column of who took the treatment, or of the arm that they took."
     )

@@ -1,5 +1,5 @@
-# The figures that tests/studies/test_entry.py and test_visits.py compare with. Needs survival, boot
-# and jsonlite.
+# The figures that tests/studies/test_entry.py and test_visits.py compare with. Needs survival, boot,
+# KMsurv and jsonlite.
 #
 #   Rscript tests/references/follow_up.R > tests/references/follow_up.json
 
@@ -54,9 +54,31 @@ competing <- list(
   competing_estimate = incidence$pstate[, 3]
 )
 
+# KMsurv's bcdeter, and a table whose visits are scattered.
+turnbull <- function(table, times) {
+  table$lower[table$lower == 0] <- NA
+  rates(survfit(Surv(lower, upper, type = "interval2") ~ arm, table), times)
+}
+data(bcdeter, package = "KMsurv")
+bcdeter$arm <- bcdeter$treat
+k <- 1:600
+scattered <- data.frame(arm = k %% 2, delay = qweibull((k * 0.618034) %% 1, 1.3, 40))
+gap <- 9 + 12 * scattered$arm + (k * 0.414214) %% 1 * 10
+scattered$lower <- gap * pmin(floor(scattered$delay / gap), floor(80 / gap))
+scattered$upper <- ifelse(scattered$lower + gap > 80, NA, scattered$lower + gap)
+
+# Finkelstein's model is a complementary log-log regression where all have the same visits.
+periods <- data.frame(arm = scattered$arm, delay = scattered$delay * (1 + scattered$arm / 2))
+periods <- transform(periods, time = pmin(ceiling(delay / 20), 4), event = delay <= 80)
+long <- survSplit(Surv(time, event) ~ arm, periods, cut = 1:3)
+grouped <- coef(summary(glm(event ~ factor(time) + arm, binomial("cloglog"), long)))["arm", ]
+
 figures <- list(
   versions = list(R = as.character(getRversion()), survival = packageDescription("survival")$Version),
   channing = channing,
-  mgus = competing
+  mgus = competing,
+  bcdeter = turnbull(bcdeter, c(10, 15, 20, 26, 30, 36, 42)),
+  scattered = turnbull(scattered, c(25, 30, 45, 60)),
+  grouped = list(log_ratio = grouped[[1]], std_error = grouped[[2]])
 )
 cat(jsonlite::toJSON(figures, auto_unbox = TRUE, digits = I(7), na = "null", matrix = "columnmajor"), "\n", sep = "")

@@ -17,6 +17,7 @@ from latelift.analysis.delays import delay_means
 from latelift.analysis.hazards import Hazards, weights_serve
 from latelift.analysis.scorecard import scorecard
 from latelift.analysis.subgroups import stacked
+from latelift.analysis.visit_hazards import hazards_of
 from latelift.errors import (
     Doubt,
     InputError,
@@ -551,7 +552,7 @@ class Analysis:
 
     def _hazards(self, purpose: str) -> Hazards:
         source = self.responses(purpose)
-        return once(self._known_hazards, self.measure, lambda: Hazards(source, purpose))
+        return once(self._known_hazards, self.measure, lambda: hazards_of(source, purpose))
 
     # What to trust
 

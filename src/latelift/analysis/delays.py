@@ -1,5 +1,6 @@
 """The change in mean delay, with room for a tail that is smaller or larger, shorter or longer."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -28,10 +29,29 @@ def delay_means(
     found = []
     for arm, grouped in zip(arms, by_group(source, tables, by), strict=True):
         for group, means in grouped:
-            found.append((arm, group, _with_tail(means, end)))
+            pair = [source.arms[reference], source.arms[arm]]
+            found.append((arm, group, _with_unseen(_with_tail(means, end), pair, limit)))
     if np.isinf(limit) and not all(_shown(means, source.reach.supported) for _, _, means in found):
         return delay_means(source, reference, source.reach.supported, by)
     return limit, found
+
+
+def _with_unseen(means: Means, arms: Sequence[Support], limit: float) -> Means:
+    """Time that responders may have gained unseen shortens their mean delay."""
+    if not arms[0].unseen:
+        return means
+    ends = [min(limit, arm.horizon) for arm in arms]
+    each = [
+        arm.unseen_by(end, partial(np.subtract, end)) for arm, end in zip(arms, ends, strict=True)
+    ]
+    lost, gained, notes = map(np.array, zip(*each, strict=True))
+    seen = np.maximum([arm.tail.seen for arm in arms], LEAST_RATE)
+    return replace(
+        means,
+        down=np.hypot(means.down, gained / seen),
+        up=np.hypot(means.up, lost / seen),
+        notes=np.where(means.notes == "", notes, means.notes),
+    )
 
 
 def _shown(means: Means, horizon: float) -> bool:

@@ -29,7 +29,11 @@ T = TypeVar("T")
 CELL = ["stratum", "knot"]
 DRIFTING = 0.05  # the p-value from which a ratio is said to change over time
 EVERY_ARM = "(all)"
+NO_TEST = "There are too few events or clusters for a test."
 NORMAL = 1e12  # degrees of freedom
+
+Terms = tuple[pd.DataFrame, Array]
+"""By cluster, some rows' parts in a score beside their weights in each arm; and their counts."""
 
 
 class Sandwich(NamedTuple):
@@ -37,6 +41,21 @@ class Sandwich(NamedTuple):
 
     middle: Array
     units: Array
+
+    @staticmethod
+    def of(source: FollowedSource, terms: Callable[[Followed], Terms], n_arms: int) -> "Sandwich":
+        """A cluster's residual is scaled up for its leverage within its arm."""
+        if not source.cohort.clustered:
+            totals, products = source.nuisances.sum(partial(then, terms, _products))
+            units = totals[-n_arms:] ** 2 / np.diag(products)[-n_arms:]
+            return Sandwich(products[:-n_arms, :-n_arms], units)
+        pieces = source.nuisances.gather(partial(then, terms, _by_cluster))
+        by_cluster = pd.concat(pieces).groupby(level=0).sum().to_numpy()
+        scores, weights = np.hsplit(by_cluster, [-n_arms])
+        shares = weights / weights.sum(axis=0)
+        leverage = np.sum(shares * weights, axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
+        scaled = scores / np.sqrt(np.maximum(1 - leverage, 1e-9))[:, None]
+        return Sandwich(scaled.T @ scaled, 1 / np.sum(shares**2, axis=0))
 
     def dof(self, arm: int) -> float:
         """Of one arm against the first, by Welch's rule for units that vary alike."""
@@ -59,11 +78,14 @@ class Hazards:
 
     def _of_pieces(self, summary: Callable[[pd.DataFrame], T]) -> list[T]:
         """A summary of each piece's `_exits`."""
+        return self.source.nuisances.gather(partial(then, self._exits, summary))
+
+    @property
+    def _exits(self) -> Callable[[Followed], pd.DataFrame]:
         source = self.source
         roles = source.cohort.roles
         by_strata = roles.strata and not roles.chances and not source.propensity.by_date
-        exits = partial(_exits, source.censoring.knots, None if by_strata else source.weighting)
-        return source.nuisances.gather(partial(then, exits, summary))
+        return partial(_exits, source.censoring.knots, None if by_strata else source.weighting)
 
     @cached_property
     def sets(self) -> RiskSets:
@@ -103,22 +125,26 @@ class Hazards:
             if abs(log_ratio) > ENDLESS / 2 or not variances[place] > 0:
                 continue
             dof = sandwich.dof(place) if sandwich else NORMAL
-            if dof < 1:
-                found[arm] = _untold("A hazard ratio needs several clusters in each arm.")
-                continue
-            error = np.sqrt(variances[place])
-            reach = error * stdtrit(dof, 0.5 + level / 2)
             drift = drifts[place] * plain[place, place] / variances[place]
             p_proportional = float(fdtrc(1, dof, drift) if sandwich else chdtrc(1, drift))
-            found[arm] = {
-                "estimate": np.exp(log_ratio),
-                "std_error": np.exp(log_ratio) * error,
-                "lower": np.exp(log_ratio - reach),
-                "upper": np.exp(log_ratio + reach),
-                "p_value": 2 * stdtr(dof, -abs(log_ratio) / error),
-                "p_proportional": p_proportional,
-            } | self._note(p_proportional)
+            found[arm] = self._ratio(log_ratio, variances[place], dof, p_proportional, level)
         return found
+
+    def _ratio(
+        self, log_ratio: float, variance: float, dof: float, p_proportional: float, level: float
+    ) -> Row:
+        if dof < 1:
+            return _untold("A hazard ratio needs several clusters in each arm.")
+        error = np.sqrt(variance)
+        reach = error * stdtrit(dof, 0.5 + level / 2)
+        return {
+            "estimate": np.exp(log_ratio),
+            "std_error": np.exp(log_ratio) * error,
+            "lower": np.exp(log_ratio - reach),
+            "upper": np.exp(log_ratio + reach),
+            "p_value": 2 * stdtr(dof, -abs(log_ratio) / error),
+            "p_proportional": p_proportional,
+        } | self._note(p_proportional)
 
     def _note(self, p_proportional: float) -> Row:
         notes = []
@@ -150,28 +176,15 @@ class Hazards:
             dof = min(map(sandwich.dof, range(1, len(arms))))
         rank = np.linalg.matrix_rank(covariance[1:, 1:])
         if not rank or dof < 1:
-            note = "There are too few events or clusters for a test."
-            return {"chi_square": np.nan, "dof": rank, "p_value": np.nan, "note": note}
+            return {"chi_square": np.nan, "dof": rank, "p_value": np.nan, "note": NO_TEST}
         statistic = float(excess[1:] @ np.linalg.pinv(covariance[1:, 1:]) @ excess[1:])
         p_value = chdtrc(rank, statistic) if self.classical else fdtrc(rank, dof, statistic / rank)
         return {"chi_square": statistic, "dof": rank, "p_value": float(p_value)}
 
     def _sandwich(self, model: Cox, arms: Sequence[int]) -> Sandwich:
-        """A cluster's residual is scaled up for its leverage within its arm."""
         cells = pd.MultiIndex.from_arrays([self.sets.stratum, self.sets.knot])
         terms = partial(_terms, cells, model.residuals(), list(arms), self.scale)
-        n_arms = len(arms)
-        if not self.source.cohort.clustered:
-            totals, products = reduce(add, self._of_pieces(partial(then, terms, _products)))
-            units = totals[n_arms:] ** 2 / np.diag(products)[n_arms:]
-            return Sandwich(products[:n_arms, :n_arms], units)
-        pieces = self._of_pieces(partial(then, terms, _by_cluster))
-        by_cluster = pd.concat(pieces).groupby(level=0).sum().to_numpy()
-        scores, weights = np.hsplit(by_cluster, 2)
-        shares = weights / weights.sum(axis=0)
-        leverage = np.sum(shares * weights, axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
-        scaled = scores / np.sqrt(np.maximum(1 - leverage, 1e-9))[:, None]
-        return Sandwich(scaled.T @ scaled, 1 / np.sum(shares**2, axis=0))
+        return Sandwich.of(self.source, partial(then, self._exits, terms), len(arms))
 
 
 def weights_serve(source: FollowedSource) -> bool:
@@ -230,9 +243,8 @@ def _entries(exits: pd.DataFrame) -> pd.DataFrame:
 
 def _terms(
     cells: pd.MultiIndex, residuals: Array, arms: list[int], scale: Array, exits: pd.DataFrame
-) -> tuple[pd.DataFrame, Array]:
-    """For the rows of these arms: their part in the score beside their weight in each arm, and
-    their counts."""
+) -> Terms:
+    """Of the rows of these arms."""
     own = exits[exits["arm"].isin(arms)]
     place = pd.Index(arms).get_indexer(own["arm"])
     cell = cells.get_indexer(pd.MultiIndex.from_frame(own[CELL]))
@@ -244,11 +256,11 @@ def _terms(
     return pd.DataFrame(weight[:, None] * each, own.index), own["count"].to_numpy()
 
 
-def _by_cluster(piece: tuple[pd.DataFrame, Array]) -> pd.DataFrame:
+def _by_cluster(piece: Terms) -> pd.DataFrame:
     terms, _ = piece
     return terms.groupby(level=0).sum()
 
 
-def _products(piece: tuple[pd.DataFrame, Array]) -> tuple[Array, Array]:
+def _products(piece: Terms) -> tuple[Array, Array]:
     terms, count = piece[0].to_numpy(), piece[1]
     return terms.sum(axis=0), (terms.T / count) @ terms

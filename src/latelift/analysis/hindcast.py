@@ -76,6 +76,7 @@ class Hindcast:
         past: Lenders | None,
         reuse: bool,
     ) -> None:
+        cohort.require_past("An earlier look")
         fitting.check(cohort)
         self.cohort = cohort
         self.measure = measure

@@ -100,7 +100,7 @@ def _at_risk(times: Array, n_arms: int, rows: Rows) -> Array:
     """(n_arms, len(times))."""
     ascending = np.sort(times)
     shape = (n_arms, len(times) + 1)
-    n_reached = np.searchsorted(ascending, rows.time + ROUNDING, "right")
+    n_reached = np.searchsorted(ascending, rows.outcome.recorded + ROUNDING, "right")
     cells = np.ravel_multi_index((rows.arm, n_reached), shape)
     leaving = np.bincount(cells, rows.count, np.prod(shape)).reshape(shape)
     if rows.entered is not None:

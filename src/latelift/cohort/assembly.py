@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import receipt, repeated_ids, suspects, zeros
+from latelift.cohort import receipt, repeated_ids, suspects, watching, zeros
 from latelift.cohort.arms import Arms, label_text
 from latelift.cohort.balance import BalanceTest, after_treatment, stated_surprises
 from latelift.cohort.binding import Bound, bind, propensities
@@ -103,6 +103,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
 
     doubts += sample.outcome.miscodings(roles)
     doubts += zeros.doubts(sample, roles, 1 if arms.continuous else len(arms))
+    doubts += watching.doubts(sample, roles, arms)
     doubts += suspects.leaks(sample, encoding)
     doubts += suspects.slips(arms, encoding)
     doubts += _weight_doubts(given, roles)

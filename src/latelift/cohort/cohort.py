@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import ages, from_log, late_entry, status, timestamps
+from latelift.cohort import ages, from_log, late_entry, status, timestamps, watching
 from latelift.cohort.arms import Arms
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
@@ -27,6 +27,7 @@ from latelift.cohort.records import Records
 from latelift.cohort.reporting import ReportedResponse
 from latelift.cohort.roles import FIRST, Log, Roles
 from latelift.cohort.rows import Rows
+from latelift.cohort.visits import DatedVisited, Visited
 from latelift.cohort.zeros import FILLED
 from latelift.declared_roles import DeclaredRoles, taking_roles
 from latelift.errors import Doubt, InputError, listing
@@ -121,7 +122,9 @@ class Cohort:
         frames = pieces(table, given.used(header)).steady()
         given = ages.settled(given, frames)
         given = replace(given, formats=Formats.of(frames, given.dated, given.dayfirst))
-        return cls.assembled(frames, status.settled(given, frames), doubts)._announced()
+        given = status.settled(given, frames)
+        doubts += watching.entry_columns(table, given)
+        return cls.assembled(frames, given, doubts)._announced()
 
     @classmethod
     def read(
@@ -236,7 +239,8 @@ class Cohort:
         if self._clock:
             return self._clock
         rows = self.sample
-        clock = Clock.read(rows.time.clip(0), rows.event, self.unit, self.roles.resolution)
+        resolution = self.roles.resolution if self.roles.last_negative is None else 0.0
+        clock = Clock.read(rows.time.clip(0), rows.event, self.unit, resolution)
         if not self.origin:
             return clock
         return Clock.read(rows.time - self.origin, rows.event, self.unit, clock.resolution)
@@ -399,6 +403,7 @@ class Cohort:
     def as_of(self, cutoff: pd.Timestamp | str | float) -> "Cohort":
         """What was known at an earlier time; with durations only, after that much follow-up."""
         self.require_times("as_of")
+        self.require_past("as_of")
         roles = replace(self.roles, until=cutoff)
         if roles.start is None:
             return Cohort.assembled(self.frames, roles)
@@ -409,6 +414,13 @@ class Cohort:
             raise InputError(
                 f"{purpose} needs the time of each response, and this cohort's outcome is known at "
                 "once. Give start, response and cutoff, or duration and event."
+            )
+
+    def require_past(self, purpose: str) -> None:
+        if self.roles.last_negative is not None:
+            raise InputError(
+                f"{purpose} does not go with last_negative: the table lacks the earlier visits. "
+                "Analyse each date's own table, with sequential if you look more than once."
             )
 
     def require_comparison(self, purpose: str) -> None:
@@ -448,6 +460,8 @@ def _kind(roles: Roles) -> type[Outcome]:
         return EventLog
     if roles.entry is not None:
         return LateEntry
+    if roles.last_negative is not None:
+        return DatedVisited if dated else Visited
     if roles.competes:
         return DatedCompeting if dated else Competing
     if roles.own_measure != "response":

@@ -84,6 +84,11 @@ class FirstResponse(InTime):
         return self.event
 
     @property
+    def recorded(self) -> Array:
+        """`time`, as the table has it."""
+        return self.time
+
+    @property
     def shows_start(self) -> Array | slice:
         """The rows in which a response right at the start would be seen as one."""
         return slice(None)

@@ -22,6 +22,7 @@ from latelift.cohort.rows import Rows
 from latelift.tables.faults import Inspection
 from latelift.types import Array
 
+ENTRY = "entry"  # the check on rows that are not seen from their start
 MOST_STOOD_FOR = 20.0  # by one row that left while few had entered
 
 
@@ -39,7 +40,7 @@ class LateEntry(Competing):
     @classmethod
     def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "LateEntry":
         whole = replace(roles, until=None)
-        seen = _first_event(frame, replace(whole, lag=None), check)
+        seen = first_event(frame, replace(whole, lag=None), check)
         joined = ages.read(frame, roles, roles.entry)
         check.flag(
             ~np.isfinite(joined),
@@ -53,7 +54,7 @@ class LateEntry(Competing):
         problem = f"Column {roles.entry!r} is after the end of the row's follow-up"
         check.flag(too_late, problem, "Correct those times, or move the cut-off.")
         if roles.until is not None or roles.lag:
-            seen = _first_event(frame, roles, Inspection(frame.index))
+            seen = first_event(frame, roles, Inspection(frame.index))
         return cls._of(seen.time, seen.event, seen.left, joined.clip(0))
 
     @classmethod
@@ -92,7 +93,7 @@ class LateEntry(Competing):
         return partial(_standing_in, curves)
 
 
-def _first_event(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Competing | DatedResponse:
+def first_event(frame: pd.DataFrame, roles: Roles, check: Inspection) -> Competing | DatedResponse:
     if roles.start is None:
         return Competing.read(frame, roles, check)
     return (DatedCompeting if roles.competes else DatedResponse).read(frame, roles, check)

@@ -32,7 +32,8 @@ PAST = ("past_amount", "past_count", "past_recency")
 _TIMING = ("start", "response", "end", "duration", "event", "outcome")
 _WAYS = ({"start", "response"}, {"duration", "event"}, {"start", "end", "event"}, {"outcome"})
 _WAYS_WITH_METRICS: tuple[set[str], ...] = (*_WAYS, {"start"}, set())
-_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received", "entry")  # a column each
+_MOMENTS = ("entry", "last_negative")
+_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received", *_MOMENTS)  # a column each
 _HARMLESS_FEATURES = ("duration", "response", "end", "id")  # such a slip is mended, not refused
 _CODES = ("event_value", "competing_value", "censored_value")
 
@@ -186,9 +187,16 @@ class Roles(DeclaredRoles):
             "metrics of other columns": bool(self.metric_columns()),
             "dose": self.dose is not None,
             "reported": self.reported is not None,
-            "received": self.received is not None,
+            "received": self.received is not None and self.entry is not None,
         }
-        for role in self.moments:
+        if self.last_negative is not None:
+            others |= {
+                "entry": self.entry is not None,
+                "lag": self.lag is not None,
+                "resolution, as a visit's time is exact": bool(self.resolution),
+                "competing events, which hide any response since the last visit": self.competes,
+            }
+        for role in reversed(self.moments):
             for other in compress(others, others.values()):
                 raise InputError(
                     f"{role} is about one first response in discrete arms, and does not go with "
@@ -242,7 +250,7 @@ class Roles(DeclaredRoles):
     @property
     def moments(self) -> dict[str, Hashable]:
         """The columns, by role, that say how a first response was watched for."""
-        given = {"entry": self.entry}
+        given = {role: getattr(self, role) for role in _MOMENTS}
         return {role: column for role, column in given.items() if column is not None}
 
     @property

@@ -19,7 +19,7 @@ def doubts(sample: Rows, roles: Roles, n_arms: int) -> list[Doubt]:
     """Only a table that states each row's time can have it filled in."""
     if roles.event is None or not np.any(sample.event & (sample.time > 0)):
         return []
-    step = Clock.read(sample.time.clip(0), sample.event, roles.unit, roles.resolution).resolution
+    step = _step(sample, roles)
     silent = ~sample.event & ~sample.left
     at_zero = silent & (sample.time == 0)
     in_next_step = silent & ~at_zero & (sample.time < 1.5 * step)
@@ -45,3 +45,11 @@ def doubts(sample: Rows, roles: Roles, n_arms: int) -> list[Doubt]:
     )
     most = many & (zeros > silents / 2)
     return [Doubt(FILLED if most.any() else "coding", message, remedy)]
+
+
+def _step(sample: Rows, roles: Roles) -> float:
+    """In which time is recorded. With visits, it is a long wait for the next one."""
+    if roles.last_negative is not None:
+        waits = sample.outcome.found - sample.outcome.known_silent
+        return float(np.quantile(waits[sample.event], 0.9))
+    return Clock.read(sample.time.clip(0), sample.event, roles.unit, roles.resolution).resolution

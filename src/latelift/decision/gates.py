@@ -2,11 +2,13 @@
 
 from latelift.analysis import Analysis
 from latelift.analysis.diagnostics import GAPS
+from latelift.cohort.late_entry import ENTRY
+from latelift.cohort.visits import VISITS
 from latelift.cohort.zeros import FILLED
 from latelift.errors import Doubt
-from latelift.inference.checks import AVERAGES, ENTRY, ORIGIN
+from latelift.inference.checks import AVERAGES, ORIGIN
 
-STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY)  # the names of checks
+STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY, VISITS)  # the names of checks
 ASSUMING = ("assumption", GAPS, ORIGIN)
 
 

@@ -18,7 +18,6 @@ FEW_PEOPLE = 5
 MOST_CARRIED = 0.5  # the share of the variance that so few may carry
 N_BINS = 5
 AVERAGES = "averages"  # the check that finds arms' means in place of people's outcomes
-ENTRY = "entry"  # and that of how many are at risk early on, with delayed entry
 ORIGIN = "origin"  # and that of the time before anyone has entered
 
 

@@ -121,8 +121,8 @@ def with_support(
             if waves[0].due or whole_arm.outlook.verdict != "mature":
                 notes[j] = notes[j] or f"Arm {arm!r} {said_of(waves)}. The limits allow for that."
         if whole_arm.unseen and estimand.step:
-            unseen = whole_arm.unseen(horizon)
-            worth = slope * cell.mass * (estimand.payoff(np.zeros(1))[0] if estimand.payoff else 1)
+            unseen = whole_arm.unseen_by(horizon, estimand.payoff)
+            worth = slope * cell.mass
             down[j] += max(worth * unseen.down, -worth * unseen.up)
             up[j] += max(worth * unseen.up, -worth * unseen.down)
             notes[j] = notes[j] or unseen.note

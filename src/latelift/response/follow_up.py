@@ -29,6 +29,7 @@ NEARLY_ALL = 0.9  # of those who can respond: with so many seen, no plateau is n
 EVERYONE = 0.98  # an eventual rate that cannot be told from 1
 SHARED = 0.2  # of a tail's room: the part that everyone shares, whatever the model expects of them
 CHANCE_GAP = 1.05  # rows that share one follow-up end at slightly different times, by chance
+N_UNSEEN = 48  # times at which a payoff's unseen part is read
 
 
 Amount = TypeVar("Amount", float, Array)
@@ -185,6 +186,18 @@ class Support:
         knots = self.table.knots
         knot = int(np.searchsorted(knots.ends, knots.clock.end(time) * (1 - 1e-12)))
         return float(self.table.followed[min(knot, len(knots.ends) - 1)])
+
+    def unseen_by(self, horizon: float, payoff: Callable[[Array], Array] | None) -> Unseen:
+        """With a `payoff`, what is unseen at each earlier time counts by the payoff's fall then."""
+        if self.unseen is None:
+            return Unseen(0.0, 0.0, "")
+        if payoff is None:
+            return self.unseen(horizon)
+        edges = np.linspace(0, min(horizon, self.longest), N_UNSEEN + 1)
+        each = [self.unseen(time) for time in np.append(edges[1:] - edges[1] / 2, horizon)]
+        falls = np.abs(np.diff(payoff(edges), append=0.0))
+        down, up, notes = zip(*each, strict=True)
+        return Unseen(float(falls @ down), float(falls @ up), max(notes, key=bool))
 
     @cached_property
     def curves(self) -> Curves | None:

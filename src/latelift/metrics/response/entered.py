@@ -9,8 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from latelift.cohort.late_entry import ENTRY
 from latelift.inference.censoring import Censoring
-from latelift.inference.checks import ENTRY, ORIGIN, Check
+from latelift.inference.checks import ORIGIN, Check
 from latelift.inference.fitted import Fitted
 from latelift.inference.followed import Followed
 from latelift.inference.presence import Presence

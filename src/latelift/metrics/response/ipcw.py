@@ -94,7 +94,7 @@ class Scorer:
         if payoff is None:
             return self._responded(parameters, edges[picks])
         responded = self._responded(parameters, edges)
-        return _paid(responded, _cell_payoffs(edges, payoff))[picks]
+        return _paid(responded, cell_payoffs(edges, payoff))[picks]
 
     def _augmentation(
         self, chunk: Followed, own: Array, edges: Array, picks: Array, payoff: Payoff | None
@@ -115,10 +115,10 @@ class Scorer:
             at_middle = by_middle
         else:
             responded = self._responded(own, edges)
-            cell_payoffs = _cell_payoffs(edges, payoff)
-            paid = _paid(responded, cell_payoffs)
+            payoffs = cell_payoffs(edges, payoff)
+            paid = _paid(responded, payoffs)
             at_horizon = paid[picks]
-            at_middle = paid - cell_payoffs * (responded - by_middle)
+            at_middle = paid - payoffs * (responded - by_middle)
         within = (np.arange(len(edges)) <= picks[:, None]).astype(float)  # (len(picks), n_cells)
         return at_horizon * (within @ weights) - within @ (weights * at_middle)
 
@@ -130,13 +130,13 @@ class Scorer:
         return np.maximum(instants / self.clock.scale, INSTANT)
 
 
-def _cell_payoffs(edges: Array, payoff: Payoff) -> Array:
+def cell_payoffs(edges: Array, payoff: Payoff) -> Array:
     """(n_cells, 1): the payoff of a response in the middle of each cell."""
     widths = np.diff(edges, prepend=0.0)
     return payoff(edges - widths / 2)[:, None]
 
 
-def _paid(responded: Array, cell_payoffs: Array) -> Array:
+def _paid(responded: Array, payoffs: Array) -> Array:
     """V at each edge, (n_cells, n), from the chance of a response by then."""
     in_cell = np.diff(responded, axis=0, prepend=0.0)
-    return np.cumsum(cell_payoffs * in_cell, axis=0)
+    return np.cumsum(payoffs * in_cell, axis=0)

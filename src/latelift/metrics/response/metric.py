@@ -24,6 +24,7 @@ from latelift.metrics.response import checks, history_checks
 from latelift.metrics.response.entered import EnteredSource
 from latelift.metrics.response.predictor import CurePredictor
 from latelift.metrics.response.scores import ResponseSource, responses
+from latelift.metrics.response.visited import VisitedSource
 from latelift.metrics.selection import OfEvents
 from latelift.response.heap import Heaped, suspected
 from latelift.response.onset import AfterOnset
@@ -87,6 +88,8 @@ class FirstEvent(FittedMetric):
         rival = split.training(name) if name else None
         if split.cohort.roles.entry is not None:
             return EnteredSource(fitted, split.own_censoring, rival, split.selection)
+        if split.cohort.roles.last_negative is not None:
+            return VisitedSource(fitted, split.own_censoring)
         return ResponseSource(fitted, split.own_censoring, rival)
 
     def fitted_predictor(self, name: str, split: "Split") -> CurePredictor:
