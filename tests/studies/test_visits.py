@@ -132,6 +132,14 @@ def test_between_visits_the_answer_says_that_it_leans_on_the_model():
     assert between["std_error"] > 1.5 * at_a_visit["std_error"]
 
 
+@pytest.mark.parametrize("seed", [63, 151, 257])
+def test_stretches_with_next_to_no_responses_do_not_upset_the_curve(seed):
+    design = Visits(every=(21, 28), jitter=10, missed=0.2)
+    rates = analysed(design, design.draw(seed), last_negative="clear").rates(range(44, 66, 3))
+    assert (rates.groupby("arm")["estimate"].diff().dropna() > -0.01).all()
+    assert (rates["std_error"] < 0.07).all()
+
+
 def test_each_persons_rate_is_free_of_the_schedule(tmp_path):
     without_effect().model.save(tmp_path / "model.latelift")
     model = ll.load(tmp_path / "model.latelift")

@@ -27,7 +27,7 @@ from latelift.response.turnbull import Turnbull
 from latelift.types import Array
 
 MATCHING_ROUNDS = 2  # that bring the model's average to Turnbull's
-SCORING_ROUNDS = 4  # of Fisher's, from there
+SCORING_ROUNDS = 8  # of Fisher's, from there
 
 
 class Sums(NamedTuple):
@@ -67,8 +67,11 @@ class Tilt:
             return replace(self, factor=factor / factor.max(initial=0))
         sizes = np.sqrt(np.maximum(sums.chances, 1e-300))
         scales = np.outer(sizes, sizes)
-        inverse = np.linalg.pinv(sums.information / scales, 1e-7, hermitian=True) / scales
-        step = np.clip(inverse @ sums.score, -1, 1)
+        # A stretch whose best mass is 0 keeps a slope, which is also its curvature in the log.
+        curvature = sums.information + np.diag(np.abs(sums.score))
+        inverse = np.linalg.pinv(curvature / scales, 1e-7, hermitian=True) / scales
+        step = inverse @ sums.score
+        step /= max(np.abs(step).max(), 1.0)
         return replace(self, factor=self.factor * np.exp(step), gain=inverse @ sums.spread)
 
 
