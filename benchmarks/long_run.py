@@ -74,7 +74,7 @@ def known_width(analysis: ll.Analysis, eventually: np.ndarray) -> float:
     return 2 * 1.96 * np.linalg.norm(pd.Series(residuals).groupby(rows.cluster).sum()) / len(rows)
 
 
-def designs(count=400):
+def designs(count=200):
     effects, ends = [], []
     for name in DESIGNS:
         found = in_batches("long-run", {"design": name}, partial(one_study, name), count)

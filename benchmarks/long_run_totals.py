@@ -15,7 +15,7 @@ from latelift.metrics.total.path import Paths
 from latelift.model.lenders import DRIFT
 from latelift.parallel.parts import threads
 
-STUDIES = 400
+STUDIES = 200
 POOL = 80  # finished tests of each kind, from which every study draws its history
 SEEN = 56  # days
 YEAR = 364
