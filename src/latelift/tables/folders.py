@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from latelift.errors import InputError, listing, warn
 from latelift.storage.files import FilePath
+from latelift.tables.lakes import live_parts
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 
@@ -20,7 +21,7 @@ def parquet_files(path: FilePath) -> list[Path]:
     found = _files(path)
     if not found and not path.exists() and not glob.glob(str(path)):  # noqa: PTH207
         raise InputError(f"There is no file {path}. Check the name and the folder.")
-    files = [file for file in found if file.suffix.lower() in PARQUET_SUFFIXES]
+    files = live_parts([file for file in found if file.suffix.lower() in PARQUET_SUFFIXES])
     if not files:
         raise InputError(
             f"{path} holds no .parquet files. A folder or a pattern works for Parquet only; "

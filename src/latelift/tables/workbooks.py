@@ -22,6 +22,9 @@ _UNKNOWN = re.compile(
     rb'<c (?=[^>]*\br="([A-Z]+)(\d+)")(?:[^>]*\bt="e"'
     rb'|(?![^>]*\bt="str")[^>]*>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v ?/>|<v></v>)?\s*</c>)'
 )
+_FORMULA = re.compile(
+    rb'<c (?=[^>]*\br="([A-Z]+)(\d+)")[^>]*>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*<v>([^<]*)</v>'
+)
 
 
 class _Cell(NamedTuple):
@@ -46,11 +49,14 @@ def read_workbook(
     sheet, header_row = _find_table(sheets, wanted, path)
     header, *rows = sheets[sheet][header_row - 1 :]
     names = column_names(header, f"Row {header_row} of {path}", wanted)
-    columns = {}
-    for position, name in names.items():
-        columns[name] = _sheet_column([row[position] for row in rows], decimal)
+    cells = {position: [row[position] for row in rows] for position in names}
+    unknown = [cell for cell in _unknown_cells(path, sheet) if cell.row > header_row]
+    for cell in unknown:
+        if cell.column in cells and cell.row <= header_row + len(rows):
+            cells[cell.column][cell.row - header_row - 1] = ""
     used = {position for position, name in names.items() if is_wanted(name, wanted)}
-    _warn_of_unknown_cells(path, sheet, header_row, used)
+    _warn_of_unknown_cells(path, [cell for cell in unknown if cell.column in used])
+    columns = {name: _sheet_column(cells[position], decimal) for position, name in names.items()}
     index = pd.RangeIndex(header_row + 1, header_row + 1 + len(rows), name="row")
     return typed_frame(columns, index, wanted, decimal, ".")
 
@@ -102,17 +108,23 @@ def _sheet_column(cells: Sequence[object], decimal: str | None) -> pa.Array:
     return pa.array(text, pa.string())
 
 
-def _warn_of_unknown_cells(path: Path, sheet: str, header_row: int, used: set[int]) -> None:
-    """Of those below the header, in the columns at the positions `used`, of an xlsx file."""
+def _unknown_cells(path: Path, sheet: str) -> list[_Cell]:
+    """Of an xlsx file: errors, and formulas that were never calculated.
+
+    A library that writes formulas stores 0 for each, and asks for them to be calculated on opening.
+    """
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return
-    found = _UNKNOWN.findall(_sheet_xml(path, sheet))
-    cells = [_Cell(letters.decode(), int(row)) for letters, row in found]
-    unknown = [
-        f"{cell.letters}{cell.row}"
-        for cell in cells
-        if cell.row > header_row and cell.column in used
-    ]
+        return []
+    xml, is_stale = _sheet_xml(path, sheet)
+    found = _UNKNOWN.findall(xml)
+    formulas = _FORMULA.findall(xml) if is_stale else []
+    calculated = {letters for letters, _, stored in formulas if stored != b"0"}
+    found += [(letters, row) for letters, row, _ in formulas if letters not in calculated]
+    return [_Cell(letters.decode(), int(row)) for letters, row in found]
+
+
+def _warn_of_unknown_cells(path: Path, cells: Sequence[_Cell]) -> None:
+    unknown = [f"{cell.letters}{cell.row}" for cell in cells]
     if unknown:
         warn(
             f"{path} has errors, or formulas with no stored value, in {len(unknown):,} of its "
@@ -121,8 +133,11 @@ def _warn_of_unknown_cells(path: Path, sheet: str, header_row: int, used: set[in
         )
 
 
-def _sheet_xml(path: Path, sheet: str) -> bytes:
-    """A sheet's entry in the workbook has the id of a link, whose target is the sheet's file."""
+def _sheet_xml(path: Path, sheet: str) -> tuple[bytes, bool]:
+    """A sheet's file, and whether the workbook asks to be calculated when it is opened.
+
+    A sheet's entry in the workbook has the id of a link, whose target is that file.
+    """
     with zipfile.ZipFile(path) as book:
         workbook = ElementTree.fromstring(book.read("xl/workbook.xml"))
         links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
@@ -130,4 +145,5 @@ def _sheet_xml(path: Path, sheet: str) -> bytes:
         link_id = next(value for name, value in entry.attrib.items() if name.endswith("}id"))
         target = next(link.attrib["Target"] for link in links if link.get("Id") == link_id)
         member = target.removeprefix("/") if target.startswith("/") else f"xl/{target}"
-        return book.read(member)
+        is_stale = workbook.find(".//{*}calcPr[@fullCalcOnLoad='1']") is not None
+        return book.read(member), is_stale
