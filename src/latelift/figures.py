@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import time
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ def chance(p_value: float) -> str:
 
 def day(moment: pd.Timestamp) -> str:
     """A date, with the time of day if it has one."""
-    return moment.strftime("%Y-%m-%d" if moment == moment.normalize() else "%Y-%m-%d %H:%M")
+    return moment.strftime("%Y-%m-%d" if moment.time() == time() else "%Y-%m-%d %H:%M")
 
 
 def printable(value: object) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from latelift.cohort import Cohort
 from latelift.inference.checks import Check
 from latelift.response.calendar_time import Calendar, Span
+from latelift.tables import midnights
 
 MOST_DATES = 6  # in one message
 
@@ -86,6 +87,7 @@ def _date(cohort: Cohort, seconds: float) -> str:
     assert cohort.calendar is not None
     first, cutoff = cohort.calendar
     moment = pd.Timestamp(round(seconds), unit="s")
-    if first.tz is not None and first != first.normalize():  # bare dates are kept as they read
+    wall = midnights.on_the_wall(first)
+    if first.tz is not None and wall != wall.normalize():  # bare dates are kept as they read
         moment = moment.tz_localize("UTC").tz_convert(first.tz)
     return moment.strftime("%Y-%m-%d" if (cutoff - first).days >= 5 else "%Y-%m-%d %H:%M")

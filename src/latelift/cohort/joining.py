@@ -14,6 +14,7 @@ from latelift.cohort.roles import FIRST, PACKED, SECONDS, Log, require_column
 from latelift.cohort.timestamps import seconds
 from latelift.errors import Doubt, InputError
 from latelift.parallel.parts import Parts
+from latelift.tables import midnights
 from latelift.tables.dates import durations
 from latelift.tables.formats import Formats
 from latelift.tables.frames import is_dask, pieces
@@ -213,7 +214,8 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
 
     elapsed, same_day = _since_start(times, start, owner)
     ages = _in_whole_days(elapsed, start, owner)
-    after = times > seconds(cutoff)[owner]
+    window = (seconds(cutoff) - seconds(start))[owner]
+    after = (times > seconds(cutoff)[owner]) & ~_is_last_day(ages, window, start, owner)
     counted = (ages >= 0) & ~after
     earlier = (ages < 0) & (ages >= -past)
     used = counted | earlier
@@ -249,7 +251,7 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
 
 
 def _time_of_day(start: pd.Series) -> Array:
-    return (start - start.dt.normalize()).dt.total_seconds().to_numpy()
+    return midnights.time_of_day(start).dt.total_seconds().to_numpy()
 
 
 def _since_start(times: Array, start: pd.Series, owner: Array) -> tuple[Array, Array]:
@@ -266,8 +268,13 @@ def _in_whole_days(elapsed: Array, start: pd.Series, owner: Array) -> Array:
     if start.dt.tz is None:
         return elapsed
     whole = np.round(elapsed / DAY) * DAY
-    dated = _time_of_day(start)[owner] == 0
+    dated = midnights.are_dates(start).to_numpy()[owner]
     return np.where(dated & (np.abs(elapsed - whole) == SECONDS["hours"]), whole, elapsed)
+
+
+def _is_last_day(ages: Array, window: Array, start: pd.Series, owner: Array) -> Array:
+    """The events whose date is the cut-off's, though summer time puts them an hour after it."""
+    return (ages % DAY == 0) & (ages == _in_whole_days(window, start, owner))
 
 
 def _like_previous(values: Array) -> Array:

@@ -16,6 +16,7 @@ from latelift.cohort.records import Records
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.cohort.timestamps import instants, moment, moments, seconds
 from latelift.errors import InputError
+from latelift.tables import midnights
 from latelift.types import Array
 
 KEY = "(key)"
@@ -42,8 +43,8 @@ def look_times(cohort: Cohort, every: float | None) -> list[pd.Timestamp]:
         raise InputError(f"every must be a time above 0, in {cohort.unit}, not {every!r}.")
     if (last - first) / MOST_LOOKS > step:
         raise InputError(f"That would be over {MOST_LOOKS:,} looks. Make every longer.")
-    freq = step if step % DAY else pd.DateOffset(days=step.days)  # days stay whole in summer time
-    times = pd.date_range(first.normalize(), last, freq=freq)
+    on_the_wall = pd.date_range(first.date(), last.tz_localize(None) + DAY, freq=step)
+    times = on_the_wall.tz_localize(first.tz, ambiguous=True, nonexistent="shift_forward").unique()
     return [*times[(times >= first) & (times < last)], last]
 
 
@@ -151,7 +152,7 @@ class Timeline:
         """The rows that had begun, and what was known of them."""
         begun = np.flatnonzero(self.start <= in_seconds(cutoff))
         if isinstance(cutoff, pd.Timestamp):
-            now = (cutoff.tz_localize(None) if self.wall_clock else cutoff).timestamp()
+            now = (midnights.on_the_wall(cutoff) if self.wall_clock else cutoff).timestamp()
             window = (now - self.entry[begun]) / SECONDS[roles.unit] - (roles.lag or 0)
         else:
             window = np.full(len(begun), cutoff)

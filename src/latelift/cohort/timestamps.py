@@ -10,7 +10,7 @@ import pandas as pd
 from latelift.cohort.roles import SECONDS, Roles
 from latelift.errors import InputError
 from latelift.parallel.parts import LocalParts
-from latelift.tables import dates
+from latelift.tables import dates, midnights
 from latelift.tables.formats import Formats
 from latelift.types import Array
 
@@ -74,15 +74,9 @@ def instants(frame: pd.DataFrame, roles: Roles) -> Times:
     zoned = moments(frame, roles)
     if zoned.start.dt.tz is None:
         return zoned
-    local = Times(*(times.dt.tz_localize(None) for times in zoned))
-    if not roles.formats.timed and all(map(_are_dates, local)):
-        return local
+    if not roles.formats.timed and all(midnights.are_dates(times).all() for times in zoned):
+        return Times(*(times.dt.tz_localize(None).dt.round("D") for times in zoned))
     return Times(*(times.dt.tz_convert(None) for times in zoned))
-
-
-def _are_dates(times: pd.Series) -> bool:
-    present = times.dropna()
-    return bool((present.dt.normalize() == present).all())
 
 
 def moment(value: object, zone: tzinfo | None, dayfirst: bool | None) -> pd.Timestamp:
@@ -99,7 +93,8 @@ def moment(value: object, zone: tzinfo | None, dayfirst: bool | None) -> pd.Time
         raise InputError("The cutoff has a time zone and the starts have none. Leave its zone out.")
     if time.tz is not None:
         return time.tz_convert(zone)
-    local = time.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    skipped = "shift_forward" if time == time.normalize() else "NaT"  # a day with no midnight
+    local = time.tz_localize(zone, ambiguous="NaT", nonexistent=skipped)
     if pd.isna(local):
         raise InputError(
             f"Clocks in {zone} change at the cutoff {value!r}. Give it an offset, such as +01:00."

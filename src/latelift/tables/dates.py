@@ -1,7 +1,5 @@
 """Timestamps and time spans out of a column of any dtype."""
 
-from datetime import timedelta, timezone
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +7,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from latelift.errors import InputError
-from latelift.tables import date_spelling, spelling
+from latelift.tables import date_spelling, midnights, spelling
 from latelift.tables.cells import bad_cells, distinct_text, mask
 from latelift.tables.date_order import ORDER_OPTION, day_order, doubts
 from latelift.types import Array
@@ -81,14 +79,18 @@ def _as_datetime64(column: pd.Series) -> pd.Series:
 
 def _from_iso(text: pa.Array) -> pd.Series | None:
     """The time of each text, if all are in ISO 8601."""
-    zone = None
-    if spelling.anywhere(text[: spelling.GLANCE], r"(Z| UTC|[-+]\d\d:\d\d)$"):
-        text = pc.replace_substring(text, " UTC", "Z")
-        endings = pc.utf8_slice_codeunits(text, -len("+01:00")).drop_null().unique()
-        one_offset = len(endings) == 1 and spelling.anywhere(endings, r"^[-+]\d\d:")
-        zone = endings[0].as_py() if one_offset else "UTC"
-    times = spelling.cast_all(text, pa.timestamp("us", zone))
-    return None if times is None else times.to_pandas()
+    if not spelling.anywhere(text[: spelling.GLANCE], r"(Z| UTC|[-+]\d\d:\d\d)$"):
+        times = spelling.cast_all(text, pa.timestamp("us"))
+        return None if times is None else times.to_pandas()
+    text = pc.replace_substring(text, " UTC", "Z")
+    times = spelling.cast_all(text, pa.timestamp("us", "UTC"))
+    if times is None:
+        return None
+    endings = pc.utf8_slice_codeunits(text, -len("+01:00")).drop_null().unique()
+    if not mask(spelling.matches(endings, r"^[-+]\d\d:")).all():
+        return times.to_pandas()
+    offsets = [pd.Timestamp(f"2000-01-01T00:00{each}").utcoffset() for each in endings.to_pylist()]
+    return midnights.in_one_zone(times.to_pandas(), offsets)
 
 
 def _from_any_spelling(
@@ -116,9 +118,8 @@ def _from_any_spelling(
     bare = present & ~zoned
     if bare.any():
         raise unzoned(column, bare[positions])
-    distinct = np.unique(offsets[zoned])
-    shared = distinct[0].item() if len(distinct) == 1 else timedelta(0)
-    return pd.Series(wall - offsets).dt.tz_localize("UTC").dt.tz_convert(timezone(shared))
+    times = pd.Series(wall - offsets).dt.tz_localize("UTC")
+    return midnights.in_one_zone(times, np.unique(offsets[zoned]).tolist())
 
 
 def _how_to_write_dates(text: pa.Array, cells: date_spelling.Cells) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from latelift.parallel.parts import Parts
-from latelift.tables import dates, values
+from latelift.tables import dates, midnights, values
 from latelift.tables.date_order import Proof, order_proofs, settled_order
 from latelift.types import Array
 
@@ -26,7 +26,7 @@ class _Zoned(NamedTuple):
 class Formats:
     """`decimals` has the mark of each column of text whose cells show one.
 
-    `zones` has that of each column of times with any, which is UTC if its rows have several.
+    `zones` has that of each column of times with any, which is UTC if its times have several.
     `timed` says that some time in a zone is not a midnight.
     """
 
@@ -48,12 +48,11 @@ class Formats:
 
         zoned = frames.sum(partial(_zoned_columns, dated, dayfirst))
         zones: dict[Hashable, tzinfo | str] = {}
-        for piece in zoned:
-            agrees = str(zones.get(piece.name, piece.zone)) == str(piece.zone)
-            zones[piece.name] = piece.zone if agrees else "UTC"
-        # A midnight that is moved to another zone is no longer one.
-        moved = any(str(zones[piece.name]) != str(piece.zone) for piece in zoned)
-        timed = moved or any(piece.timed for piece in zoned)
+        timed = any(piece.timed for piece in zoned)
+        for name in dict.fromkeys(piece.name for piece in zoned):
+            zone = _shared_zone([piece for piece in zoned if piece.name == name])
+            zones[name] = zone or "UTC"
+            timed = timed or zone is None  # a midnight that is moved to UTC is no longer one
         return Formats(dayfirst, decimals, zones, timed)
 
     def numbers(self, column: pd.Series) -> Array:
@@ -69,6 +68,15 @@ class Formats:
         if times.notna().any():
             raise dates.unzoned(column, times.notna().to_numpy())
         return times.dt.tz_localize(zone)
+
+
+def _shared_zone(pieces: Sequence[_Zoned]) -> tzinfo | None:
+    """That of all the pieces of a column, or of their dates across summer time."""
+    if len({str(piece.zone) for piece in pieces}) == 1:
+        return pieces[0].zone
+    if any(piece.timed for piece in pieces):
+        return None
+    return midnights.winter_zone([piece.zone.utcoffset(None) for piece in pieces])
 
 
 def _evidence(
@@ -89,7 +97,6 @@ def _zoned_columns(
             continue
         times = dates.timestamps(frame[name], dayfirst=dayfirst).dropna()
         if times.dt.tz is not None and len(times):
-            wall = times.dt.tz_localize(None)
-            timed = bool((wall != wall.dt.normalize()).any())
+            timed = not midnights.are_dates(times).all()
             zoned.append(_Zoned(name, times.dt.tz, timed))
     return zoned

@@ -1,4 +1,4 @@
-"""Tables whose folder keeps replaced parts beside the live ones, with a log that tells them apart."""
+"""Folders that keep replaced parts beside the live ones, with a log that tells them apart."""
 
 from collections.abc import Sequence
 from pathlib import Path
