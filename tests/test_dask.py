@@ -58,6 +58,7 @@ def there(study):
 def test_estimates_equal_those_in_memory(here, there):
     for answer in (
         lambda a: a.ate([1, None], by="region"),
+        lambda a: a.ate(4 * here.supported_horizon),
         lambda a: a.delay_ate(),
         lambda a: a.forecast(),
         lambda a: a.follow_up,
@@ -148,7 +149,7 @@ def test_a_metric_that_workers_cannot_import_is_named(monkeypatch):
         spread.cohort({"mine": module.Mine()})
 
 
-def test_metrics_equal_those_in_memory():
+def test_metrics_and_their_projections_equal_those_in_memory():
     class Margin(ll.TotalMetric):
         columns = ("total", "cost")
 
@@ -165,6 +166,9 @@ def test_metrics_equal_those_in_memory():
         policy = ll.learn_policy(analysis, measure="basket", horizon=28, depth=0)
         groups = analysis.ate(28, measure="basket", by="member")
         found.append([analysis.scorecard(28), groups, policy.values])
+        year = analysis.scorecard(365)
+        assert set(year["verdict"].dropna()) == {"projected"}
+        found[-1] += [year, analysis.ate(365, measure="revenue", by="member")]
     for here, there in zip(*found, strict=True):
         pd.testing.assert_frame_equal(there, here, rtol=1e-4)
 

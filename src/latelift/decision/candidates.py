@@ -59,6 +59,14 @@ class Guardrail:
 
 
 @dataclass(frozen=True)
+class Harm:
+    """An `effect` that is clearly for the worse by a `horizon`, which is as in `Terms`."""
+
+    effect: Estimate
+    horizon: float | None
+
+
+@dataclass(frozen=True)
 class Candidate:
     """One `arm` for everyone; or, if `targeted`, a learned rule that gives that arm most often.
 

@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.decision import gates, waiting
-from latelift.decision.candidates import Action, Candidate, Estimate, Guardrail, judge
+from latelift.decision.candidates import Action, Candidate, Estimate, Guardrail, Harm, judge
 from latelift.decision.evidence import Contrasts, Evidence, followed_arms
 from latelift.decision.promise import FEWEST_LIFTS, Promises
 from latelift.decision.record import Decision
 from latelift.decision.terms import Terms, check_rate_margin
 from latelift.decision.waiting import Wait
 from latelift.decision.wording import FIX, NOT_PROJECTED, Wording
-from latelift.errors import Doubt, LateliftWarning
+from latelift.errors import Doubt, InputError, LateliftWarning
 from latelift.inference.projection import AS_BEFORE, ASSUMPTION
 from latelift.metrics.catalogue import watched
 from latelift.parallel.parts import Parts, threads
@@ -65,7 +66,7 @@ class Deliberation:
             learned=self._learned[0] if self._learned else None,
             table=self._table(),
             guardrails=_guardrail_table(chosen.guardrails),
-            harms=self._harms,
+            harms={name: harm.effect for name, harm in self._harms.items()},
             wait=self._wait if action == "wait" else None,
             faults=self.faults,
             projected_from=self._projected_from,
@@ -165,28 +166,57 @@ class Deliberation:
         return self._promises.expected(chosen.arm, rivals, shown)
 
     @cached_property
-    def _harms(self) -> dict[str, Estimate]:
-        """What is shipped is held against every other metric that the cohort was given."""
-        action, chosen = self.ruling
+    def _harms(self) -> dict[str, Harm]:
+        """What is shipped is held against every other metric that the cohort was given.
+
+        Limits widen past follow-up, and must not hide a harm that has been seen.
+        """
+        action, _ = self.ruling
         terms = self.terms
         weighed = [terms.measure, *terms.margins]
         others = [name for name in watched(self.analysis.cohort) if name not in weighed]
         harms = {}
         for name in others if action == "ship" else ():
-            if chosen.targeted and self._learned:
-                effect = self.evidence.rule_effect(self.choice, self._learned[1], name, terms.level)
-            else:
-                effect = self.evidence.effects(name).of(chosen.arm, terms.level)
-            if Guardrail(effect, 0.0, bool(terms.metrics[name].desirable)).standing == "broken":
-                harms[name] = effect
+            harm = self._harm(self.evidence, name) or self._harm(self.evidence.so_far(name), name)
+            if harm:
+                harms[name] = harm
         return harms
+
+    @cached_property
+    def _breaches(self) -> dict[str, Harm]:
+        """The best arm's guardrails that are unsettled by the horizon, and broken so far."""
+        _, chosen = self.ruling
+        breaches = {}
+        for name in () if chosen.targeted else chosen.having("unsettled"):
+            if harm := self._harm(self.evidence.so_far(name), name, self.terms.margins[name]):
+                breaches[name] = harm
+        return breaches
+
+    def _harm(self, evidence: Evidence | None, measure: str, margin: float = 0.0) -> Harm | None:
+        """The chosen candidate's effect on a metric, if it is clearly worse than the `margin`."""
+        if evidence is None:
+            return None
+        _, chosen = self.ruling
+        terms = evidence.terms
+        try:
+            if chosen.targeted and self._learned:
+                effect = evidence.rule_effect(self.choice, self._learned[1], measure, terms.level)
+            else:
+                effect = evidence.effects(measure).of(chosen.arm, terms.level)
+        except InputError:  # the metric cannot be projected so far
+            return None
+        if Guardrail(effect, margin, bool(terms.metrics[measure].desirable)).standing != "broken":
+            return None
+        return Harm(effect, terms.horizon)
 
     @cached_property
     def _wait(self) -> Wait:
         _, chosen = self.ruling
-        short_by = max(each.short_by for each in self._contrasts.values())
-        if self._projected_from:  # twice the follow-up may well settle it
-            short_by = min(short_by, self._projected_from)
+        doubling = self._projected_from or np.inf  # after which a projection is worth another look
+        short_by = max(
+            min(each.short_by, doubling) if each.is_projected else each.short_by
+            for each in self._contrasts.values()
+        )
         if short_by:
             return Wait(time=waiting.rounded(short_by))
         if self._is_too_early and not chosen.wins(self.terms.minimum):
@@ -205,7 +235,7 @@ class Deliberation:
         horizons = [
             self.evidence.sources(name).firm_horizon
             for name, contrasts in self._contrasts.items()
-            if contrasts.is_projected
+            if contrasts.is_projected or contrasts.is_borrowed
         ]
         return None if self.faults else min(filter(None, horizons), default=None)
 
@@ -240,15 +270,15 @@ class Deliberation:
             instruction = say.keep()
             reasons = [say.ruled_out(chosen, self.candidates)]
         else:
-            instruction = say.wait(self._wait)
-            reasons = [self._why_wait(say, tried), say.how_long(self._wait)]
+            instruction = say.breached(chosen, list(self._breaches)) + say.wait(self._wait)
+            reasons = [self._why_wait(say, tried), *say.breach(chosen, self._breaches)]
+            reasons.append(say.how_long(self._wait))
             reasons += [say.too_early()] if self._is_too_early else []
         if self._projected_from:
-            instruction = (
-                instruction
-                if action == "wait"
-                else say.projected(instruction, self._projected_from)
-            )
+            if action == "wait":
+                reasons.append(say.projected("The figures are", self._projected_from))
+            else:
+                instruction += " " + say.projected("This is", self._projected_from)
             reasons.append(self._assumption)
         reasons.append(say.doubts(gates.assumptions(self.analysis)))
         reasons += [say.taken()] if self.goal_was_taken else []
@@ -289,7 +319,10 @@ class Deliberation:
     def _promise(self) -> str:
         n_lifts = len(self.lifts) if self.lifts is not None and self._uses_library else 0
         say = Wording(self.analysis, self.terms)
-        return say.promise(self.ruling[1], self._expected, n_lifts, len(self.evidence.arms))
+        _, chosen = self.ruling
+        if self.evidence.gains.is_projected:
+            return say.promised_range(chosen, self._expected)
+        return say.promise(chosen, self._expected, n_lifts, len(self.evidence.arms))
 
     def _table(self) -> pd.DataFrame:
         action, chosen = self.ruling

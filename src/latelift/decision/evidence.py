@@ -11,6 +11,7 @@ from latelift.decision.candidates import Candidate, Estimate, Guardrail
 from latelift.decision.multiplicity import level_for_all, loadings, shared_out
 from latelift.decision.terms import Terms
 from latelift.errors import InputError
+from latelift.figures import span
 from latelift.inference.estimator import whole_means
 from latelift.inference.intervals import Means
 from latelift.inference.projection import AS_BEFORE
@@ -21,7 +22,10 @@ from latelift.policy import Policy
 from latelift.policy.learning import Choice
 from latelift.policy.stakes import Stakes
 from latelift.policy.values import Worth
+from latelift.response.horizons import as_numbers
 from latelift.types import Array, Label
+
+FURTHEST_DECIDED = 15  # supported horizons, such as a year from four weeks
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +36,18 @@ class Contrasts:
     means: Means | None = None
     followed: Sequence[int] = ()  # the arms that show the horizon
     why_not: str = ""
-    short_by: float = 0.0  # how much longer follow-up must be to show the horizon
+    short_by: float = 0.0  # how much longer follow-up must be to answer for the horizon
 
     @property
     def is_projected(self) -> bool:
+        """From the test's own follow-up, with no history to show the horizon."""
         return self.means is not None and self.short_by > 0
 
     @property
     def is_borrowed(self) -> bool:
-        """Whether every arm's projection rests on history."""
-        assert self.means is not None
+        """Whether every arm is projected, and on the course of a history."""
+        if self.means is None:
+            return False
         notes = [self.means.difference(arm, 0, 0.95).get("note", "") for arm in self.followed]
         return all(AS_BEFORE in str(note) for note in notes)
 
@@ -92,6 +98,18 @@ class Evidence:
 
     def effects(self, measure: str) -> Contrasts:
         return self._contrasts(measure, None)
+
+    def so_far(self, measure: str) -> "Evidence | None":
+        """By a metric's supported horizon. None unless the decision looks further than that."""
+        try:
+            source = self.sources(measure)
+        except InputError:
+            return None
+        supported = source.firm_horizon
+        (horizon,) = as_numbers(self.terms.horizon_of(measure))
+        if supported is None or horizon <= supported or (np.isinf(horizon) and not source.tails):
+            return None
+        return replace(self, terms=replace(self.terms, horizon=supported))
 
     @property
     def levels(self) -> tuple[float, float]:
@@ -179,6 +197,12 @@ class Evidence:
         short_by = lacking_follow_up(source, horizon)
         answered = followed_arms(source, horizon, self.terms.projects)
         if not answered:
+            assert horizon is not None
+            needed = _needed_to_project(source, horizon) if self.terms.projects else 0.0
+            if lacking := lacking_follow_up(source, needed):
+                source.estimands(horizon)  # refuses a horizon that no projection reaches
+                why_not = _too_young(horizon, needed, source.cohort.unit)
+                return Contrasts(labels, why_not=why_not, short_by=lacking)
             why_not = f"Too few people have been followed for {horizon:g} {source.cohort.unit}."
             return Contrasts(labels, why_not=why_not, short_by=short_by)
         if stakes is None:
@@ -199,12 +223,30 @@ def lacking_follow_up(source: ScoreSource, horizon: float | None) -> float:
 
 def followed_arms(source: ScoreSource, horizon: float | None, projects: bool = False) -> list[int]:
     """The numbers of the treated arms that, with the control, show the horizon. If the decision
-    `projects`, those for which it lies past follow-up count too."""
+    `projects`, those that are followed for long enough to project to it count too."""
+
+    def is_projected(arm: int) -> bool:
+        if not projects or horizon is None:
+            return False
+        support = source.arms[arm]
+        return support.projects(horizon) and support.horizon >= _needed_to_project(source, horizon)
+
     control, *others = (
-        not gap or (projects and horizon is not None and source.arms[arm].projects(horizon))
-        for arm, gap in enumerate(_gaps(source, horizon))
+        not gap or is_projected(arm) for arm, gap in enumerate(_gaps(source, horizon))
     )
     return [arm for arm, is_answered in enumerate(others, 1) if control and is_answered]
+
+
+def _needed_to_project(source: ScoreSource, horizon: float) -> float:
+    """The follow-up. A first response needs none, as its limits allow for all who are silent."""
+    return 0.0 if source.tails else horizon / FURTHEST_DECIDED
+
+
+def _too_young(horizon: float, needed: float, unit: str) -> str:
+    return (
+        f"To decide on {span(horizon, unit)} takes {span(needed, unit)} of follow-up, or a "
+        "history. A test's first days cannot tell a gain from one that is paid back later."
+    )
 
 
 def _gaps(source: ScoreSource, horizon: float | None) -> list[float]:

@@ -43,10 +43,13 @@ class Promises:
 
         After a near tie, the correction may be as large as it can be. But a gain that has been
         `shown` stands: the estimate stays above the limit that showed it, and no loss is expected.
+        Most of a projection's interval is not luck, so it gets the limits that hold for all rivals.
         """
         effect = self.effects.of(arm, self.level)
         if not (0 < effect.std_error < np.inf and self.gains.of(arm, self.level).std_error > 0):
             return effect
+        if self.effects.is_projected:
+            return self.effects.for_all(rivals, self.level)[arm]
         return self.by_library(arm) or self._as_winner(arm, rivals, shown)
 
     def by_library(self, arm: Label) -> Estimate | None:

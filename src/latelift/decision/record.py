@@ -33,7 +33,8 @@ class Decision:
         table: A row for each candidate `policy`, with its gain, its `state`, and whether it is
             the one `chosen`.
         guardrails: A row for each guardrail of that one: the effect, the `margin` and the `state`.
-        harms: The other metrics that it clearly makes worse, with its effect on each.
+        harms: The other metrics that it clearly makes worse, with its effect on each: by the
+            horizon or, where that is unclear, by the supported one.
         wait: For "wait", about how much more `time`, or how many more `rows`.
         faults: For "fix", what is broken.
         projected_from: The supported horizon, if the goal or a guardrail is projected from it.

@@ -1,12 +1,12 @@
 """A decision in plain sentences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from latelift.analysis import Analysis
-from latelift.decision.candidates import Candidate, Estimate
+from latelift.decision.candidates import Candidate, Estimate, Harm
 from latelift.decision.terms import Terms
 from latelift.decision.waiting import HOPELESS, Wait
 from latelift.errors import Doubt
@@ -48,8 +48,15 @@ class Wording:
     def keep(self) -> str:
         return f"Stay with {self.control}."
 
-    def projected(self, instruction: str, seen: float) -> str:
-        return f"{instruction} This is projected from the first {self._time(seen)}."
+    def projected(self, opening: str, seen: float) -> str:
+        return f"{opening} projected from the first {self._time(seen)}."
+
+    def breached(self, chosen: Candidate, measures: Sequence[str]) -> str:
+        """What comes before "wait", if anything."""
+        if not measures:
+            return ""
+        guarded = joined(map(self.quantity, measures))
+        return f"So far, {self.name(chosen)} breaks the guardrail on {guarded}. "
 
     def wait(self, wait: Wait) -> str:
         if np.isfinite(wait.time):
@@ -121,12 +128,31 @@ class Wording:
         supported = span(self.analysis.supported_horizon, self.analysis.cohort.unit)
         return f"Many responses may be still to come: a horizon up to {supported} can tell sooner."
 
-    def harm(self, chosen: Candidate, harms: Mapping[str, Estimate]) -> list[str]:
+    def harm(self, chosen: Candidate, harms: Mapping[str, Harm]) -> list[str]:
         name = capitalised(self.name(chosen))
         return [
-            f"{name} {self.change(measure, effect)}: metric {measure!r} is clearly worse."
-            for measure, effect in harms.items()
+            f"{name} {self._harmful(measure, harm)}: metric {measure!r} is clearly worse."
+            for measure, harm in harms.items()
         ]
+
+    def breach(self, chosen: Candidate, breaches: Mapping[str, Harm]) -> list[str]:
+        name = capitalised(self.name(chosen))
+        return [
+            f"{name} {self._harmful(measure, harm)}, which is already past the margin."
+            for measure, harm in breaches.items()
+        ]
+
+    def promised_range(self, chosen: Candidate, expected: Estimate) -> str:
+        """A projection's centre is no promise."""
+        if chosen.targeted or not expected.is_known:
+            return ""
+        measure = self.terms.measure
+        style = self._style(measure)
+        return (
+            f"Expect anything from {style.difference(expected.lower)} to "
+            f"{style.difference_with_unit(expected.upper)} in {self.quantity(measure)}"
+            f"{self._when(measure)} from {self.arm(chosen.arm)}."
+        )
 
     def promise(self, chosen: Candidate, expected: Estimate, n_lifts: int, n_arms: int) -> str:
         """`n_lifts` is 0 unless a library was used."""
@@ -177,6 +203,10 @@ class Wording:
     def change(self, measure: str, effect: Estimate) -> str:
         size = self._size(measure, effect)
         return f"changes {self.quantity(measure)}{self._when(measure)} by {size}"
+
+    def _harmful(self, measure: str, harm: Harm) -> str:
+        by_then = replace(self, terms=replace(self.terms, horizon=harm.horizon))
+        return by_then.change(measure, harm.effect)
 
     def _guard(self, candidate: Candidate, measure: str) -> str:
         guardrail = candidate.guardrails[measure]

@@ -26,7 +26,8 @@ class Ahead:
     `total` has each arm's mean, which is that of people whose departures are the `centre` (n_arms,
     2). `exposure` (n_arms, 2, n) is to a departure from there: for the control to its own, and for
     another arm to its effect's. `reach` (2, n_arms, n) is how far the average effect's 95% limits
-    lie below and above it. `trust` is each arm's in the history.
+    lie below and above it. `trust` is each arm's in the history. `furthest` has the fields
+    of `Furthest`.
     """
 
     instants: Array
@@ -35,6 +36,7 @@ class Ahead:
     exposure: Array
     reach: Array
     trust: Array
+    furthest: Array
 
     @staticmethod
     def of(source: TotalSource, centre: Array) -> "Ahead":
@@ -51,7 +53,7 @@ class Ahead:
         totals = [last_total]
         reaches = [np.zeros((2, n_arms))]
         for batch in slices(len(horizons), max(N_COLUMNS // (N_BLOCKS * n_arms), 1)):
-            joint = whole_means(source.table(source.estimands(horizons[batch])))
+            joint = whole_means(source.table(source.estimands_by(horizons[batch])))
             for start in range(0, len(joint.value), n_arms):
                 means = joint.columns(slice(start, start + n_arms))
                 rows = [means.difference(arm, 0, 0.95) for arm in range(1, n_arms)]
@@ -69,6 +71,7 @@ class Ahead:
             exposure=np.stack(exposures, axis=-1),
             reach=np.fmin(np.stack(reaches, axis=-1), UNKNOWN),
             trust=np.array([loan.trust if loan else 0.0 for loan in loans]),
+            furthest=np.array(source.furthest),
         )
 
     def read(self, curves: Array, instants: Array | float) -> Array:

@@ -125,7 +125,8 @@ class Growth(OfEvents, Capped):
         return split.train(self, cohort, [likelihood], prepare=likelihood.prepared)
 
     def fitted_source(self, fitted: Fitted, split: "Split") -> TotalSource:
-        return TotalSource(fitted, split.window_censoring)
+        fixed_cap = self.cap if self.cap_quantile is None else None  # a quantile rises with time
+        return TotalSource(fitted, split.window_censoring, fixed_cap)
 
     def fitted_predictor(self, name: str, split: "Split") -> TotalPredictor:
         predictor = TotalPredictor.of(name, bool(self.desirable), split.training(name))
@@ -147,6 +148,11 @@ class Growth(OfEvents, Capped):
     def wording(self, name: str, is_rate: bool) -> Wording:
         label = self.label or name
         return Wording(f"{label} per person", f"unit of {label}", label)
+
+    def remark(self, horizon: float) -> str:
+        if self.cap_quantile is None:
+            return super().remark(horizon)
+        return f"Within follow-up, each person counts for at most {self.cap:.4g}."
 
     def levels_off(self, source: ScoreSource) -> bool:
         """The control catches up with an arm whose people have reached the cap."""

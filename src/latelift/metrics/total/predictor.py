@@ -16,6 +16,7 @@ from latelift.metrics.fitted_predictor import CLOCK, FittedPredictor
 from latelift.metrics.predictor import Common
 from latelift.metrics.schedule import Schedule
 from latelift.metrics.total.ahead import Ahead
+from latelift.metrics.total.furthest import Furthest
 from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.mean_curve import MeanCurve
 from latelift.metrics.total.path import Path, Paths
@@ -27,7 +28,9 @@ from latelift.types import Array, Label
 
 _TOTAL = {"scale": "scale", "exposed": "exposed"}
 _CURVE = {"ends": "ends", "total": "total", "exposure": "exposure"}
-_AHEAD = {name: name for name in ("instants", "total", "centre", "exposure", "reach", "trust")}
+_AHEAD = {
+    name: name for name in ("instants", "total", "centre", "exposure", "reach", "trust", "furthest")
+}
 _PATH = {"instants": "instants", "mean": "mean", "covariance": "covariance"}
 PART_DOUBT = 0.5  # of what a person's departure borrows: how far it may be off, at 95%
 _TIMES = {"turn": "turn", "horizon": "horizon"}
@@ -103,6 +106,7 @@ class TotalPredictor(FittedPredictor):
                     f"Nobody was followed as far as horizon {by:g}, and this model holds no "
                     f"projection. {supported}"
                 )
+            Furthest(*self.ahead.furthest).check(self.measure, by, self.clock.unit)
         elif by > self.curve.horizon:
             warn(f"Few rows were followed as far as horizon {by:g}. {supported}")
         return by

@@ -23,6 +23,7 @@ from latelift.inference.followed import Followed, FollowedSource
 from latelift.inference.propensity import Weighting
 from latelift.inference.scores import Estimand, Payoff, Scores, ScoreTable, aipw, notable
 from latelift.metrics.total.course import Course, running
+from latelift.metrics.total.furthest import Furthest
 from latelift.metrics.total.lending import LEAST_TRUST, Borrower, Lending
 from latelift.metrics.total.likelihood import Exposed
 from latelift.metrics.total.onward import Onward, Projector
@@ -36,14 +37,18 @@ BLOCK_ROWS = 4_096  # a block's cells-by-rows arrays stay in the processor's cac
 
 
 class TotalSource(FollowedSource):
-    """With the `past` paths of like tests for each arm, it has a `lending` from them."""
+    """With the `past` paths of like tests for each arm, it has a `lending` from them.
+
+    `cap` is the most that a person can count for, however long they are followed.
+    """
 
     past: Sequence[Sequence[Path]] = ()
     drift = 0.0
     lending: Lending | None = None
 
-    def __init__(self, fitted: Fitted, censoring: Censoring) -> None:
+    def __init__(self, fitted: Fitted, censoring: Censoring, cap: float | None = None) -> None:
         super().__init__(fitted, censoring)
+        self.cap = cap
         task = self.training.task
         modelled = bool(task.encoding.features)
         self.course = Course.of(task.likelihood_as(Exposed), self.folds, self.sample, modelled)
@@ -56,6 +61,19 @@ class TotalSource(FollowedSource):
         """A total has no end, so None is the supported horizon."""
         times = as_numbers(horizons)
         times = self.reach.checked(np.where(np.isinf(times), self.reach.supported, times))
+        for time in filter(self.reach.projects, times):
+            self.furthest.check(self.measure, time, self.cohort.unit)
+        return self.estimands_by(times, payoff)
+
+    @property
+    def furthest(self) -> Furthest:
+        """A history has met the cap already."""
+        level = float(np.abs(self.course.curve.total[:, -1]).max())
+        end = float(self.cohort.clock.end(self.reach.supported))
+        return Furthest.of(end, level, None if self.lending else self.cap)
+
+    def estimands_by(self, times: Array, payoff: Payoff | None = None) -> list[Estimand]:
+        """By finite times, however far they are."""
         seen = [self.reach.supported if self.reach.projects(time) else time for time in times]
         residuals = self.course.history(self.sample, self.cohort.clock.end(np.array(seen))).residual
         weight = self.sample.rows.weight

@@ -58,7 +58,8 @@ def response_curves(canvas: Canvas, rates: pd.DataFrame, at_risk: pd.DataFrame) 
         keys = keys[:1]
     else:
         panels = [panel([control, *canvas.shown], "")]
-    keys.append(Mark("dashed", colour=MUTED, text=f"projected ({say.follow_up})"))
+    if rates["extrapolated"].any():
+        keys.append(Mark("dashed", colour=MUTED, text=f"projected ({say.follow_up})"))
     title = f"How many would {say.respond} over time, if everyone had each arm"
     return Chart(title, panels, keys, shared="xy")
 
@@ -175,6 +176,7 @@ def _rates(
 ) -> Panel:
     """Solid while they rest on what was seen, and then dashed on a grey ground."""
     supported = rates.loc[~rates["extrapolated"], "horizon"].max()
+    goes_on = rates["extrapolated"].any()
     bands = []
     lines = []
     counts = []
@@ -183,13 +185,16 @@ def _rates(
         colour = canvas.colour(arm)
         name = canvas.say.arm(arm)
         seen = _rate(own[own["horizon"] <= supported]).from_origin()
-        ahead = _rate(own[own["horizon"] >= supported])
-        bands += [seen.band(colour, 0.2), ahead.band(colour, 0.09), *ahead.edges(colour)]
-        lines += [seen.line(colour, name), ahead.line(colour, name, "dashed")]
+        bands.append(seen.band(colour, 0.2))
+        lines.append(seen.line(colour, name))
+        if goes_on:
+            ahead = _rate(own[own["horizon"] >= supported])
+            bands += [ahead.band(colour, 0.09), *ahead.edges(colour)]
+            lines.append(ahead.line(colour, name, "dashed"))
         followed = at_risk[at_risk["arm"] == arm]
         counts.append(Mark("line", followed["horizon"], followed["at_risk"], colour, text=name))
     near_the_floor = 6 * rates["estimate"].max()
-    ground = _past_the_data(supported, rates["horizon"].max(), near_the_floor)
+    ground = _past_the_data(supported, rates["horizon"].max(), near_the_floor) if goes_on else []
     y_title = canvas.say.share_of_people + canvas.say.better
     marks = [*ground, *bands, *lines]
     beneath = Beneath("Number at risk", counts)
