@@ -167,7 +167,7 @@ def test_metrics_and_their_projections_equal_those_in_memory():
         groups = analysis.ate(28, measure="basket", by="member")
         found.append([analysis.scorecard(28), groups, policy.values])
         year = analysis.scorecard(365)
-        assert set(year["verdict"].dropna()) == {"projected"}
+        assert set(year.query("measure != 'tickets'")["verdict"]) == {"projected"}
         found[-1] += [year, analysis.ate(365, measure="revenue", by="member")]
     for here, there in zip(*found, strict=True):
         pd.testing.assert_frame_equal(there, here, rtol=1e-4)
