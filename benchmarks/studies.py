@@ -1,4 +1,4 @@
-"""Awkward confounders, small trials and doses: python -m benchmarks.studies [TABLE ...]"""
+"""Studies as they are kept: python -m benchmarks.studies [TABLE ...]"""
 
 import argparse
 import warnings
@@ -11,7 +11,10 @@ import pandas as pd
 from scipy.special import expit, stdtr
 
 import latelift as ll
+from benchmarks.deaths import Costs, analysed_log
 from benchmarks.harness import in_batches, markdown_table, publish
+from benchmarks.late_starts import LANDMARK, LateStarts, drug_trial
+from latelift.analysis import immortal_time
 
 PAGE = "benchmarks-outcomes.md"
 STUDIES = 400
@@ -92,9 +95,9 @@ def confounded_study(design, seed):
 def confounding():
     rows = []
     for name, design in CONFOUNDED.items():
-        found = in_batches(
-            "confounding", {"design": name}, partial(confounded_study, design), STUDIES
-        )
+        count = STUDIES // 2 if isinstance(design, Sites) else STUDIES
+        study = partial(confounded_study, design)
+        found = in_batches("confounding", {"design": name}, study, count)
         covered = (found["lower"] <= 0) & (found["upper"] >= 0)
         errors = found[["plain", "estimate"]].mean().tolist()
         spreads = [found["estimate"].std(), found["std_error"].mean()]
@@ -252,7 +255,102 @@ def clusters():
     publish(PAGE, "studies-clusters", markdown_table(header, rows, digits=1))
 
 
-TABLES = {"confounding": confounding, "small": small, "clusters": clusters, "doses": doses}
+def scored(found, truth, prefix=""):
+    """An estimate's error, and whether its interval holds the truth."""
+    lower, upper = found[f"{prefix}lower"], found[f"{prefix}upper"]
+    error = found[f"{prefix}estimate"] - truth
+    return {f"{prefix}error": error, f"{prefix}covered": lower <= truth <= upper}
+
+
+LATE = {"no effect": LateStarts(), "a hazard ratio of 0.6": LateStarts(effect=np.log(0.6))}
+LIVES = {"duration": "days", "event": "died"}
+
+
+def landmark_study(design, seed):
+    frame = design.draw(seed)
+    late = {"treated_at": "wait", "landmark": LANDMARK}
+    found = analysed(frame, **late, **LIVES, features=["x"]).ate(90).iloc[0]
+    return {"std_error": found["std_error"], **scored(found, design.truth(90))}
+
+
+def landmark():
+    rows = []
+    for name, design in LATE.items():
+        found = in_batches("landmark", {"design": name}, partial(landmark_study, design), STUDIES)
+        spreads = [found["error"].std(), found["std_error"].mean()]
+        figures = [design.truth(90), found["error"].mean(), *spreads, found["covered"].mean()]
+        rows.append([name, *(100 * np.array(figures))])
+    header = ["the treatment has", "true effect", "bias", "spread", "standard error", "coverage"]
+    publish(PAGE, "studies-landmark", markdown_table(header, rows, digits=1))
+
+
+def ever_treated(mean_wait, seed, n):
+    return LateStarts(mean_wait=mean_wait, n=n).draw(seed).rename(columns={"ever": "arm"})
+
+
+STOPPED = {
+    **{
+        f"ever treated, after {days} days on average": partial(ever_treated, days)
+        for days in (5, 30)
+    },
+    **{
+        f"drawn at the start, with a hazard ratio of {ratio}": partial(drug_trial, ratio)
+        for ratio in (1.0, 0.6, 0.3)
+    },
+}
+
+
+def stop_study(draw, n, seed):
+    cohort = ll.Cohort.from_frame(draw(seed, n), treatment="arm", **LIVES)
+    return {"stopped": any(immortal_time.checks(cohort, "response"))}
+
+
+def stops():
+    sizes = (100, 400, 3_000)
+    rows = []
+    for name, draw in STOPPED.items():
+        keys = [{"design": name, "n": n} for n in sizes]
+        found = [in_batches("stops", k, partial(stop_study, draw, k["n"]), STUDIES) for k in keys]
+        rows.append([name, *(100 * each["stopped"].mean() for each in found)])
+    header = ["the arm is", *(f"{n:,} people" for n in sizes)]
+    publish(PAGE, "studies-stops", markdown_table(header, rows, digits=1))
+
+
+MORTAL = {
+    "doubles deaths": Costs(),
+    "quadruples deaths, and adds 70% to visits": Costs(deaths=4.0, visits=1.7),
+}
+
+
+def death_study(design, seed):
+    analysis = analysed_log(*design.draw(seed), features=["x"], observational=True)
+    seen, projected = (row for _, row in analysis.ate([150, 540], measure="amount").iterrows())
+    cost, deaths = design.truth(150)
+    ahead = scored(projected, design.truth(540)[0])
+    return {
+        **scored(seen, cost),
+        **scored(seen, deaths, "competing_"),
+        "std_error": seen["std_error"],
+        "projected": ahead["covered"],
+    }
+
+
+def deaths():
+    rows = []
+    for name, design in MORTAL.items():
+        found = in_batches("deaths", {"design": name}, partial(death_study, design), STUDIES)
+        errors = [found["error"].mean(), found["error"].std(), found["std_error"].mean()]
+        coverages = 100 * found[["covered", "competing_covered", "projected"]].mean()
+        rows.append([name, *(f"{x:.2f}" for x in (design.truth(150)[0], *errors)), *coverages])
+    header = ["the drug", "true effect", "bias", "spread", "standard error", "coverage"]
+    table = markdown_table([*header, "of deaths", "by day 540"], rows, digits=1)
+    publish(PAGE, "studies-deaths", table)
+
+
+TABLES = {
+    table.__name__: table
+    for table in (confounding, small, clusters, doses, landmark, stops, deaths)
+}
 
 
 def main():

@@ -253,7 +253,7 @@ def incidences(
     """Each arm's cumulative incidence of the response, beside that of the competing event."""
     analysis = _about(analysis, measure)
     canvas = _canvas(analysis, arms, level)
-    if not canvas.about.competing:
+    if not (canvas.about.competing and canvas.about.timing):
         raise cannot("incidences", analysis.measure, Lack.RIVAL)
     return curves.incidences(canvas, analysis.rates(analysis.grid(), level=level))
 

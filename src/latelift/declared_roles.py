@@ -50,6 +50,12 @@ class DeclaredRoles:
         None, "metrics", "Further things to judge the test by, each under its name."
     )
     dose: Hashable = role(None, "column", "In place of treatment: the column of amounts given.")
+    treated_at: Hashable = role(
+        None, "column", "In place of treatment: when it began, empty if never. It needs landmark."
+    )
+    landmark: float | None = role(
+        None, "number", "The time after the start at which to compare the treated with the rest."
+    )
     weight: Hashable = role(None, "column", "The column of sampling weights, at any scale.")
     cluster: Hashable = role(None, "column", "The column that dependent rows share a value in.")
     propensity: Mapping[Hashable, float | str] | str | None = role(

@@ -84,7 +84,7 @@ class Lack(Enum):
     ODDS = "needs an outcome of 0 and 1, or responses, and {} is neither. Use scale='difference'"
     PER_PERSON = "needs an outcome for each person, and {} is a ratio of means. Ask of its parts"
     DOSES = "needs discrete arms for {}. Group the doses into bands, and give those as treatment"
-    RIVAL = "needs a response that a competing event rules out, and {} has no such event"
+    RIVAL = "needs a first response that a competing event rules out, and {} is not one"
 
 
 def cannot(purpose: str, measure: str, lack: Lack) -> InputError:

@@ -687,17 +687,19 @@ class Analysis:
         if isinstance(by, tuple) and by not in self.cohort.features:
             by = list(by)
         with threads(self.n_jobs):
-            asked = (self.source.estimands(horizon), by, reference, contrast, population, looked)
-            table = self._among(population).table(*asked)
+            estimands = self.source.estimands(horizon)
+            asked = (by, reference, contrast, population, looked)
+            table = self._among(population).table(estimands, *asked)
             is_projected = "projected" in set(table.get("verdict", ()))
             if self.lenders and is_projected and "borrowed" not in table:
                 table = beside(table.assign(borrowed=False), table)
             companion = self.metric.companion(self.cohort)
-            if companion is None:
+            if companion is None or self.source.reach is None:
                 return table
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
-                other = self.workings.analysis(companion)._among(population).table(*asked)
-            return beside(table, other, companion)
+                other = self.workings.analysis(companion)
+                times = other.source.estimands([estimand.horizon for estimand in estimands])
+                return beside(table, other._among(population).table(times, *asked), companion)
 
     def _among(self, population: str) -> Averages:
         if population != "compliers":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import timing_checks
+from latelift.analysis import immortal_time, timing_checks
 from latelift.cohort import Cohort
 from latelift.cohort.balance import BalanceTest, Surprises, level_gap
 from latelift.cohort.binding import ROUNDED_CHANCES
@@ -40,6 +40,7 @@ def run(study: Study) -> list[Check]:
         _size(study.source(study.default).cohort),
         *_clusters(cohort),
         *_assignment(cohort),
+        *_immortal_time(study),
         _overlap(study),
         *_balance(study),
     ]
@@ -106,6 +107,13 @@ def _all_values(cohort: Cohort, plain: Array, weighted: Array) -> Iterator[dict[
             "before": before.size * (before.p_value < clear),
             "after": after.size * (after.p_value < clear),
         }
+
+
+def _immortal_time(study: Study) -> Iterator[Check]:
+    """Of each response with a column of its own."""
+    for name, metric in study.metrics.items():
+        if name == "response" or (metric.has_delays and metric.date_columns()):
+            yield from immortal_time.checks(study.measured(name), name)
 
 
 def _size(cohort: Cohort) -> Check:

@@ -19,7 +19,7 @@ from latelift.types import Array
 def settled(roles: Roles, frames: Parts[pd.DataFrame]) -> Roles:
     """The roles with their `spans`. Where starts are written as numbers, numbers are dates."""
     spans = []
-    for role, column in roles.moments.items():
+    for role, column in roles.aged.items():
         is_dated = any(frames.gather(partial(_is_dated, column)))
         if is_dated and roles.start is None:
             raise InputError(
@@ -44,6 +44,8 @@ def read(frame: pd.DataFrame, roles: Roles, column: Hashable) -> Array:
     """The time since each row's start, in the cohort's unit; NaN where a cell is empty."""
     if column in roles.spans:
         return roles.formats.numbers(in_unit(frame[column], roles.unit))
-    named = Roles(treatment=roles.treatment, start=roles.start, response=column, cutoff=roles.start)
+    named = Roles(
+        treatment=roles.arm_column, start=roles.start, response=column, cutoff=roles.start
+    )
     times = instants(frame, replace(named, formats=roles.formats))
     return elapsed(times.start, times.response, roles.unit)

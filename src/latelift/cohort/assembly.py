@@ -62,7 +62,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     tally = _added(tallies)
     _refuse_faults(tally, roles)
     if roles.dose is None:
-        arms = Arms.discrete({arm for arm, _ in tally.people}, roles.control, roles.treatment)
+        arms = Arms.discrete({arm for arm, _ in tally.people}, roles.control, roles.arm_column)
     if not whole.distributed and len(lengths) == 1:
         whole.gather(partial(_refuse_in_order, roles=roles))
 

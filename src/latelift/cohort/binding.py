@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from latelift.cohort import landmark
 from latelift.cohort.arms import Arms
 from latelift.cohort.counts import Counts, personal_keys
 from latelift.cohort.hashes import hash_labels, scramble
@@ -144,6 +145,8 @@ def _treatment(frame: pd.DataFrame, roles: Roles, check: Inspection) -> pd.Serie
         doses = roles.formats.numbers(frame[roles.dose])
         check.flag(~np.isfinite(doses), f"Column {roles.dose!r} is empty", "Give each its dose.")
         return pd.Series(doses)
+    if roles.treated_at is not None:
+        return landmark.arms(frame, roles, check)
     labels = values.labels(frame[roles.treatment])
     problem = f"Column {roles.treatment!r} is empty"
     check.flag(labels.isna().to_numpy(), problem, "Give each row its arm, the control too.")

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import ages, from_log, late_entry, status, timestamps, watching
+from latelift.cohort import ages, from_log, landmark, late_entry, status, timestamps, watching
 from latelift.cohort.arms import Arms
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
 from latelift.cohort.competing import Competing, DatedCompeting
 from latelift.cohort.counts import repeated
+from latelift.cohort.deaths import MortalLog
 from latelift.cohort.definition import Definition
 from latelift.cohort.due import Ages, due_in, require_due_arms
 from latelift.cohort.eligibility import Eligibility
@@ -100,6 +101,8 @@ class Cohort:
         events: pd.Series | None = None,
     ) -> "Cohort":
         """The cohort of some frames whose roles are resolved."""
+        if roles.landmark and not roles.restart.after:
+            frames, roles = landmark.restarted(frames, roles, _kind(roles))
         built = assemble(frames, roles, _kind(roles))
         left_out = [Doubt("dropped", f"Left out: {fault}", fault.fix) for fault in built.faults]
         return cls(frames, roles, built, [*doubts, *left_out, *built.doubts], events)
@@ -163,7 +166,8 @@ class Cohort:
         People without events stay in. Events before a person's start become the features
         `past_count`, `past_amount` and `past_recency`, and those after the cut-off are left out.
         Questions then take `measure`: "response" for the first event, "count", "amount", or the
-        name of one of the `metrics`.
+        name of one of the `metrics`. With `competing`, the people's column of when they died or
+        left for good, every total stops there.
 
         Args:
             id: The column, in both tables, that names the person.
@@ -217,7 +221,7 @@ class Cohort:
     def measures(self) -> list[str]:
         """The names that `measure` may take. The first is the default."""
         names = self.roles.measures
-        if self.roles.competes and not self.parts.sum(lambda rows: int(rows.left.sum())):
+        if self.roles.competes and not self.parts.sum(_n_left):
             names.remove("competing")
         return names
 
@@ -429,7 +433,7 @@ class Cohort:
         if len(labels) < 2:
             raise InputError(
                 f"{purpose} needs two arms or more, and column "
-                f"{self.roles.treatment or self.roles.dose!r} has only {listing(labels)}."
+                f"{self.roles.arm_column!r} has only {listing(labels)}."
             )
         empty = labels[self._tally.weight == 0]
         if len(empty) and not self.arms.continuous:
@@ -457,7 +461,7 @@ def _kind(roles: Roles) -> type[Outcome]:
     """That of the cohort's own outcome."""
     dated = roles.start is not None
     if roles.log is not None:
-        return EventLog
+        return MortalLog if roles.competes else EventLog
     if roles.entry is not None:
         return LateEntry
     if roles.last_negative is not None:
@@ -490,6 +494,11 @@ def _in_bands(band: Array, shares: Array, rows: Rows) -> Rows:
 def _written_out(answer: Callable[[T], pd.DataFrame], piece: tuple[T, Rows]) -> pd.DataFrame:
     chunk, rows = piece
     return answer(chunk).iloc[repeated(rows.count)]
+
+
+def _n_left(rows: Rows) -> int:
+    outcome = rows.outcome.followed if isinstance(rows.outcome, EventLog) else rows.outcome
+    return int(outcome.left.sum())
 
 
 def _tally(rows: Rows, n_arms: int) -> Array:

@@ -18,13 +18,15 @@ from latelift.cohort.first_response import (
     ROUNDING,
     DatedResponse,
     FirstResponse,
+    InTime,
     from_durations,
     from_timestamps,
 )
+from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
 from latelift.cohort.rows import Rows
-from latelift.cohort.timestamps import elapsed, instants
-from latelift.errors import Doubt
+from latelift.cohort.timestamps import Times, elapsed, instants
+from latelift.errors import Doubt, InputError
 from latelift.tables.faults import Inspection
 from latelift.types import Array
 
@@ -32,8 +34,8 @@ FOLLOW_UP_SEED = 2**42
 
 
 @dataclass(frozen=True)
-class Competing(FirstResponse):
-    """`time` ends at the first event of either kind, which was a competing one where `rival`.
+class Leaving(InTime):
+    """`time` ends in a competing event where `rival`.
 
     `potential` is how long the row would have been followed without any event.
     """
@@ -43,11 +45,6 @@ class Competing(FirstResponse):
 
     draws_per_fold: ClassVar[int] = 4
 
-    @classmethod
-    def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "Competing":
-        time, event, rival = from_durations(frame, roles, check)
-        return cls(time, event, rival, time)
-
     @property
     def left(self) -> Array:
         return self.rival
@@ -56,19 +53,29 @@ class Competing(FirstResponse):
     def watched(self) -> Array:
         return np.where(self.rival, self.potential, self.time)
 
-    def swapped(self) -> Self:
-        """With the competing event as the response."""
-        return replace(self, event=self.rival, rival=self.event)
-
     def until(self, window: Array) -> Self:
         rival = self.rival & (self.time <= window + ROUNDING)
         return replace(super().until(window), rival=rival)
 
     @classmethod
-    def completion(cls, sample: Rows) -> Callable[[Rows], "Competing"]:
+    def completion(cls, sample: Rows) -> Callable[[Rows], Outcome]:
         arms = range(sample.arm.max(initial=0) + 1)
         curves = [_follow_up(sample.take(sample.arm == arm)) for arm in arms]
         return partial(_with_potential, curves)
+
+
+@dataclass(frozen=True)
+class Competing(Leaving, FirstResponse):
+    """`time` ends at the first event of either kind."""
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, roles: Roles, check: Inspection) -> "Competing":
+        time, event, rival = from_durations(frame, roles, check)
+        return cls(time, event, rival, time)
+
+    def swapped(self) -> Self:
+        """With the competing event as the response."""
+        return replace(self, event=self.rival, rival=self.event)
 
     def miscodings(self, roles: Roles) -> list[Doubt]:
         return [] if self.rival.any() else super().miscodings(roles)
@@ -83,6 +90,7 @@ class DatedCompeting(Competing, DatedResponse):
         time, event, entry, _ = from_timestamps(frame, roles, check)
         times = instants(frame, roles)
         if roles.end is None:
+            _refuse_lag_that_hides_them(times, roles)
             age = elapsed(times.start, times.other, roles.unit)
             problem = f"Column {roles.competing!r} is before {roles.start!r}"
             check.flag(age < 0, problem, "Leave out those who had left before they began.")
@@ -92,6 +100,16 @@ class DatedCompeting(Competing, DatedResponse):
         rival = np.where(event, age < time, age <= time)
         time = np.where(rival, age, time)
         return cls(time=time, event=event & ~rival, entry=entry, rival=rival, potential=time)
+
+
+def _refuse_lag_that_hides_them(times: Times, roles: Roles) -> None:
+    """Where follow-up is recorded as ending at the competing event, a lag would end it sooner."""
+    at_cutoff = (times.other == times.cutoff)[times.other.notna()]
+    if roles.lag and times.cutoff.nunique() > 1 and len(at_cutoff) > 1 and at_cutoff.all():
+        raise InputError(
+            f"Column {roles.cutoff!r} is the time of each event in {roles.competing!r}, so lag "
+            "would hide them all. For those rows, give the time up to which records are complete."
+        )
 
 
 def _follow_up(rows: Rows) -> tuple[Array, Array]:
@@ -104,7 +122,7 @@ def _follow_up(rows: Rows) -> tuple[Array, Array]:
     return times, np.cumsum(np.log1p(odds))
 
 
-def _with_potential(curves: list[tuple[Array, Array]], rows: Rows) -> Competing:
+def _with_potential(curves: list[tuple[Array, Array]], rows: Rows) -> Leaving:
     """Each row that an event ended goes on until an exponential wait of hazard is used up."""
     potential = rows.time.copy()
     wait = -np.log(rows.draws(FOLLOW_UP_SEED).clip(1e-12))

@@ -99,6 +99,10 @@ class EventLog(DatedResponse):
         records[:, 0] /= SECONDS[roles.unit]
         return cls(time, event, entry, window, Ragged.of(owner, records, len(frame))).until(window)
 
+    @property
+    def followed(self) -> Window:
+        return Window(self.window, self.entry)
+
     def until(self, window: Array) -> Self:
         window = np.minimum(window, self.window)
         return replace(super().until(window), window=window, log=self.log.until(window))

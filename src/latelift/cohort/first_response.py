@@ -171,6 +171,7 @@ def from_durations(
         "For a row with no response, give the time for which it has been followed.",
     )
     check.flag(time < 0, f"Column {roles.duration!r} is negative", "Correct those durations.")
+    time -= roles.restart.after
     event, left = status.read(frame, roles, check)
     if roles.until is None:
         return time, event, left

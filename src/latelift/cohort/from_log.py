@@ -7,8 +7,9 @@ from os import PathLike
 
 import pandas as pd
 
+from latelift.cohort import ages
 from latelift.cohort.encoding import PAST_SECONDS
-from latelift.cohort.joining import Joined, Joining, join
+from latelift.cohort.joining import Joined, Joining, Span, join
 from latelift.cohort.roles import FIRST, PACKED, PAST, SECONDS, Log, Roles
 from latelift.cohort.timestamps import moment, moments
 from latelift.errors import Doubt, InputError, listing
@@ -46,10 +47,11 @@ def joined(people: Table, events: Table, roles: Roles) -> tuple[Joined, Roles, l
             f"The log gives the features {listing(taken)}, and the people have columns of those "
             "names. Rename them, or give past=0 (--past 0) to do without the log's."
         )
-    formats = Formats.of(pieces(people, list(people.columns)), roles.dated, roles.dayfirst)
-    roles = replace(roles, formats=formats)
-    span = partial(_span, roles.bare())
-    how = Joining(roles.id, log, span, roles.unit, roles.dayfirst, roles.metrics)
+    frames = pieces(people, list(people.columns))
+    roles = ages.settled(roles, frames)
+    roles = replace(roles, formats=Formats.of(frames, roles.dated, roles.dayfirst))
+    span = partial(_span, replace(roles.bare(), competing=roles.competing))
+    how = Joining(roles.id, log, span, roles.unit, roles.dayfirst, roles.metrics, roles.landmark)
     found = join(people, events, how)
     features = {name for name in roles.features if name in header} | set(found.features)
     log = found.log if found.features else replace(found.log, past=0.0)
@@ -90,10 +92,10 @@ def with_past(
     dated = [start] if isinstance(start, str) and start in people.columns else []
     formats = Formats.of(pieces(people, dated), dated, dayfirst)
 
-    def span(frame: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    def span(frame: pd.DataFrame) -> Span:
         given = frame[start] if dated else pd.Series(_moment(start, dayfirst), frame.index)
         starts = formats.timestamps(given)
-        return starts, starts
+        return Span(starts, cutoff=starts)
 
     def finished(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.drop(columns=[FIRST, PACKED])
@@ -110,6 +112,6 @@ def _moment(start: object, dayfirst: bool | None) -> pd.Timestamp:
     return start if isinstance(start, pd.Timestamp) else moment(start, None, dayfirst)
 
 
-def _span(roles: Roles, frame: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+def _span(roles: Roles, frame: pd.DataFrame) -> Span:
     times = moments(frame, roles)
-    return times.start, times.cutoff
+    return Span(times.start, times.cutoff, times.other if roles.competes else None)

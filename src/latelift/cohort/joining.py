@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,12 @@ DAY = SECONDS["days"]
 LONGEST_PAST = 365 * DAY
 STRAY = 0.001  # of the log: so few early events do not mark its beginning
 BY_CHANCE = 0.05  # of the events: as many may share a person and a day without being one order
+TOO_LATE = "after the competing event"
 _WARNINGS = {
+    TOO_LATE: (
+        "events after their person's competing event",
+        "They are left out. If they are late bills for earlier care, date them by the care.",
+    ),
     "repeated": (
         "events that repeat another's id, time and amount",
         "Each of them counts. If the export repeats rows, remove them first.",
@@ -44,20 +50,26 @@ _WARNINGS = {
     "capped": ("amounts over the cap", "Means and effects are those of the capped amounts."),
 }
 
-Span = Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]]
-"""From some people to their starts and cut-offs."""
+
+class Span(NamedTuple):
+    """Some people's starts and cut-offs, and when any competing event made them `leave`."""
+
+    start: pd.Series
+    cutoff: pd.Series
+    leave: pd.Series | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Joining:
-    """How to read a log beside its people."""
+    """How to read a log beside its people. With a `landmark`, events count from after it."""
 
     id: Hashable
     log: Log
-    span: Span
+    span: Callable[[pd.DataFrame], Span]
     unit: str
     dayfirst: bool | None
     metrics: Mapping[str, Definition] = field(default_factory=dict)
+    landmark: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +134,8 @@ def _event_rows(events: Table, how: Joining) -> Parts[pd.DataFrame]:
     return pieces(events, list(wanted)).steady()
 
 
-def _first_start(span: Span, frame: pd.DataFrame) -> pd.Series:
-    start, _ = span(frame)
-    return start.dropna().sort_values()[:1]
+def _first_start(span: Callable[[pd.DataFrame], Span], frame: pd.DataFrame) -> pd.Series:
+    return span(frame).start.dropna().sort_values()[:1]
 
 
 def _columns(log: Log, formats: Formats, frame: pd.DataFrame) -> Columns:
@@ -186,7 +197,7 @@ def _doubts(counts: pd.Series, how: Joining) -> list[Doubt]:
     for name, (found, remedy) in _WARNINGS.items():
         if name == "repeated" and how.metrics and how.log.amount is None:
             continue  # an order's lines then look alike, so each metric judges its own columns
-        if counts[name]:
+        if counts.get(name):
             message = f"The log has {found}: {counts[name]:,} of its rows."
             doubts.append(Doubt("events", message, remedy))
     counted = not how.metrics or any(metric.counts_rows() for metric in how.metrics.values())
@@ -208,15 +219,20 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
     log = how.log
     past = (log.past or 0.0) * SECONDS[how.unit]
     cap = np.inf if log.cap is None else log.cap
-    start, cutoff = how.span(frame)
+    start, cutoff, leave = how.span(frame)
     owner, records = Ragged.unpacked(frame[PACKED], log.width + 1).flat()
     times, amounts, spellings = records[:, 0], records[:, 1], records[:, -1]
 
-    elapsed, same_day = _since_start(times, start, owner)
+    placed, too_late = _within_life(times, leave, cutoff, owner)
+    elapsed, same_day = _since_start(placed, start, owner)
     ages = _in_whole_days(elapsed, start, owner)
     window = (seconds(cutoff) - seconds(start))[owner]
-    after = (times > seconds(cutoff)[owner]) & ~_is_last_day(ages, window, start, owner)
-    counted = (ages >= 0) & ~after
+    after = (placed > seconds(cutoff)[owner]) & ~_is_last_day(ages, window, start, owner)
+    after &= ~too_late
+    followed = (ages >= 0) & ~after & ~too_late
+    landmark = (how.landmark or 0.0) * SECONDS[how.unit]
+    too_soon = followed & (ages <= landmark) & (landmark > 0)
+    counted = followed & ~too_soon
     earlier = (ages < 0) & (ages >= -past)
     used = counted | earlier
     same_time = _like_previous(owner) & _like_previous(times)
@@ -233,12 +249,16 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
         "same day": same_day,
         "capped": used & (np.abs(amounts) > cap),
     }
+    if leave is not None:
+        flags[TOO_LATE] = too_late
+    if landmark:
+        flags["by the landmark"] = too_soon
     counts = pd.Series({name: int(flagged.sum()) for name, flagged in flags.items()})
 
     n = len(frame)
     amounts = np.nan_to_num(amounts).clip(-cap, cap)
     real = amounts >= 0  # a refund is no event
-    kept = np.column_stack([ages[counted], amounts[counted], records[counted, 2:-1]])
+    kept = np.column_stack([ages[counted] - landmark, amounts[counted], records[counted, 2:-1]])
     added = {
         FIRST: start + durations(_least(elapsed, owner, counted & real, n)),
         PACKED: Ragged.of(owner[counted], kept, n).packed(),
@@ -252,6 +272,19 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
 
 def _time_of_day(start: pd.Series) -> Array:
     return midnights.time_of_day(start).dt.total_seconds().to_numpy()
+
+
+def _within_life(
+    times: Array, leave: pd.Series | None, cutoff: pd.Series, owner: Array
+) -> tuple[Array, Array]:
+    """The times, with none after a known competing event, and a flag for those that were.
+
+    A date without a time of day lasts all day, so that day's events only move to its start."""
+    if leave is None:
+        return times, np.zeros(len(times), bool)
+    left = seconds(leave.where(leave <= cutoff))
+    last_instant = left + (DAY - 1e-3) * (_time_of_day(leave) == 0)
+    return np.fmin(times, left[owner]), times > last_instant[owner]
 
 
 def _since_start(times: Array, start: pd.Series, owner: Array) -> tuple[Array, Array]:

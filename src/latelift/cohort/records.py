@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from latelift.cohort.deaths import Lifetime
 from latelift.cohort.definition import Columns
 from latelift.cohort.events import EventLog, Ragged, Total
-from latelift.cohort.first_response import DatedResponse, Window, from_timestamps
+from latelift.cohort.first_response import ROUNDING, DatedResponse, Window, from_timestamps
 from latelift.cohort.known import DatedKnown, Known
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.roles import Roles
@@ -64,9 +65,9 @@ class Records:
         return {mark: self._log.column(k) for k, (name, mark) in places if name == self.name}
 
     def window(self) -> Window:
-        """How long each person has been followed, whatever happened to them."""
+        """How long each person has been followed, whether or not they responded."""
         if isinstance(self.own, EventLog):
-            return Window(self.own.window, self.own.entry)
+            return self.own.followed
         return Window.read(self.table, self.roles, Inspection(self.table.index))
 
     def known(self, value: Array) -> Known:
@@ -79,21 +80,27 @@ class Records:
         """The outcome that grows by each step's value, at its age."""
         window = self.window()
         records = np.column_stack([steps.age, steps.value])
-        return Total(window.time, window.entry, Ragged.of(steps.person, records, len(self.table)))
+        total = Total(window.time, window.entry, Ragged.of(steps.person, records, len(self.table)))
+        return window.ending_total(total) if isinstance(window, Lifetime) else total
 
     def first_of(self, events: Events) -> DatedResponse:
         """The outcome of each person's first of some events."""
-        window = self.window()
         first = np.full(len(self.table), np.inf)
         np.minimum.at(first, events.person, events.age)
-        responded = np.isfinite(first)
-        return DatedResponse(np.where(responded, first, window.time), responded, window.entry)
+        return self._responding(first, np.isfinite(first))
 
-    def dated_in(self, column: object) -> DatedResponse:
-        """The outcome of a response whose time stands in one of the people's columns."""
+    def dated_in(self, column: object, after: float = 0.0) -> DatedResponse:
+        """The outcome of a response whose time stands in one of the people's columns. It counts
+        only if it came so long `after` the start."""
         roles = replace(self.roles.bare(), response=column)
         timing = from_timestamps(self.table, roles, self.check)
-        return DatedResponse(timing.time, timing.event, timing.entry)
+        too_soon = timing.time < after - ROUNDING
+        return self._responding(timing.time, timing.event & ~too_soon)
+
+    def _responding(self, age: Array, responded: Array) -> DatedResponse:
+        window = self.window()
+        wait = DatedResponse(np.where(responded, age, window.time), responded, window.entry)
+        return window.ending_wait(wait) if isinstance(window, Lifetime) else wait
 
     @property
     def _log(self) -> Ragged:

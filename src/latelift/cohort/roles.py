@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import compress, takewhile
 from numbers import Real
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -33,7 +34,9 @@ _TIMING = ("start", "response", "end", "duration", "event", "outcome")
 _WAYS = ({"start", "response"}, {"duration", "event"}, {"start", "end", "event"}, {"outcome"})
 _WAYS_WITH_METRICS: tuple[set[str], ...] = (*_WAYS, {"start"}, set())
 _MOMENTS = ("entry", "last_negative")
-_EXCLUSIVE = ("treatment", "dose", *_TIMING, "competing", "received", *_MOMENTS)  # a column each
+_ARMS = ("treatment", "dose", "treated_at")
+_EXCLUSIVE = (*_ARMS, *_TIMING, "competing", "received", *_MOMENTS)  # a column each
+_NOT_WITH_LANDMARK = ("outcome", "propensity", "strata", "received", "reported")
 _HARMLESS_FEATURES = ("duration", "response", "end", "id")  # such a slip is mended, not refused
 _CODES = ("event_value", "competing_value", "censored_value")
 
@@ -87,13 +90,20 @@ class Log:
         return found
 
 
+class Restart(NamedTuple):
+    """Times are read from so long `after` each start. So many rows are `left_out` for it."""
+
+    after: float = 0.0
+    left_out: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Roles(DeclaredRoles):
     """The declared roles, checked, with what reading the tables adds to them.
 
     `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
     the longest follow-up. `formats` is filled in from the table's rows, and so are the `spans`:
-    those of the `moments` that are times since the start, and not dates.
+    those of the `aged` columns that are times since the start, and not dates.
     """
 
     metrics: Mapping[str, Definition] = field(default_factory=dict)
@@ -105,6 +115,7 @@ class Roles(DeclaredRoles):
     until: pd.Timestamp | str | float | None = None
     formats: Formats = field(default_factory=Formats)
     spans: tuple[Hashable, ...] = ()
+    restart: Restart = field(default_factory=Restart)
 
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical", "strata"):
@@ -113,6 +124,7 @@ class Roles(DeclaredRoles):
             object.__setattr__(self, option, _listed(getattr(self, option)))
         object.__setattr__(self, "metrics", _named_metrics(self.metrics))
         object.__setattr__(self, "due", checked_due(self.due, self.unit))
+        self._check_landmark()
         self._check_arms()
         self._check_timing()
         self._check_trial()
@@ -120,9 +132,28 @@ class Roles(DeclaredRoles):
         self._check_options()
         self._check_metrics()
 
+    def _check_landmark(self) -> None:
+        if (self.treated_at is None) != (self.landmark is None):
+            raise InputError(
+                "treated_at and landmark go together: people are compared by whether they had been "
+                "treated by that time."
+            )
+        if self.landmark is None:
+            return
+        if not (self.landmark and _is_below(self.landmark, 1e9)):
+            raise InputError(f"landmark must be a time above 0, not {self.landmark!r}.")
+        for option in (*_NOT_WITH_LANDMARK, *self.moments):
+            if getattr(self, option) not in (None, ()):
+                raise InputError(f"treated_at and landmark do not go with {option}.")
+        if self.start is None and self.duration is None:
+            raise InputError("A landmark needs each row's time: give start or duration.")
+
     def _check_arms(self) -> None:
-        if (self.treatment is None) == (self.dose is None):
-            raise InputError("Name the column of arms as treatment, or of amounts as dose (one).")
+        if sum(getattr(self, role) is not None for role in _ARMS) != 1:
+            raise InputError(
+                "Name the column of arms as treatment, or of amounts as dose, or of times of "
+                "treatment as treated_at (one)."
+            )
         if self.propensity is not None and not isinstance(self.propensity, Mapping | str):
             raise InputError(
                 "propensity must map each arm to a number or to a column's name, or name one "
@@ -171,11 +202,10 @@ class Roles(DeclaredRoles):
                 raise InputError(f"{option} names codes of the column given as event. Give event.")
         if self.competing is not None and self.competing_value:
             raise InputError("Give competing or competing_value, not both.")
-        simple = self.reported is None and self.log is None
-        if self.competes and not (self.own_measure == "response" and simple):
+        if self.competes and not (self.own_measure == "response" and self.reported is None):
             raise InputError(
-                "A competing event needs a first response with its time. It does not go with "
-                "outcome, reported or a log of events; lag may stand in for reported."
+                "A competing event needs a first response with its time, or a log of events. It "
+                "does not go with outcome or reported; lag may stand in for reported."
             )
         if self.count is not None and self.log is not None:
             raise InputError("With a log of events, each row is one person. Leave count out.")
@@ -244,6 +274,10 @@ class Roles(DeclaredRoles):
         return self.propensity or {}
 
     @property
+    def arm_column(self) -> Hashable:
+        return next(getattr(self, role) for role in _ARMS if getattr(self, role) is not None)
+
+    @property
     def competes(self) -> bool:
         return self.competing is not None or bool(self.competing_value)
 
@@ -252,6 +286,11 @@ class Roles(DeclaredRoles):
         """The columns, by role, that say how a first response was watched for."""
         given = {role: getattr(self, role) for role in _MOMENTS}
         return {role: column for role, column in given.items() if column is not None}
+
+    @property
+    def aged(self) -> dict[str, Hashable]:
+        """The columns, by role, that may hold either dates or times since the start."""
+        return self.moments | ({} if self.treated_at is None else {"treated_at": self.treated_at})
 
     @property
     def own_measure(self) -> str | None:
@@ -286,7 +325,7 @@ class Roles(DeclaredRoles):
             names.append(self.competing)
         for metric in self.metrics.values():
             names += metric.date_columns()
-        names += [name for name in self.moments.values() if name not in self.spans]
+        names += [name for name in self.aged.values() if name not in self.spans]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def bare(self) -> "Roles":

@@ -29,6 +29,15 @@ class Times(NamedTuple):
 
 def moments(frame: pd.DataFrame, roles: Roles) -> Times:
     """In the zone of the starts. A column that the roles lack is empty."""
+    return _restarted(_as_given(frame, roles), roles)
+
+
+def _restarted(times: Times, roles: Roles) -> Times:
+    wait = pd.Timedelta(seconds=roles.restart.after * SECONDS[roles.unit]).as_unit("us")
+    return times._replace(start=times.start + wait) if wait else times
+
+
+def _as_given(frame: pd.DataFrame, roles: Roles) -> Times:
     start = roles.formats.timestamps(frame[roles.start])
     zone = start.dt.tz
 
@@ -71,7 +80,10 @@ def _in_zone(times: pd.Series, name: Hashable, zone: tzinfo | None, start: Hasha
 
 def instants(frame: pd.DataFrame, roles: Roles) -> Times:
     """`moments` in UTC; but dates as they read, so days stay whole across summer time."""
-    zoned = moments(frame, roles)
+    return _restarted(_unzoned(_as_given(frame, roles), roles), roles)
+
+
+def _unzoned(zoned: Times, roles: Roles) -> Times:
     if zoned.start.dt.tz is None:
         return zoned
     if not roles.formats.timed and all(midnights.are_dates(times).all() for times in zoned):

@@ -50,7 +50,7 @@ def doubts(sample: Rows, roles: Roles, arms: Arms) -> list[Doubt]:
 def _could_say(roles: Roles) -> bool:
     """Whether the roles are those of a first response to which either option could be added."""
     simple = roles.log is None and roles.dose is None and roles.reported is None
-    return roles.own_measure == "response" and simple and not roles.moments
+    return roles.own_measure == "response" and simple and not roles.aged
 
 
 def entry_columns(table: Table, roles: Roles) -> list[Doubt]:

@@ -2,13 +2,15 @@
 
 from latelift.analysis import Analysis
 from latelift.analysis.diagnostics import GAPS
+from latelift.analysis.immortal_time import IMMORTAL
 from latelift.cohort.late_entry import ENTRY
 from latelift.cohort.visits import VISITS
 from latelift.cohort.zeros import FILLED
 from latelift.errors import Doubt
 from latelift.inference.checks import AVERAGES, ORIGIN
 
-STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY, VISITS)  # the names of checks
+# The names of checks.
+STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY, VISITS, IMMORTAL)
 ASSUMING = ("assumption", GAPS, ORIGIN)
 
 

@@ -32,6 +32,7 @@ class About:
     Attributes:
         columns: The columns' names, by role.
         events: How many of a log's rows were used or left out, by reason.
+        before_landmark: The rows that are left out, as they did not reach any `landmark`.
         labels: What each of the cohort's metrics is called, by name.
         is_own: Whether the main metric is the response or the outcome that the roles give.
         timing: Whether it is a first response, with a delay and an eventual rate.
@@ -53,6 +54,8 @@ class About:
     codes: Codes
     known_assignment: bool
     strata: list[Hashable]
+    landmark: float | None
+    before_landmark: int
     labels: dict[str, str]
 
     measure: str
@@ -106,6 +109,8 @@ def describe(analysis: Analysis, level: float, sequential: float | None = None) 
         codes=Codes(roles.event_value, roles.competing_value),
         known_assignment=bool(roles.propensity),
         strata=list(roles.strata),
+        landmark=roles.landmark,
+        before_landmark=roles.restart.left_out,
         labels={name: each.label or name for name, each in analysis.study.metrics.items()},
         measure=analysis.measure,
         measure_unit=metric.unit or "",
@@ -115,7 +120,7 @@ def describe(analysis: Analysis, level: float, sequential: float | None = None) 
         is_rate=is_rate,
         adds_up=metric.adds_up,
         timing=metric.has_delays,
-        competing=metric.companion(cohort) is not None,
+        competing=metric.companion(cohort) is not None and source.reach is not None,
         supported_horizon=source.firm_horizon,
         verdict=main_verdict(analysis),
         level=level,

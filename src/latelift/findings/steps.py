@@ -138,9 +138,10 @@ class Steps:
         findings = replace(findings, curve=analysis.curve(grid, level=level))
         if analysis.lenders:
             findings = replace(findings, borrowed=analysis.borrowed)
+        if findings.about.competing:
+            findings = replace(findings, competing=analysis.rates(analysis.grid(), level=level))
         if not analysis.source.tails:
             return replace(findings, payback=analysis.payback(level=level))
-        competes = findings.about.competing
         curves = analysis.response_curves(until=self.times.projected, level=level)
         return replace(
             findings,
@@ -154,7 +155,6 @@ class Steps:
             forecast=analysis.forecast(level=level),
             delay_sensitivity=analysis.delay_sensitivity(level=level),
             fitted_curves=analysis.fitted_curves,
-            competing=analysis.rates(analysis.grid(), level=level) if competes else None,
         )
 
 

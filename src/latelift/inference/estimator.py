@@ -249,6 +249,8 @@ class _Read:
             trust=trust,
             effect_doubt=self.slope * doubts[0],
             level_doubt=self.slope * doubts[1],
+            leaving=np.zeros(width),
+            leaving_error=np.zeros(width),
             covariance=covariance,
         )
 

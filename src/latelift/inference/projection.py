@@ -2,7 +2,8 @@
 
 Each arm's late pace may go on, for any time up to the horizon. So may the pace that the arms share,
 with the gap between them closed. Where the gap is clearly changing, each arm may also follow its
-trend. A question is asked of every such course, with that course's own sampling error, and its
+trend. Where a competing event ends a total, each arm's pace may also fall as it loses its people.
+A question is asked of every such course, with that course's own sampling error, and its
 interval holds them all. What the arms share therefore adds little to their difference.
 """
 
@@ -61,6 +62,7 @@ class Projection:
 
     A total's column may have some `trust` in history. What it borrows errs by the standard
     deviations `effect_doubt`, which is its own, and `level_doubt`, which all columns share.
+    In each window, a total's people leave at the hazard `leaving`, give or take `leaving_error`.
     """
 
     so_far: Array
@@ -78,6 +80,8 @@ class Projection:
     trust: Array
     effect_doubt: Array
     level_doubt: Array
+    leaving: Array
+    leaving_error: Array
     covariance: Array
 
     def columns(self, at: slice) -> "Projection":
@@ -115,6 +119,9 @@ class Projection:
         each.append(go_on(shared, windows)._replace(by_pace=0 * windows))
         if fills:  # where only some can respond, the arms' paces keep step, and not their hazards
             each.append(_in_step(unit, self.pace, fading))
+        elif self.leaving_error[moving].any():
+            doubt = np.sqrt(2) * self.leaving_error * np.sign(gradient * self.pace)
+            each += [_thinning(self.pace, self.leaving + side * doubt, windows) for side in (-1, 1)]
         growth, by_so_far, by_pace = np.hstack(each)
         windows = np.tile(windows, (len(each), 1))
 
@@ -145,13 +152,16 @@ class Projection:
         return float(min(trusts, default=0.0)), float(np.hypot(of_effects, of_level))
 
     def gaining_side(self, gradient: Array) -> int:
-        """The sign in a question of a total's gain over the control; 0 if it asks of none."""
+        """The sign in a question of a total's gain over the control; 0 if it asks of none.
+
+        Nor is it one where people leave, as an arm that loses more of them can fall far behind."""
         moving = (self.windows > 0) & (gradient != 0)
         weighted = (gradient * self.mass)[moving]
         of_control = weighted[self.is_control[moving]].sum()
         of_others = weighted.sum() - of_control
         adds_up = np.isinf(self.room[moving]).all() and not self.base[moving].any()
-        return int(np.sign(of_others)) if adds_up and of_control * of_others < 0 else 0
+        is_gain = adds_up and of_control * of_others < 0 and not self.leaving_error[moving].any()
+        return int(np.sign(of_others)) if is_gain else 0
 
     def _heading(self, windows: Array, gradient: Array) -> Array:
         """Each pace on average over so many `windows`, as far as the question's trend is clear."""
@@ -170,6 +180,12 @@ class Projection:
 def _at_pace(pace: Array, windows: Array) -> Courses:
     """Here and below, the `value` is what is added."""
     return Courses(windows * pace, np.ones(windows.shape), windows)
+
+
+def _thinning(pace: Array, hazard: Array, windows: Array) -> Courses:
+    """The pace is that of the late window's middle."""
+    hazard = np.maximum(hazard, 1e-9)
+    return _at_pace(pace, np.exp(-hazard / 2) * -np.expm1(-hazard * windows) / hazard)
 
 
 def _in_step(room: Array, pace: Array, windows: Array) -> Courses:

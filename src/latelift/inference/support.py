@@ -184,6 +184,7 @@ def _ahead(
     windows = projection.windows.copy()
     room = projection.room.copy()
     covariance = projection.covariance.copy()
+    leaving, error = np.zeros((2, len(windows)))
     for j, (arm, (estimand, _, slope)) in enumerate(zip(arms, columns, strict=True)):
         horizon = estimand.horizon
         is_ahead = np.isinf(horizon) or arm.projects(horizon)
@@ -198,8 +199,11 @@ def _ahead(
             one_signed = abs(mass) >= (1 - 1e-9) * abs(slope) * means.size[j]
             left = mass * (1 - arm.tail.gone) - (projection.so_far[j] - projection.offset[j])
             room[j] = np.sign(mass) * max(left * np.sign(mass), 1e-9) if one_signed else np.inf
+        else:
+            _, leaving[j], error[j] = arm.attrition
         covariance[1, j, 1, j] += doubt**2
         covariance[2, j, 2, j] += 2 * doubt**2
+    projection = replace(projection, leaving=leaving, leaving_error=error)
     return replace(projection, windows=windows, room=room, covariance=covariance)
 
 

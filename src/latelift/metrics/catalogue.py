@@ -48,7 +48,8 @@ def metrics_of(cohort: Cohort) -> dict[str, Metric]:
 def judged_by(cohort: Cohort) -> list[str]:
     """The measures of a scorecard. Named metrics take the place of those that a log gives."""
     if cohort.roles.log and cohort.metrics:
-        return list(cohort.metrics)
+        deaths = ["competing"] if "competing" in cohort.measures else []
+        return list(dict.fromkeys([*cohort.metrics, *deaths]))
     return [name for name in cohort.measures if name != "received" or name in cohort.metrics]
 
 

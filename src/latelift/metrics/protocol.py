@@ -121,8 +121,12 @@ class Metric(Definition, ABC):
         return pd.DataFrame({"arm": source.cohort.arms.labels, "share": 0.0, "note": NOT_LENT})
 
     def companion(self, cohort: Cohort) -> str | None:
-        """The name of a metric without which its effects would mislead, to stand beside them."""
-        return None
+        """The name of a metric without which its effects would mislead, to stand beside them.
+
+        A log's competing event ends every metric of its cohort."""
+        roles = cohort.roles
+        ends_all = roles.log and roles.competes and "competing" in cohort.measures
+        return "competing" if ends_all else None
 
     def remark(self, horizon: float) -> str:
         """What a reader must know to read its effect by this horizon aright."""

@@ -2,19 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from latelift.cohort import Cohort, receipt
 from latelift.cohort.arms import Arms
+from latelift.cohort.clock import Clock
 from latelift.cohort.competing import Competing as Rivalry
+from latelift.cohort.deaths import MortalLog
 from latelift.cohort.definition import Columns
+from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.records import Records
 from latelift.errors import InputError
 from latelift.inference.checks import Check
 from latelift.inference.estimator import whole_means
+from latelift.inference.fitted import Fitted
 from latelift.inference.source import ScoreSource
 from latelift.metrics.mean.metric import Mean
 from latelift.metrics.response.metric import FirstEvent
+from latelift.metrics.response.scores import ResponseSource
 from latelift.types import Array
+
+if TYPE_CHECKING:
+    from latelift.metrics.study import Split
 
 CLEARLY = 0.95
 FEW_COMPLY = 0.8  # of those assigned: with fewer, the effect of assignment understates much
@@ -37,15 +46,29 @@ class Competing(FirstEvent):
             )
         return self
 
-    def outcome(self, records: Records) -> Rivalry:
+    def outcome(self, records: Records) -> FirstResponse:
+        if isinstance(records.own, MortalLog):
+            return records.own.lifetime.as_response()
         assert isinstance(records.own, Rivalry)
         return records.own.swapped()
+
+    def clock(self, name: str, cohort: Cohort) -> Clock:
+        """Beside a log it has a pace, and perhaps steps, of its own."""
+        if not cohort.roles.log:
+            return cohort.clock
+        rows = cohort.sampled(name, self.outcome)
+        return Clock.read(rows.time.clip(0), rows.event, cohort.unit, cohort.roles.resolution)
+
+    def fitted_source(self, fitted: Fitted, split: "Split") -> ResponseSource:
+        if split.cohort.roles.log:
+            return ResponseSource(fitted, split.window_censoring)
+        return super().fitted_source(fitted, split)
 
     def origin(self, name: str, cohort: Cohort) -> str:
         return f"for metric {name!r}"
 
-    def rival(self, cohort: Cohort) -> str:
-        return "response"
+    def rival(self, cohort: Cohort) -> str | None:
+        return None if cohort.roles.log else "response"
 
     def companion(self, cohort: Cohort) -> None:
         return None
@@ -62,7 +85,8 @@ class Competing(FirstEvent):
                 f"({100 * row['lower']:+.1f} to {100 * row['upper']:+.1f})."
             )
             remedy = (
-                f"That leaves {'fewer' if row['estimate'] > 0 else 'more'} people who can respond, "
+                f"That leaves {'fewer' if row['estimate'] > 0 else 'more'} people who can "
+                f"{'add to a total' if cohort.roles.log else 'respond'}, "
                 "so read the two effects together."
             )
             changed = row["p_value"] < 1 - CLEARLY

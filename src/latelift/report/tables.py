@@ -176,13 +176,14 @@ def counts(findings: Findings) -> Table:
 
 
 def incidences(findings: Findings) -> Table:
-    """Each arm's share with the response and with the competing event."""
+    """Each arm's share with the response, or its total, and its share with the competing event."""
     say = Vocabulary(findings.about)
+    name = say.response if findings.about.timing else findings.about.label
     return [
         {
             **_arm(row),
             **_when(row, say),
-            say.response: _with_limits(row, percent),
+            name: _with_limits(row, say.style.level),
             "competing event": _with_limits(row, percent, "competing_"),
             **_projected(row),
         }
@@ -396,7 +397,7 @@ def _effect(row: Row, say: Vocabulary) -> Cells:
     if "compliers" in row:
         cells["compliers"] = percent(row["compliers"])
     if "competing_estimate" in row:
-        cells["competing event"] = _with_limits(row, shown, "competing_")
+        cells["competing event"] = _with_limits(row, points, "competing_")
     return cells
 
 

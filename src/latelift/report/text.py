@@ -62,6 +62,7 @@ def _scorecard(findings: Findings, say: Vocabulary) -> str:
 
 def _prose(findings: Findings, say: Vocabulary) -> Iterator[str]:
     yield _study(findings, say)
+    yield from words.landmark(findings)
     for sentences in maturity.projection(findings):
         yield f"{sentences} {maturity.tried(findings)}"
     for arm in findings.about.treated_arms:
@@ -118,7 +119,8 @@ def _tables(findings: Findings, say: Vocabulary) -> Iterator[tuple[str, tables.T
     for name, among in findings.populations.items():
         yield POPULATIONS[name], tables.effects(findings, among)
     if findings.competing is not None:
-        yield "Cumulative incidence", tables.incidences(findings)
+        title = "Cumulative incidence" if about.timing else "Beside the competing event"
+        yield title, tables.incidences(findings)
     has_status = "event" in about.columns  # as a trial's table has
     if has_status and findings.hazard_ratio is not None:
         yield tables.hazards_title(findings), tables.hazards(findings)

@@ -38,7 +38,7 @@ class Vocabulary:
         return self.arm(self.about.control)
 
     def arm(self, label: Label) -> str:
-        return arm_name(label, self.about.arms, self.about.columns["treatment"])
+        return arm_name(label, self.about.arms, self.about.columns.get("treatment"))
 
     def arms(self, labels: Iterable[Label], last: str = "and") -> str:
         return joined(map(self.arm, labels), last)

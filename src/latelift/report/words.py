@@ -56,6 +56,18 @@ def answer(findings: Findings, arm: Label) -> list[str]:
     return sentences
 
 
+def landmark(findings: Findings) -> list[str]:
+    """Who is compared, and from when, where the treatment starts late."""
+    about = findings.about
+    if about.landmark is None:
+        return []
+    return [
+        f"Times count from the landmark, {span(about.landmark, about.unit)} after each start. "
+        "People who were treated by then are compared with those treated later or never. Left "
+        f"out, for an event or the end of follow-up by then: {about.before_landmark:,} rows."
+    ]
+
+
 def rivals(findings: Findings) -> list[str]:
     """What the arms do to the competing event, by the last horizon that follow-up shows."""
     if findings.competing is None:
@@ -73,9 +85,10 @@ def rivals(findings: Findings) -> list[str]:
     ]
     if not moved:
         return [f"There is no evidence of a change in the competing event{time}."]
+    go_on = say.respond if findings.about.timing else "add to a total"
     return [
         f"The competing event changes too{time}, with {joined(moved)}. Whoever has it "
-        f"can no longer {say.respond}, so read the two effects together."
+        f"can no longer {go_on}, so read the two effects together."
     ]
 
 

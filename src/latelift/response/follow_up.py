@@ -115,6 +115,15 @@ class Unseen(NamedTuple):
     note: str
 
 
+class Attrition(NamedTuple):
+    """In an arm's late window: the share `staying`, with no competing event, and the cumulative
+    `hazard` of one, with its standard `error`."""
+
+    staying: float = 1.0
+    hazard: float = 0.0
+    error: float = 0.0
+
+
 @dataclass(eq=False)
 class Support:
     """How far some rows of one arm are followed: well through `knot`, and at all to `longest`.
@@ -198,6 +207,19 @@ class Support:
         falls = np.abs(np.diff(payoff(edges), append=0.0))
         down, up, notes = zip(*each, strict=True)
         return Unseen(float(falls @ down), float(falls @ up), max(notes, key=bool))
+
+    @cached_property
+    def attrition(self) -> Attrition:
+        table = self.table
+        if table.actual is None:
+            return Attrition()
+        ends = table.knots.ends
+        gone = np.interp([(1 - LATE) * self.end, self.end], ends, table.gone, left=0)
+        opening, closing = np.maximum(1 - gone, 1e-3)
+        hazard = np.log(opening / closing)
+        at_risk = max(np.interp((1 - LATE / 2) * self.end, ends, table.actual.at_risk), 1.0)
+        events = hazard * at_risk
+        return Attrition(np.sqrt(opening * closing), hazard, np.sqrt(events + 1) / at_risk)
 
     @cached_property
     def curves(self) -> Curves | None:

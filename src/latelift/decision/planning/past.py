@@ -114,7 +114,7 @@ class Past:
                 "To plan for a measure or with guardrails, the history needs each person's start "
                 "and the cutoff. With durations alone, leave measure and guardrails out."
             )
-        window = self.cohort.sampled("", Records.window).time
+        window = self.cohort.sampled("", Records.window).watched
         return window >= self._times[-1] - ROUNDING
 
     @cached_property

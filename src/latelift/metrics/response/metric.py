@@ -1,7 +1,7 @@
 """Whether a person responds by the horizon: the cohort's own response, or any other."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from latelift.cohort import Cohort
 from latelift.cohort.clock import Clock
-from latelift.cohort.first_response import ROUNDING, FirstResponse
+from latelift.cohort.first_response import FirstResponse
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.errors import InputError
@@ -77,11 +77,13 @@ class FirstEvent(FittedMetric):
         return "in the log" if roles.log else f"in column {roles.event or roles.response!r}"
 
     def rival(self, cohort: Cohort) -> str | None:
-        """The name of the metric whose event rules this one out."""
-        return "competing" if cohort.roles.competes and "competing" in cohort.measures else None
+        """The name of the metric whose event rules this one out. With a log there is none, as
+        its competing event may also come later."""
+        competes = cohort.roles.competes and "competing" in cohort.measures
+        return "competing" if competes and not cohort.roles.log else None
 
     def companion(self, cohort: Cohort) -> str | None:
-        return self.rival(cohort)
+        return self.rival(cohort) or super().companion(cohort)
 
     def fitted_source(self, fitted: Fitted, split: "Split") -> ResponseSource:
         name = self.rival(split.cohort)
@@ -149,13 +151,7 @@ class Responded(OfEvents, FirstEvent):
         if self.column is None:
             events, counted = self.real_events(records)
             return records.first_of(events.take(counted))
-        seen = records.dated_in(self.column)
-        too_soon = seen.event & (seen.time < self.after - ROUNDING)
-        if not too_soon.any():
-            return seen
-        time = seen.time.copy()
-        time[too_soon] = records.window().time[too_soon]
-        return replace(seen, time=time, event=seen.event & ~too_soon)
+        return records.dated_in(self.column, self.after)
 
     def clock(self, name: str, cohort: Cohort) -> Clock:
         """A log's steps are read from all of its first events, of which this may have few."""

@@ -56,7 +56,7 @@ class Exposed(Likelihood):
         is_late = self.clock.end(records[:, 0]) > turn * (1 + 1e-12)
         totals = np.bincount(2 * owner + is_late, records[:, 1], 2 * len(rows)).reshape(-1, 2)
 
-        window = self.clock.end(rows.time)
+        window = self.clock.end(rows.watched)
         arms_by_turn, _ = self.curve.at(np.minimum(window, turn))
         arms_by_end, exposure = self.curve.at(window)
         early = rows.in_own_arm(arms_by_turn.T)

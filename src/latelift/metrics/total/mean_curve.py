@@ -107,7 +107,7 @@ def _counts(clock: Clock, ends: Array, n_arms: int, rows: Rows) -> Array:
         place = arm.astype(int) * n_cells + cell
         return np.bincount(place, weight, n_arms * n_cells).reshape(n_arms, n_cells)
 
-    window = clock.end(rows.time)
+    window = clock.end(rows.watched)
     last = cell_of(window)
     widths = np.diff(ends, prepend=0.0)
     share_unseen = ((ends[last] - window) / np.maximum(widths[last], 1e-300)).clip(0, 1)

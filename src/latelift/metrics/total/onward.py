@@ -3,6 +3,9 @@
 The control's pace is expected to go on falling as it has, by a power of time. Of an arm's gap from
 that pace, half as much is expected: midway between its stopping and its keeping step. A clear gain
 is paid back at most once. These are the estimates; `inference/projection.py` has their limits.
+
+With competing events, all that is said of those who have had none. Each arm goes on losing them at
+its late hazard.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,12 +37,15 @@ Within = Callable[[Array, Payoff | None], Scorer]
 class Onward:
     """Each arm's `late` window. The control's pace falls as time to the `power`, and an arm's gap
     from it lasts for at most `repaid_in` windows. `paces` gives each row's, (2, 2, n, n_arms):
-    of its score, and then of its prediction."""
+    of its score, and then of its prediction. An arm has `staying` times the control's share of
+    people with no competing event, and loses them at this `hazard` per unit of time."""
 
     late: Sequence[LatePace]
     paces: Callable[[Followed], Array]
     power: float
     repaid_in: Array
+    staying: Array
+    hazard: Array
 
     @staticmethod
     def of(
@@ -55,9 +61,12 @@ class Onward:
         so_far, pace, change = sums / weight
         gain = so_far - so_far[0]
         clear = (gain / np.sqrt(squared_gains / weight**2 + 1e-300) - CLEAR_GAIN).clip(0, 1)
-        repaid = np.maximum(pace[0] - pace, 0) * clear  # in each window
+        staying = np.array([arm.attrition.staying for arm in arms]) / arms[0].attrition.staying
+        hazard = np.array([arm.attrition.hazard / (LATE * arm.end + 1e-300) for arm in arms])
+        repaid = np.maximum(staying * pace[0] - pace, 0) * clear  # in each window
         repaid_in = np.divide(gain, repaid, out=np.full(len(arms), np.inf), where=repaid > 0)
-        return Onward(late, paces, _power(late[0], pace.sum(), change.sum()), repaid_in)
+        power = _power(late[0], pace.sum(), change.sum(), hazard.mean())
+        return Onward(late, paces, power, repaid_in, staying, hazard)
 
     def windows(self, arm: int, horizon: float) -> tuple[float, float]:
         """How many of the control's late paces, and of the arm's gap from it, are expected."""
@@ -65,7 +74,8 @@ class Onward:
         start, end = late.clock.end(np.array([late.horizon, horizon]))
         times = np.linspace(start, end, N_TIMES)
         middle = max(start - late.length / 2, 1e-300)
-        shared = np.mean((times / middle) ** self.power) * (end - start) / (LATE * start + 1e-300)
+        paces = (times / middle) ** self.power * np.exp(-self.hazard[arm] * (times - middle))
+        shared = np.mean(paces) * (end - start) / (LATE * start + 1e-300)
         return float(shared), float(min(GAP_LASTS * shared, self.repaid_in[arm]))
 
 
@@ -109,7 +119,8 @@ class Projector:
             worth = self.onward.late[arm].worth(horizon, self.payoff)
             pace = worth * own[:, 0]
             column = place * n_arms + arm
-            added[..., column] = shared * pace[..., 0] + gap * (pace[..., arm] - pace[..., 0])
+            as_control = self.onward.staying[arm] * pace[..., 0]
+            added[..., column] = shared * as_control + gap * (pace[..., arm] - as_control)
             paces[..., column] = worth * own[0, ..., arm]
         value, predicted = added + np.array([so_far.value, so_far.predicted])
         return replace(so_far, value=value, predicted=predicted, remainder=added[0], paces=paces)
@@ -125,15 +136,17 @@ def _late_share(curve: MeanCurve, end: float) -> float:
     return float(np.clip(1 - opening / max(end, 1e-300), LATE, 1.0))
 
 
-def _power(late: LatePace, pace: float, change: float) -> float:
-    """Of time, by which the pace fell from the window before the late one. It never rises."""
-    before = pace - change
-    if not 0 < pace < before:
-        return 0.0
+def _power(late: LatePace, pace: float, change: float, hazard: float) -> float:
+    """Of time, by which the pace fell from the window before the late one, beyond what the `hazard`
+    of leaving took. It never rises."""
     end = float(late.clock.end(late.horizon))
     opening = end - late.length
     middle_before = (opening + max(opening - late.length, 0.0)) / 2
-    return float(np.log(pace / before) / np.log((opening + end) / 2 / middle_before))
+    middle = (opening + end) / 2
+    before = (pace - change) * np.exp(-hazard * (middle - middle_before))
+    if not 0 < pace < before:
+        return 0.0
+    return float(np.log(pace / before) / np.log(middle / middle_before))
 
 
 def _at_times(scorer: Scorer, places: Array, chunk: Followed) -> Array:

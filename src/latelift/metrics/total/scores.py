@@ -7,6 +7,9 @@ With G the chance of still being followed, and M the martingale of its end, a ro
 where R(u) predicts what is still to come from u to h (Bang and Robins, 2005). R is the model's
 figure for the row's features, moved by how its own events so far have differed from that. The score
 is AIPW of Z. Without features R is the arm's own, and the mean is Nelson-Aalen's.
+
+A competing event ends M and the total alike, and R is that of those who have had none. Without
+features the mean is then Ghosh and Lin's (2000).
 """
 
 from collections.abc import Callable, Sequence
@@ -51,7 +54,8 @@ class TotalSource(FollowedSource):
         self.cap = cap
         task = self.training.task
         modelled = bool(task.encoding.features)
-        self.course = Course.of(task.likelihood_as(Exposed), self.folds, self.sample, modelled)
+        likelihood = task.likelihood_as(Exposed)
+        self.course = Course.of(likelihood, self.folds, self.sample, modelled, self.plain)
         least = self.cohort.parts.gather(lambda rows: rows.outcome.log.column(1).min(initial=0))
         self.bounds = (-np.inf if min(least) < 0 else 0.0, np.inf)
         steps = self.sample.rows.outcome.log.column(1)
@@ -209,7 +213,7 @@ class _Scorer:
         lost = np.diff(martingale, axis=0, prepend=0.0)
         parameters = chunk.own
         modelled = integral(
-            lost,
+            lost / self.course.share_staying(rows.arm, middles),
             self.paid.expected(parameters, rows.arm, self.ends),
             self.paid.expected(parameters, rows.arm, middles),
         )
