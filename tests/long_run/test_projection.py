@@ -164,3 +164,24 @@ def test_a_library_does_not_narrow_a_projection():
     decision = ll.decide(trickle(), horizon=365, library=library)
     assert decision.expected == ll.decide(trickle(), horizon=365).expected
     assert "library is not used" in decision.reason
+
+
+@pytest.mark.parametrize("days", [56, 100])
+def test_an_offer_that_wins_subscribers_and_loses_them_sooner_is_not_shipped(days):
+    rng = np.random.default_rng(0)
+    arm = np.arange(20_000) % 2
+    sent = pd.Timestamp("2026-01-01") + pd.to_timedelta(5 * rng.random(20_000), "D")
+    people = pd.DataFrame({"id": range(20_000), "arm": arm, "sent": sent})
+    joins, stays = np.array([0.3, 0.42]), np.array([0.9, 0.75])
+    months = (rng.random(20_000) < joins[arm]) * rng.geometric(1 - stays[arm]).clip(0, 13)
+    log = people.loc[people.index.repeat(months)]
+    paid = log["sent"] + pd.to_timedelta(30 * log.groupby("id").cumcount() + 0.04, "D")
+    cutoff = pd.Timestamp("2026-01-01") + pd.Timedelta(days=days)
+    roles = {"id": "id", "treatment": "arm", "start": "sent", "time": "paid", "cutoff": cutoff}
+    cohort = ll.Cohort.from_events(people, log[["id"]].assign(paid=paid), **roles)
+    analysis = ll.analyze(cohort, **QUICK).about("count")
+    truth = np.diff(joins * (1 - stays**13) / (1 - stays))[0]
+    assert analysis.ate(45)["lower"][0] > 0 > truth
+    assert ll.decide(analysis, horizon=365).action != "ship"
+    if days > 60:  # a second renewal shows that the loss deepens
+        assert analysis.ate(365)["lower"][0] < -analysis.ate()["estimate"][0]

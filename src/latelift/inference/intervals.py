@@ -225,7 +225,8 @@ class Means:
             reach = reaches.max()
             if side == -self.projection.gaining_side(gradient):
                 gain = float(-side * gradient @ so_far)
-                reach = repaid_once(reach, reaches[0] + gain, gain, errors[0])
+                deepening = self.projection.deepening(-side * gradient)
+                reach = repaid_once(reach, reaches[0] + gain, gain, errors[0], deepening)
             found.append(max(reach, t * errors[0]) / z)
         return found
 

@@ -163,10 +163,20 @@ class Projection:
         is_gain = adds_up and of_control * of_others < 0 and not self.leaving_error[moving].any()
         return int(np.sign(of_others)) if is_gain else 0
 
+    def deepening(self, gradient: Array) -> float:
+        """From 0 to 1: how clearly a question's late pace is below zero, and still falling."""
+        read, covariance = self._read(gradient)
+        _, pace, change = -read / np.sqrt(np.diag(covariance).clip(1e-300))
+        return float(np.clip(min(pace, change - CLEAR_GAIN), 0, 1))
+
+    def _read(self, gradient: Array) -> tuple[Array, Array]:
+        """A question's level so far, late pace and change in it; and their covariance."""
+        read = np.nan_to_num([self.so_far - self.offset, self.pace, self.change]) @ gradient
+        return read, np.einsum("j,ijkl,l->ik", gradient, np.nan_to_num(self.covariance), gradient)
+
     def _heading(self, windows: Array, gradient: Array) -> Array:
         """Each pace on average over so many `windows`, as far as the question's trend is clear."""
-        read = np.nan_to_num([self.so_far - self.offset, self.pace, self.change]) @ gradient
-        covariance = np.einsum("j,ijkl,l->ik", gradient, np.nan_to_num(self.covariance), gradient)
+        read, covariance = self._read(gradient)
         variances = np.einsum("ai,ik,ak->a", TRENDS, covariance, TRENDS)
         noise = np.min(variances / np.maximum((TRENDS @ read) ** 2, 1e-100))
         clear = float(np.clip(1 - CLEAR_TREND**2 * noise, 0, 1))
@@ -204,10 +214,11 @@ def _at_hazard(room: Array, pace: Array, windows: Array) -> Courses:
     return Courses(room * (1 - silent), silent, windows * silent * np.exp(-hazard))
 
 
-def repaid_once(reach: float, limit: float, gain: float, error: float) -> float:
+def repaid_once(reach: float, limit: float, gain: float, error: float, deepening: float) -> float:
     """How far an interval must `reach` against a `gain`, which has this standard `error`.
 
-    A clear gain is paid back at most once, which takes it no further than `limit`.
+    A clear gain is paid back at most once, which takes it no further than `limit`. But a loss of
+    pace that is `deepening` is no repayment.
     """
     clear = float(np.clip(gain / max(error, 1e-300) - CLEAR_GAIN, 0, 1))
-    return reach - clear * max(reach - limit, 0.0)
+    return reach - clear * (1 - deepening) * max(reach - limit, 0.0)

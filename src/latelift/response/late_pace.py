@@ -14,11 +14,15 @@ N_PAYOFFS = 64  # times at which a payoff is read, over a stretch
 
 @dataclass(frozen=True)
 class LatePace:
-    """The late window is the `length` of time that ends with the supported `horizon`."""
+    """The late window is the `length` of time that ends with the supported `horizon`.
+
+    The window before it is as long as `earlier`.
+    """
 
     clock: Clock
     horizon: float
     length: float
+    earlier: float
 
     @staticmethod
     def of(clock: Clock, horizon: float, share: float = LATE) -> "LatePace":
@@ -28,13 +32,17 @@ class LatePace:
         length = share * end
         if clock.resolution:
             length = min(max(round(length / clock.resolution), 2) * clock.resolution, end)
-        return LatePace(clock, horizon, length)
+        return LatePace(clock, horizon, length, earlier=length)
+
+    @property
+    def opening(self) -> float:
+        return float(self.clock.end(self.horizon)) - self.length
 
     @property
     def times(self) -> Array:
         """The recorded times that close the late window and the two before it. They may be below
         0, where every score is nothing."""
-        return self.horizon - self.length * np.arange(3)
+        return self.horizon - np.cumsum([0.0, self.length, self.earlier])
 
     def paces(self, scores: Array) -> Array:
         """(2, n), from the scores (3, n) at the `times`: the late pace, for each third of the
@@ -42,7 +50,7 @@ class LatePace:
         end = float(self.clock.end(self.horizon))
         latest, middle, earliest = scores * (self.times >= 0)[:, None]
         late = (latest - middle) / max(self.length, 1e-300)
-        earlier_length = min(self.length, end - self.length)
+        earlier_length = min(self.earlier, self.opening)
         before = (middle - earliest) / earlier_length if earlier_length > 1e-9 * end else late
         return LATE * end * np.array([late, late - before])
 

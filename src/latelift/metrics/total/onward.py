@@ -51,8 +51,7 @@ class Onward:
     def of(
         within: Within, nuisances: Parts[Followed], arms: Sequence[Support], curve: MeanCurve
     ) -> "Onward":
-        clock = arms[0].table.knots.clock
-        late = [LatePace.of(clock, arm.horizon, _late_share(curve, arm.end)) for arm in arms]
+        late = [_late_pace(curve, arm) for arm in arms]
         times, places = np.unique([each.times.clip(0) for each in late], return_inverse=True)
         at_times = partial(_at_times, within(times, None), places.reshape(-1, 3))
         paces = partial(_paces, at_times, late)
@@ -126,6 +125,12 @@ class Projector:
         return replace(so_far, value=value, predicted=predicted, remainder=added[0], paces=paces)
 
 
+def _late_pace(curve: MeanCurve, arm: Support) -> LatePace:
+    late = LatePace.of(arm.table.knots.clock, arm.horizon, _late_share(curve, arm.end))
+    past_any_lull = late.opening * _late_share(curve, late.opening)
+    return replace(late, earlier=max(late.length, past_any_lull))
+
+
 def _late_share(curve: MeanCurve, end: float) -> float:
     """Of the time up to `end`. It is longer after a lull, as between two monthly renewals."""
     within = curve.ends <= end * (1 + 1e-9)
@@ -139,10 +144,8 @@ def _late_share(curve: MeanCurve, end: float) -> float:
 def _power(late: LatePace, pace: float, change: float, hazard: float) -> float:
     """Of time, by which the pace fell from the window before the late one, beyond what the `hazard`
     of leaving took. It never rises."""
-    end = float(late.clock.end(late.horizon))
-    opening = end - late.length
-    middle_before = (opening + max(opening - late.length, 0.0)) / 2
-    middle = (opening + end) / 2
+    middle_before = (late.opening + max(late.opening - late.earlier, 0.0)) / 2
+    middle = late.opening + late.length / 2
     before = (pace - change) * np.exp(-hazard * (middle - middle_before))
     if not 0 < pace < before:
         return 0.0
