@@ -50,7 +50,8 @@ def checks(cohort: Cohort, measure: str) -> Iterator[Check]:
         )
         remedy = (
             "Give the time of treatment as treated_at, with a landmark (--treated-at, --landmark). "
-            "If arms were fixed at the start, give their chances as propensity, or the age at "
+            "If that arm only came into view later, give the time as entry (--entry). If arms were "
+            "fixed and watched from the start, give their chances as propensity, or the age at "
             "which that arm's responses begin as due."
         )
         yield Check.of(IMMORTAL, True, opening.time, message, remedy)

@@ -131,6 +131,8 @@ def _schedules(sample: Rows, roles: Roles, arms: Arms) -> list[Doubt]:
                 "Give each row's last visit without a response as last_negative "
                 "(--last-negative). If responses truly come at those times, give them as due."
             )
+            if roles.competes:
+                remedy += " With last_negative, count the competing event as a response too."
             return [Doubt(VISITS, message, remedy)]
     return []
 
