@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latelift.analysis import immortal_time, timing_checks
+from latelift.analysis import immortal_time, numeric_codes, timing_checks
 from latelift.cohort import Cohort
 from latelift.cohort.balance import BalanceTest, Surprises, level_gap
 from latelift.cohort.binding import ROUNDED_CHANCES
@@ -310,3 +310,4 @@ def _balance(study: Study) -> Iterator[Check]:
         message += " With so few rows, that may be chance."
         check = replace(check, status="cannot tell", message=message)
     yield check
+    yield from numeric_codes.checks(study.cohort, set(table["feature"][failing]))

@@ -40,7 +40,7 @@ class Assembled(NamedTuple):
     encoding: Encoding
     arms: Arms
     eligibility: Eligibility
-    n_strata: int
+    strata: Stratification | None
     faults: list[Fault]
     doubts: list[Doubt]
 
@@ -119,7 +119,7 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
         encoding=encoding,
         arms=arms,
         eligibility=eligibility,
-        n_strata=len(strata.shares) if strata else 1,
+        strata=strata,
         faults=tally.faults,
         doubts=doubts,
     )

@@ -87,7 +87,8 @@ class Cohort:
         self.encoding = built.encoding
         self.arms = built.arms
         self.eligibility = built.eligibility
-        self.n_strata = built.n_strata
+        self.strata = built.strata
+        self.n_strata = len(built.strata.keys) if built.strata else 1
         self.doubts = list(doubts)
         self._built = built
         self._clock = clock

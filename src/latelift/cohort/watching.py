@@ -34,6 +34,7 @@ FEWEST = 30  # responses, or times of loss: with fewer, these patterns arise by 
 MOST_BINS = 40  # of the responses of two arms
 LULL = 0.25  # of its usual share of the responses: an arm with less is in a lull
 RARELY = 1e-3  # the p-value of a lull
+QUICKENS = 0.01  # the p-value of a heap, against the arm's own pace before it
 LEAST_UNSEEN = 0.4  # of the other arm's responses, which come in an arm's lulls
 GIVE_ENTRY = (
     "If people came into view only some time after their start, give that time as entry "
@@ -153,6 +154,7 @@ def _heaps_after_lulls(own: Array, other: Array) -> list[float]:
     usual = len(own) / len(pooled)
     in_lull = theirs < LULL * usual * everyone
 
+    step = np.diff(np.unique(pooled)).min(initial=np.inf)
     heaps = []
     unseen = 0
     runs = np.split(np.arange(len(everyone)), np.flatnonzero(np.diff(in_lull)) + 1)
@@ -160,9 +162,20 @@ def _heaps_after_lulls(own: Array, other: Array) -> list[float]:
         if not in_lull[lull[0]] or bdtr(theirs[lull].sum(), everyone[lull].sum(), usual) > RARELY:
             continue
         early, middle, late = np.quantile(own[np.isin(own_place, heap)], [0.25, 0.5, 0.75])
-        lull_length = early - own[own_place < lull[0]].max(initial=0)
-        if lull_length > 2 * (late - early):
+        before = own[own_place < lull[0]].max(initial=0)
+        if early - before > 2 * (late - early) and _quickens(own, before, early, late, step):
             unseen += np.sum((everyone - theirs)[lull])
             heaps.append(float(middle))
     strays = theirs[in_lull].sum() / len(own)
     return heaps if unseen > LEAST_UNSEEN * len(other) and strays < LULL / 2 else []
+
+
+def _quickens(own: Array, before: float, early: float, late: float, step: float) -> bool:
+    """Whether an arm's own pace is clearly higher from `early` to `late` than since `before`.
+
+    Beside a much faster arm, one that keeps a steady pace also has a small share for a while.
+    """
+    in_lull = np.count_nonzero((own > before) & (own < early))
+    in_heap = np.count_nonzero((own >= early) & (own <= late)) - 1  # one of them sets the place
+    lull_share = (early - before - step) / (late - before)
+    return bool(in_heap > 0 and bdtr(in_lull, in_lull + in_heap, max(lull_share, 0)) < QUICKENS)

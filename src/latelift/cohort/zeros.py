@@ -29,6 +29,10 @@ def doubts(sample: Rows, roles: Roles, n_arms: int) -> list[Doubt]:
         for chosen in (True, silent, at_zero, in_next_step)
     )
 
+    if roles.last_negative is not None:  # only those who were silent at a visit can be lost next
+        still_silent = np.bincount(arm, sample.weight * (sample.outcome.known_silent > 0), n_arms)
+        nexts = nexts * weight / np.maximum(still_silent, 1e-300)
+
     excess = (zeros - NEWCOMERS * nexts) / np.maximum(weight, 1e-300)
     error = np.sqrt(MANY * (1 - MANY) / np.bincount(arm, minlength=n_arms).clip(1))
     many = excess > MANY + 2 * error

@@ -133,15 +133,15 @@ class FittedSource(ScoreSource):
     def within(self, chosen: Parts[Array]) -> Self:
         part = self.reading(self.nuisances.zip(chosen).map(_chosen).kept())
         part.whole = self.whole or self
-        if self._has_small_strata:
-            part.amendments = ()
+        if strata := self._small_strata:
+            part.amendments = (replace(strata, only_incomplete=True),)
         return part
 
     @property
-    def _has_small_strata(self) -> bool:
-        """Then groups do without the strata's effects, which would draw them together."""
+    def _small_strata(self) -> StratumEffects | None:
+        """Their effects would draw groups together, so groups have them only where they must."""
         strata = StratumEffects.of(self.cohort)
-        return bool(strata and strata.small)
+        return strata if strata and strata.small else None
 
     def reading(self, nuisances: Parts[Nuisances]) -> Self:
         """The source of other rows, as `predict` gave them: the same models, with new weights."""
@@ -173,7 +173,7 @@ class FittedSource(ScoreSource):
         return mean
 
     def tells_apart(self, groups: Parts[Array], count: int) -> bool:
-        if self._has_small_strata:
+        if self._small_strata:
             return True
         gap, variance = self.nuisances.zip(groups).sum(partial(_imbalance, self.weighting, count))
         squares = gap**2 / np.maximum(variance, 1e-300) * self.cohort.assigned_share

@@ -2,6 +2,7 @@
 
 Each stratum then has its share of each arm, so what its rows have in common cannot move an effect.
 The outcome model gains a fixed effect for each stratum, so that the variance leaves it out too.
+A stratum with one arm then takes the effect that the others show.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from latelift.cohort import Cohort
+from latelift.cohort.stratification import Stratification
 from latelift.inference.amendments import residuals, value_under
 from latelift.inference.scores import Scores, ScoreTable, unchanged
 from latelift.types import Array
@@ -21,17 +23,25 @@ SMALL = 20  # rows in a stratum: with fewer, its effect takes in much of a group
 
 @dataclass(frozen=True, eq=False)
 class StratumEffects:
-    """There are `count` strata, and so many `draws` of an arm: rows, or whole clusters."""
+    """There are so many `draws` of an arm: rows, or whole clusters. With `only_incomplete`, strata
+    that have every arm are left as they are."""
 
-    count: int
+    strata: Stratification
     draws: float
     n_arms: int
+    only_incomplete: bool = False
 
     @staticmethod
     def of(cohort: Cohort) -> "StratumEffects | None":
+        if cohort.strata is None:
+            return None
         draws = len(cohort) * cohort.assigned_share
-        effects = StratumEffects(cohort.n_strata, draws, len(cohort.arms))
-        return effects if cohort.n_strata > 1 and effects._residual_dof >= 1 else None
+        effects = StratumEffects(cohort.strata, draws, len(cohort.arms))
+        return effects if effects.count > 1 and effects._residual_dof >= 1 else None
+
+    @property
+    def count(self) -> int:
+        return len(self.strata.keys)
 
     @property
     def _residual_dof(self) -> float:
@@ -39,7 +49,8 @@ class StratumEffects:
 
     @property
     def inflation(self) -> float:
-        return (self.draws - self.n_arms) / self._residual_dof
+        fitted = 1.0 if self.only_incomplete else (self.draws - self.n_arms) / self._residual_dof
+        return fitted / self.strata.compared
 
     @property
     def small(self) -> bool:
@@ -56,7 +67,8 @@ class StratumEffects:
         within = totals.sum(axis=0) - shares.T @ totals.sum(axis=1)
         by_arm = np.linalg.pinv(gram, 1e-10, hermitian=True) @ within
         by_stratum = totals.sum(axis=1) / sizes - shares @ by_arm
-        return partial(_amended, by_stratum, by_arm.T)
+        amended = self.strata.incomplete | (not self.only_incomplete)
+        return partial(_amended, amended, by_stratum, by_arm.T)
 
     def _sums(self, scores: Scores) -> Array:
         rows = scores.rows
@@ -67,6 +79,7 @@ class StratumEffects:
         return sums.reshape(self.count, self.n_arms, -1)
 
 
-def _amended(by_stratum: Array, by_arm: Array, scores: Scores) -> Scores:
-    shift = by_stratum[scores.rows.stratum, :, None] + by_arm
+def _amended(amended: Array, by_stratum: Array, by_arm: Array, scores: Scores) -> Scores:
+    stratum = scores.rows.stratum
+    shift = (by_stratum[stratum, :, None] + by_arm) * amended[stratum, None, None]
     return replace(scores, value=value_under(scores, shift))

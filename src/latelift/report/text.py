@@ -96,6 +96,8 @@ def _study(findings: Findings, say: Vocabulary) -> str:
     if not about.is_own:
         so_far += f" ({about.label})"
     times = f"in steps of {span(about.resolution, about.unit)}" if about.resolution else "exact"
+    if "last_negative" in about.columns:
+        times = "known only between visits"
     return (
         f"{rows}, {so_far}, {features}. Times are {times}. The model has {about.delay_family} "
         f"delays and the learners {learners}."

@@ -187,8 +187,13 @@ class LifeTable:
         """The chance of being followed up to each knot: G just before it."""
         if self.entering is not None:
             return share(self._steadily_in_view + 1e-300, np.array(self.size))
+        return self.not_lost
+
+    @cached_property
+    def not_lost(self) -> Array:
+        """The same from losses alone, whenever the rows came into view."""
         stays = 1 - share(self.lost, self.at_risk - self.responses)
-        after_each = np.cumprod(stays) if self.at_risk[0] > 0 else np.zeros(len(stays))
+        after_each = np.cumprod(stays) if self.at_risk.any() else np.zeros(len(stays))
         return np.append(1.0, after_each[:-1])
 
     @property

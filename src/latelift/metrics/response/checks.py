@@ -47,7 +47,7 @@ def _curve(source: ResponseSource, arm: int, table: LifeTable) -> pd.DataFrame:
 
     still_silent = np.maximum(table.at_risk - table.responses, 1)
     greenwood = table.silent**2 * np.cumsum(share(table.responses, table.at_risk) / still_silent)
-    variance = greenwood[picks] + 1 / table.size**2
+    variance = greenwood[picks] + 1 / table.size**2 + source.dating_error(arm, times) ** 2
     if not source.training.task.complete:
         variance += rates.var(axis=1) / own.sum()
     return pd.DataFrame(
@@ -73,11 +73,17 @@ def _waves(source: ResponseSource) -> Iterator[Check]:
 
 
 def _censoring(source: ResponseSource) -> Check:
-    """A log-rank test of loss to follow-up between the arms, and the size of the difference."""
+    """A log-rank test of loss to follow-up between the arms, and the size of the difference.
+
+    Those who are lost between visits are dated by the one before, so an arm that is seen less
+    often may lead by that much.
+    """
     end = source.cohort.clock.end(source.reach.supported)
-    within = source.censoring.knots.ends <= end * (1 + 1e-9)
-    followed = np.array([table.followed for table in source.plain])
-    gap = np.ptp(followed[:, within], axis=0).max()
+    ends = source.censoring.knots.ends
+    within = ends <= end * (1 + 1e-9)
+    later = np.searchsorted(ends, ends[within] + source.between_visits).clip(max=len(ends) - 1)
+    stayed = np.array([table.not_lost for table in source.plain])
+    gap = max(np.max(stayed[:, later].max(axis=0) - stayed[:, within].min(axis=0)), 0.0)
     message = f"The share still followed differs between arms by at most {gap:.1%}."
     if source.censoring.model is not None:
         message += " Features predict follow-up."

@@ -74,6 +74,15 @@ class ResponseSource(FollowedSource):
         """Of what the way in which rows were watched leaves untold."""
         yield from ()
 
+    @property
+    def between_visits(self) -> float:
+        """A long wait from one look at a row to the next; 0 where rows are watched throughout."""
+        return 0.0
+
+    def dating_error(self, arm: int, times: Array) -> Array:
+        """The standard error of an arm's life table that comes of not knowing responses' times."""
+        return np.zeros(len(times))
+
     def borrowing(self, shapes: Sequence[Shape | None]) -> Self:
         if not shapes:
             return self

@@ -28,6 +28,8 @@ from latelift.types import Array
 
 MATCHING_ROUNDS = 2  # that bring the model's average to Turnbull's
 SCORING_ROUNDS = 8  # of Fisher's, from there
+LONG_WAIT = 0.9  # the quantile of an arm's times between visits
+MISDATED = 0.1  # of those whose visits lie either side of a time: a standard error
 
 
 class Sums(NamedTuple):
@@ -155,6 +157,19 @@ class VisitedSource(ResponseSource):
         self.ipcw = scorer
         for arm, label, curve in zip(self.arms, labels, curves, strict=True):
             arm.unseen = partial(curve.unseen, label)
+
+    @property
+    def between_visits(self) -> float:
+        rows = self.cohort.sample
+        lengths = rows.outcome.found - rows.outcome.known_silent
+        by_arm = pd.Series(lengths[rows.event]).groupby(rows.arm[rows.event])
+        return float(by_arm.quantile(LONG_WAIT).to_numpy().max(initial=0))
+
+    def dating_error(self, arm: int, times: Array) -> Array:
+        rows = self.cohort.sample.take(self.cohort.sample.arm == arm)
+        at = times[:, None]
+        either_side = rows.event & (rows.outcome.known_silent < at) & (at < rows.outcome.found)
+        return MISDATED * np.average(either_side, axis=1, weights=rows.weight)
 
     def timing_checks(self) -> Iterator[Check]:
         rows = self.cohort.sample
