@@ -76,6 +76,8 @@ class RatioSource(PairedSource):
             )
         self._pivots: dict[tuple[Estimand, ...], Pivot] = {}
         self._of_parts: dict[Hashable, Pair] = {}
+        self._estimands: dict[Hashable, list[Estimand]] = {}
+        self._held: dict[Hashable, tuple[ScoreTable, ScoreTable]] = {}
 
     def of(self, first: ScoreSource, second: ScoreSource) -> Self:
         return type(self)(self.measure, self.desirable, first, second)
@@ -89,6 +91,12 @@ class RatioSource(PairedSource):
         else:
             times = as_numbers(horizons)
             times = np.where(np.isinf(times), self.reach.supported, times)
+        key = (times.tobytes(), payoff)
+        if key not in self._estimands:
+            self._estimands[key] = self._found_estimands(times, payoff)
+        return list(self._estimands[key])
+
+    def _found_estimands(self, times: Array, payoff: Payoff | None) -> list[Estimand]:
         tops, bottoms = self._parts_at(times, payoff)
         denominators = self.second.on_sample(bottoms)
         steps = _steps(self.first.on_sample(tops), denominators, tops)
@@ -120,11 +128,11 @@ class RatioSource(PairedSource):
 
     def for_groups(self, estimands: Sequence[Estimand]) -> ScoreTable:
         """The linear scores beside the denominator's, from which any group's ratio follows."""
-        _, bottoms = self._parts(estimands)
+        _, bottom = self._tables(estimands)
         linear = self.table(estimands)
         unbounded = [replace(each, bounds=(-np.inf, np.inf)) for each in linear.estimands]
         linear = replace(linear, estimands=unbounded)
-        both = side_by_side([linear, self.second.table(bottoms)])
+        both = side_by_side([linear, bottom])
         low = np.repeat([each.bounds[0] for each in estimands], len(linear.arms))
         note = f"There is too little of {self.second.measure!r} here to divide by."
         return replace(both, finish=partial(_in_group, self._pivot(estimands), low, note))
@@ -156,8 +164,15 @@ class RatioSource(PairedSource):
         return self._of_parts[key]
 
     def _tables(self, estimands: Sequence[Estimand]) -> tuple[ScoreTable, ScoreTable]:
+        """Those of one horizon are read many times, so the latest are held."""
         tops, bottoms = self._parts(estimands)
-        return self.first.table(tops), self.second.table(bottoms)
+        if len(estimands) > 1:
+            return self.first.table(tops), self.second.table(bottoms)
+        key = (*tops, *bottoms)
+        if key not in self._held:
+            self._held.clear()
+            self._held[key] = (self.first.table(tops).kept(), self.second.table(bottoms).kept())
+        return self._held[key]
 
     def _combined(
         self, estimands: Sequence[Estimand], combine: Callable[[Scores, Scores], Scores]
@@ -200,6 +215,9 @@ class _AroundRule(RatioSource):
         super().__init__(whole.measure, whole.desirable, whole.first, whole.second)
         self.whole = whole
         self.choices = choices
+        self._of_parts = whole._of_parts
+        self._estimands = whole._estimands
+        self._held = whole._held
 
     def of(self, first: ScoreSource, second: ScoreSource) -> "_AroundRule":
         return _AroundRule(self.whole.of(first, second), self.choices)
