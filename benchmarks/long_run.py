@@ -37,7 +37,8 @@ def one_study(name, seed):
     table = analysis.ate([*horizons, None])
     rates = analysis.rates()
     assert possible(table, -1) and possible(rates, 0)
-    found = {"rate": holds(rates, truth["rate"])}
+    has_sale = getattr(design, "sale", 0)  # whose responses the true rate leaves out
+    found = {"rate": np.nan if has_sale else holds(rates, truth["rate"])}
     for k, effect in enumerate([*effects, truth["eventual"]]):
         found[f"held {k}"] = holds(table[k : k + 1], effect)
         found[f"width {k}"] = table["upper"][k] - table["lower"][k]
