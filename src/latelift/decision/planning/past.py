@@ -22,6 +22,8 @@ from latelift.types import Array
 
 N_TIMES = 30  # at which what is known so far is read
 FEWEST_FINISHED = 50  # people in the control
+DEGREE = 4  # of the polynomial in each feature, which stands for the splines of the analysis
+ROWS_PER_TERM = 50  # with fewer, the degree is lower
 GROWTH = 1.5  # of an amount's variance with its mean: 1 for more events, and 2 for larger ones
 
 
@@ -159,7 +161,9 @@ class Past:
         """(n, k): an orthonormal basis of the arms and the features, under the weights."""
         rows = self._people
         arms = np.eye(len(self.cohort.arms))[rows.arm]
-        columns = np.hstack([arms, self.cohort.encoding.dense(rows.codes)])
+        features = self.cohort.encoding.dense(rows.codes)
+        degree = int(np.clip(len(rows) / ROWS_PER_TERM / max(features.shape[1], 1), 1, DEGREE))
+        columns = np.hstack([arms, *(features**power for power in range(1, degree + 1))])
         return orth(columns * np.sqrt(rows.weight)[:, None], rcond=1e-5)
 
     def _adjusted(self, values: Array) -> Array:
