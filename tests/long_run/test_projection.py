@@ -185,3 +185,14 @@ def test_an_offer_that_wins_subscribers_and_loses_them_sooner_is_not_shipped(day
     assert ll.decide(analysis, horizon=365).action != "ship"
     if days > 60:  # a second renewal shows that the loss deepens
         assert analysis.ate(365)["lower"][0] < -analysis.ate()["estimate"][0]
+
+
+def test_a_trough_between_weekly_lumps_is_no_plateau():
+    rng = np.random.default_rng(0)
+    days = np.arange(400)
+    chances = np.where(days % 7 == 4, 12.0, 1.0) * np.exp(-days / 120) * (1 + 2 * (days == 4))
+    delay = rng.choice(days, 12_000, p=chances / chances.sum()).astype(float)
+    delay[rng.random(12_000) > 0.55] = np.inf
+    rates = analysed(table(np.arange(12_000) % 2, delay, 28)).rates()
+    assert (rates["verdict"] == "too early").all()
+    assert holds(rates, 0.55)

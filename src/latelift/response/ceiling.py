@@ -22,6 +22,7 @@ LASTING = 15.0  # responses that show a floor: with so many, each counts e times
 ROOT = 4  # of an amount to come: on that scale, a far-fetched curve does not drown the others
 END_SHARE = 0.064  # of a normal distribution: its mean lies at the 95% limit
 LATE_SHARE = 0.25  # of the responses seen: a late window with so many is followed by another
+LUMPY = (3.0, 10.0)  # dispersions over which it comes to count twice: it may be a trough
 STEEPNESS = 6  # the power of that share by which the number of further windows grows
 
 
@@ -79,7 +80,8 @@ def ceiling_of(
         return Ceiling(nothing, np.where(AHEAD > 1, room, 0.0), misfit=room)
     late = LateWindow.of(table, knot)
     windows_ahead = (AHEAD - 1) / late.length
-    further = (late.most / (1 - silent) / LATE_SHARE) ** STEEPNESS
+    lumpiness = np.interp(curves.dispersion, LUMPY, [1.0, 2.0]) if curves else 1.0
+    further = (lumpiness * late.most / (1 - silent) / LATE_SHARE) ** STEEPNESS
     if curves is None:  # there are too few steps for them
         further = max(further, _at_its_own_slowing(table, knot) / late.length, 1.0)
     unabated = late.most * np.minimum(windows_ahead, further)

@@ -45,7 +45,8 @@ class Curves:
     brings the share `smooth` of the arm by each time `AHEAD`, on a last axis, and its floor the
     share `floor` in each unit of time. `shown` counts the responses that show the floor.
     `noise` is the relative variance of its level. Its `kind` is its family's number, and with a
-    floor, that plus the number of families.
+    floor, that plus the number of families. `dispersion` is how many times Poisson's variance
+    even the best of them leaves.
     """
 
     evidence: Array
@@ -54,6 +55,7 @@ class Curves:
     shown: Array
     noise: Array
     kind: Array
+    dispersion: float
 
     @cached_property
     def by_kind(self) -> Array:
@@ -82,7 +84,9 @@ class Curves:
         least_deviance = min(fit.deviance.min() for fit in fits[-len(FAMILIES) :])
         dispersion = max(least_deviance / (len(cells) - most_left_out - 3), 1.0)
         each = [vars(fit.curves(dispersion)) for fit in fits]
-        return Curves(**{name: np.hstack([own[name] for own in each]) for name in each[0]})
+        by_curve = [name for name in each[0] if name != "dispersion"]
+        joined = {name: np.hstack([own[name] for own in each]) for name in by_curve}
+        return Curves(**joined, dispersion=dispersion)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +218,7 @@ class _Fit:
             shown=self._shown(dispersion),
             noise=np.full(level.shape, dispersion / (count + 1)),
             kind=np.broadcast_to(kind, level.shape),
+            dispersion=dispersion,
         )
 
     def _shown(self, dispersion: float) -> Array:
