@@ -32,7 +32,7 @@ def test_the_shape_is_borrowed_and_never_the_rate_or_the_effect(now, borrowing):
     (row,) = borrowing.ate().itertuples()
     assert holds(borrowing.rates(), RATES)
     assert row.lower < 0.05 < row.upper
-    assert row.upper - row.lower < min(0.1, (row.own_upper - row.own_lower) / 2)
+    assert row.upper - row.lower < 0.1 < row.own_upper - row.own_lower
     assert (row.borrowed, row.verdict) == (True, "maturing")
     own = ll.analyze(now, **QUICK).ate()
     assert [row.own_estimate, row.own_lower, row.own_upper] == own[LIMITS].iloc[0].tolist()
