@@ -73,10 +73,10 @@ def history():
             shares = [
                 f"{100 * found[f'{c} {drift}'].mean():.1f}" for c in ("held", "rates", "warned")
             ]
-            widths = [f"{100 * found[c].median():.1f}" for c in (f"width {drift}", "own")]
-            rows.append([name, f"{found['in'].mean():.0%}", drift, *shares, *widths])
+            width = f"{100 * found[f'width {drift}'].median():.1f}"
+            rows.append([name, f"{found['in'].mean():.0%}", drift, *shares, width])
     header = ["delay", "responses in", "true drift", "effect held", "rates held", "warned"]
-    publish(PAGE, "history", markdown_table([*header, "width", "without history"], rows))
+    publish(PAGE, "history", markdown_table([*header, "width"], rows))
 
 
 WATCHED = {
