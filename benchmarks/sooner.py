@@ -45,13 +45,12 @@ def one_loan(name, seed):
     (delay, days), rng = DELAYS[name], np.random.default_rng(seed)
     now = trial(rng, 20_000, days, RATES, delay)
     alone = ll.analyze(now, **QUICK)
-    (own,) = alone.ate().itertuples()
-    found = {"own": own.upper - own.lower, "in": now.nonzero.sum() / (RATES.mean() * len(now))}
+    found = {"in": now.nonzero.sum() / (RATES.mean() * len(now))}
     for drift, stretch in STRETCHES.items():
         signs = rng.choice([-1.0, 1.0], 1 if drift == "5 times" else 2)
         past = trial(rng, 10_000, 30, [0.3, 0.3], delay, stretch**signs, wait=500)
         # As in `analyze`, without fitting the present again for each history.
-        source = alone.source.borrowing(lenders(past, 0.1, "days").shapes([0, 1]))
+        source = alone.source.borrowing(lenders(past, 0.1, "days").shapes("response", [0, 1]))
         means = whole_means(source.at(None))
         effect, rates = means.difference(1, 0, 0.95), [means.level(arm, 0.95) for arm in (0, 1)]
         found |= {
