@@ -226,9 +226,8 @@ def _finished(how: Joining, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Serie
     placed, too_late = _within_life(times, leave, cutoff, owner)
     elapsed, same_day = _since_start(placed, start, owner)
     ages = _in_whole_days(elapsed, start, owner)
-    window = (seconds(cutoff) - seconds(start))[owner]
-    after = (placed > seconds(cutoff)[owner]) & ~_is_last_day(ages, window, start, owner)
-    after &= ~too_late
+    after = (placed > seconds(cutoff)[owner]) & ~too_late
+    after[after] = ~_is_last_day(ages[after], start, cutoff, owner[after])
     followed = (ages >= 0) & ~after & ~too_late
     landmark = (how.landmark or 0.0) * SECONDS[how.unit]
     too_soon = followed & (ages <= landmark) & (landmark > 0)
@@ -305,8 +304,9 @@ def _in_whole_days(elapsed: Array, start: pd.Series, owner: Array) -> Array:
     return np.where(dated & (np.abs(elapsed - whole) == SECONDS["hours"]), whole, elapsed)
 
 
-def _is_last_day(ages: Array, window: Array, start: pd.Series, owner: Array) -> Array:
+def _is_last_day(ages: Array, start: pd.Series, cutoff: pd.Series, owner: Array) -> Array:
     """The events whose date is the cut-off's, though summer time puts them an hour after it."""
+    window = (seconds(cutoff) - seconds(start))[owner]
     return (ages % DAY == 0) & (ages == _in_whole_days(window, start, owner))
 
 

@@ -80,18 +80,22 @@ def ceiling_of(
         return Ceiling(nothing, np.where(AHEAD > 1, room, 0.0), misfit=room)
     late = LateWindow.of(table, knot)
     windows_ahead = (AHEAD - 1) / late.length
-    lumpiness = np.interp(curves.dispersion, LUMPY, [1.0, 2.0]) if curves else 1.0
-    further = (lumpiness * late.most / (1 - silent) / LATE_SHARE) ** STEEPNESS
+    late_share = late.most / (1 - silent)
     if curves is None:  # there are too few steps for them
-        further = max(further, _at_its_own_slowing(table, knot) / late.length, 1.0)
-    unabated = late.most * np.minimum(windows_ahead, further)
-    if curves is None:
-        return Ceiling(nothing, np.minimum(unabated, room))
+        further = max(_further(late_share), _at_its_own_slowing(table, knot) / late.length, 1.0)
+        return Ceiling(nothing, np.minimum(late.most * np.minimum(windows_ahead, further), room))
 
+    lumpiness = float(np.interp(curves.dispersion, LUMPY, [1.0, 2.0]))
+    unabated = late.most * np.minimum(windows_ahead, _further(lumpiness * late_share))
     least, expected, most = _limits(curves, peers, room, late.followed)
     most = np.maximum.accumulate(np.maximum(most, unabated))
     next_window = float(np.interp(1 + late.length, AHEAD, expected))
     return Ceiling(least, np.minimum(most, room), misfit=max(next_window - late.share, 0.0))
+
+
+def _further(late_share: float) -> float:
+    """How many more windows may follow one that holds this share of the responses."""
+    return (late_share / LATE_SHARE) ** STEEPNESS
 
 
 def _at_its_own_slowing(table: LifeTable, knot: int) -> float:
