@@ -68,7 +68,7 @@ def analyze(
     from latelift.cli.outputs import RESULTS, check_folder
     from latelift.inference.sequential import planned_rows
     from latelift.metrics.catalogue import goal_of
-    from latelift.policy.sql import checked_dialect
+    from latelift.policy.dialects import checked_dialect
 
     checked_level(level)
     planned_rows(sequential)

@@ -62,7 +62,7 @@ def policy(
     from latelift.findings.rules import Advice, sql_of
     from latelift.metrics.catalogue import goal_of
     from latelift.policy import learn_policy
-    from latelift.policy.sql import checked_dialect
+    from latelift.policy.dialects import checked_dialect
     from latelift.report.as_json import decision_keys
     from latelift.storage.files import check_writable
 

@@ -6,9 +6,6 @@ read as the package reads them, whichever type the database gives them.
 
 import unicodedata
 from collections.abc import Iterable
-from functools import reduce
-from itertools import groupby
-from typing import cast
 
 import numpy as np
 from sqlglot import exp
@@ -17,156 +14,110 @@ from sqlglot.expressions import Expression
 from latelift.cohort.arms import label_text
 from latelift.cohort.encoding import Feature
 from latelift.cohort.tree import Leaf, Node, Split
-from latelift.errors import InputError, listing
+from latelift.policy.dialects import DIALECTS, Dialect, checked_dialect, constant
 from latelift.policy.tree import TreeRule
-from latelift.policy.wording import is_flag, marked_levels
-from latelift.tables import spelling
+from latelift.policy.wording import marked_levels
+from latelift.tables import numerals, spelling
 
-DIALECTS = ("duckdb", "postgres", "sqlite", "mysql", "bigquery", "snowflake")
-NO_BREAK_SPACE = 160  # its code point
-SPACES = (32, 9, 10, 13, 8199, 8201, 8239, 12288)  # that may stand around a label
-TRUE_WORDS = ("true", "yes", "y")  # a database may store these as booleans
-FALSE_WORDS = ("false", "no", "n")  # and these
+NO_BREAK_SPACE = "\u00a0"
+SPACES = " \t\n\r\u2007\u2009\u202f\u3000"  # that may stand around a label
+NUMERALS = "0123456789.Ee+-"  # all that a database writes a number with
+TRUE_WORDS = ("true", "t", "yes", "y")  # a database may store these as booleans
+FALSE_WORDS = ("false", "f", "no", "n")  # and these
 
 
 def case_expression(rule: TreeRule, dialect: object) -> str:
-    writer = _Writer(checked_dialect(dialect))
+    database = DIALECTS[checked_dialect(dialect)]
     labels = list(rule.arms.labels)
     textual = any(isinstance(label, str) for label in labels)
-    arms = [writer.literal(str(label)) if textual else _constant(label) for label in labels]
+    arms = [database.literal(str(label)) if textual else constant(label) for label in labels]
 
     def written(node: Node, indent: str) -> str:
         if isinstance(node, Leaf):
-            return writer.sql(arms[node.arm])
+            return database.sql(arms[node.arm])
         then = written(node.left, indent + "  ")
         otherwise = written(node.right, indent + "  ")
         if node.split.left[0]:  # missing values go left
             then, otherwise = otherwise, then
-        feature = rule.encoding.features[node.split.feature]
-        test = writer.sql(writer.test(feature, node.split))
+        column = _Column(rule.encoding.features[node.split.feature], database)
+        test = database.sql(column.test(node.split))
         return f"CASE\n{indent}  WHEN {test} THEN {then}\n{indent}  ELSE {otherwise}\n{indent}END"
 
     if isinstance(rule.root, Leaf):
-        return writer.sql(exp.case().when(exp.true(), arms[rule.root.arm]))
+        return database.sql(exp.case().when(exp.true(), arms[rule.root.arm]))
     return written(rule.root, "")
 
 
-def checked_dialect(dialect: object) -> str:
-    name = str(dialect).lower().replace("postgresql", "postgres")
-    if name not in DIALECTS:
-        raise InputError(f"dialect must be one of {listing(DIALECTS)}, not {dialect!r}.")
-    return name
+class _Column:
+    """One feature in one database, read as `tables.values` reads it in a frame."""
 
+    def __init__(self, feature: Feature, database: Dialect) -> None:
+        self.feature = feature
+        self.database = database
+        self.stored = database.column(str(feature.name))
+        self.text = database.text(str(feature.name))
+        self.label = database.trimmed(database.replaced(self.text, {NO_BREAK_SPACE: " "}), SPACES)
 
-class _Writer:
-    def __init__(self, dialect: str) -> None:
-        self.dialect = dialect
-
-    def sql(self, expression: Expression) -> str:
-        return expression.sql(dialect=self.dialect)
-
-    def literal(self, text: str) -> Expression:
-        """Control characters are spelled by number, as editors and consoles would change them."""
-        parts = []
-        for as_it_is, run in groupby(text, self._written_as_it_is):
-            if as_it_is:
-                parts.append(_constant("".join(run)))
-            else:
-                parts += [self._character(ord(character)) for character in run]
-        return _joined(parts)
-
-    def test(self, feature: Feature, split: Split) -> Expression:
+    def test(self, split: Split) -> Expression:
         """That a row is on the side of the split where missing values are not."""
+        feature = self.feature
         codes = np.array(split.left) != split.left[0]
         if feature.categorical:
-            return self._among(feature, marked_levels(feature, codes))
-        if is_flag(feature):
-            _, no, yes = codes
-            words: list[str] = []
-            if no:
-                words += spelling.NO
-            if yes:
-                words += spelling.YES
-            return self._plain(feature).isin(*words)
-        number = self._number(feature)
+            return self._among(marked_levels(feature, codes))
+        number = self._number()
         if codes[1:].all():
-            return exp.not_(number.is_(exp.null()))
+            return exp.not_(exp.paren(number.is_(exp.null())))
         marked = np.flatnonzero(codes[1:])
         if codes[1]:
             return number <= _double(feature.edges[marked[-1]])
         return number > _double(feature.edges[marked[0] - 1])
 
-    def _written_as_it_is(self, character: str) -> bool:
-        counts_bytes = self.dialect == "mysql"  # so its CHAR can spell only ASCII
-        return character.isprintable() or (counts_bytes and not character.isascii())
-
-    def _column(self, feature: Feature) -> Expression:
-        name = str(feature.name)
-        if self.dialect == "sqlite":  # where a name in double quotes that matches nothing is text
-            return exp.Var(this="`" + name.replace("`", "``") + "`")
-        return exp.column(name, quoted=True)
-
-    def _text(self, feature: Feature) -> Expression:
-        return exp.cast(self._column(feature), "TEXT")
-
-    def _label(self, feature: Feature) -> Expression:
-        """Without the spaces around it."""
-        if self.dialect == "mysql":
-            plain = _call("REGEXP_REPLACE", self._text(feature), r"\x{00A0}", " ")
-            return _call("REGEXP_REPLACE", plain, r"^\s+|\s+$", "")
-        plain = _call("REPLACE", self._text(feature), self._character(NO_BREAK_SPACE), " ")
-        return exp.Trim(this=plain, expression=_joined(map(self._character, SPACES)))
-
-    def _character(self, code: int) -> Expression:
-        return _call("CHAR" if self.dialect in ("sqlite", "mysql") else "CHR", code)
-
-    def _plain(self, feature: Feature) -> Expression:
-        """For a flag: in lower case, and 1 for 1.00."""
-        text = exp.Lower(this=self._label(feature) if feature.text else self._text(feature))
-        digit = exp.Substring(this=text.copy(), start=exp.convert(1), length=exp.convert(1))
-        return exp.case().when(text.like("_.0%"), digit).else_(text)
-
-    def _number(self, feature: Feature) -> Expression:
+    def _number(self) -> Expression:
         """NULL where it is missing. Some databases put NaN last, and some read any word as 0."""
+        among = self.database.among
+        feature = self.feature
+        word = exp.Lower(this=self.label if feature.text else exp.Trim(this=self.text))
+        number = exp.case().when(among(word, spelling.MISSING), exp.null())
+        may_be_words = np.isin(feature.values[1:], (0, 1)).all()
+        if may_be_words:
+            number = number.when(among(word, spelling.YES), constant(1))
+            number = number.when(among(word, spelling.NO), constant(0))
         if feature.text:
-            missing_words = tuple(spelling.MISSING)
-            text = self._label(feature)
-            thousands = "." if feature.decimal == "," else ","
-            ungrouped = _call("REPLACE", text.copy(), thousands, "")
-            number = _call("REPLACE", ungrouped, ",", ".")
-        else:
-            missing_words = ("", "nan")
-            text = self._text(feature)
-            number = self._column(feature)
-        known = exp.not_(exp.Lower(this=text).isin(*missing_words))
-        return exp.case().when(known, exp.cast(number, "DOUBLE"))
+            return number.else_(self._written_number())
+        # Not every database makes a number of a boolean, and text has too few digits for a float.
+        return number.else_(exp.cast(self.text if may_be_words else self.stored, "DOUBLE"))
 
-    def _among(self, feature: Feature, levels: list[str]) -> Expression:
+    def _written_number(self) -> Expression:
+        """Of text such as "$1,200.50", "1 200,5" or "12%"."""
+        database = self.database
+        decimal = self.feature.decimal or "."
+        dropped = numerals.THOUSANDS[decimal] + numerals.GAPS + numerals.UNITS
+        changes = dict.fromkeys(dropped, "") | {decimal: ".", numerals.MINUS: "-"}
+        digits = database.replaced(database.trimmed(self.text, SPACES), changes)
+        without_per_cent = database.replaced(self.text, {"%": ""})
+        is_bare = exp.Length(this=without_per_cent).eq(exp.Length(this=self.text))
+        divisor = exp.case().when(is_bare, constant(1)).else_(constant(100))
+        return exp.Div(this=exp.cast(digits, "DOUBLE"), expression=divisor, typed=True, safe=False)
+
+    def _among(self, levels: list[str]) -> Expression:
         """That a categorical feature has one of these levels."""
+        feature = self.feature
         known = [*feature.levels[:-1], *feature.pooled] if feature.pooled else list(feature.levels)
         if all(_is_number(level) for level in known):
-            numbers = [_double(float(level)) for level in levels]
-            return self._number(feature).isin(*numbers)
+            return self._numeric_level().isin(*(_double(float(level)) for level in levels))
         texts = list(levels)
         for level in levels:
             texts += [text for text in _spellings(level, known) if text not in known]
-        label = self._label(feature)
-        if self.dialect == "mysql":  # whose usual collations ignore case and accents
-            label = exp.cast(label, "BINARY")
-        literals = [self.literal(text) for text in dict.fromkeys(texts)]
-        return label.isin(*literals)
+        return self.database.among(self.label, texts)
 
-
-def _constant(value: object) -> Expression:
-    return cast(Expression, exp.convert(value))
-
-
-def _joined(texts: Iterable[Expression]) -> Expression:
-    return reduce(lambda first, second: exp.DPipe(this=first, expression=second), texts)
-
-
-def _call(name: str, *arguments: Expression | str | int) -> Expression:
-    return exp.Anonymous(this=name, expressions=[exp.convert(x) for x in arguments])
+    def _numeric_level(self) -> Expression:
+        """As a number, since 2 may be stored as 2.00. A new level that is a word is NULL."""
+        among = self.database.among
+        text = exp.Trim(this=self.text)
+        is_numeral = among(self.database.trimmed(text, NUMERALS), [""])
+        has_no_digit = among(self.database.trimmed(text, NUMERALS.lstrip("0123456789")), [""])
+        number = exp.cast(self.stored, "DOUBLE")
+        return exp.case().when(has_no_digit, exp.null()).when(is_numeral, number)
 
 
 def _is_number(level: str) -> bool:
@@ -180,12 +131,11 @@ def _is_number(level: str) -> bool:
 
 def _spellings(level: str, known: Iterable[str]) -> list[str]:
     """Other ways in which a column cast to text writes the same label."""
-    truths = (*TRUE_WORDS, *FALSE_WORDS)
-    if not all(other.lower() in truths for other in [level, *known]):
-        return [unicodedata.normalize("NFD", level)]
-    spellings = ["true", "1"] if level.lower() in TRUE_WORDS else ["false", "0"]
+    spellings = [unicodedata.normalize("NFD", level)]
     if level in ("true", "false"):
         spellings += [level.title(), level.upper()]
+    if all(other.lower() in (*TRUE_WORDS, *FALSE_WORDS) for other in known):
+        spellings += ["true", "1"] if level.lower() in TRUE_WORDS else ["false", "0"]
     return spellings
 
 

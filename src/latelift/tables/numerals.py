@@ -9,26 +9,27 @@ from latelift.tables.spelling import Text
 # Digits that a number would not keep: a leading zero, or more of them than a float holds.
 CODE = r"^(0\d+|-?\d{16,})$"
 
-_THOUSANDS = {".": ",", ",": "."}  # the mark between thousands that goes with each decimal mark
-_GAP = " '\u00a0\u202f\u2019"  # these separate thousands under either mark
-_MINUS = "\u2212"  # the typographer's
-_EITHER_WAY = rf"^[-+{_MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}$"
-_UNIT = "[$\u20ac\u00a3\u00a5\u20b9%]"  # a currency sign, or per cent
+THOUSANDS = {".": ",", ",": "."}  # the mark between thousands that goes with each decimal mark
+GAPS = " '\u00a0\u202f\u2019"  # these separate thousands under either mark
+MINUS = "\u2212"  # the typographer's
+_EITHER_WAY = rf"^[-+{MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}$"
+UNITS = "$\u20ac\u00a3\u00a5\u20b9%"  # currency signs, and per cent
+_UNIT = f"[{UNITS}]"
 _UNIT_AND_SPACE = rf"[\s\pZ]*{_UNIT}[\s\pZ]*"
 
 
 def to_floats(text: Text, decimal: str) -> Text:
     """The cells as float64, missing where they are not numbers."""
-    thousands = _THOUSANDS[decimal]
+    thousands = THOUSANDS[decimal]
     if decimal == "." or not spelling.some(pc.match_substring(text, thousands)):
         floats = spelling.cast_all(_with_point(text, decimal), pa.float64())
         if floats is not None:
             return floats
     text = pc.if_else(is_number(text, decimal), text, None)
     text = pc.replace_substring(text, thousands, "")
-    if spelling.anywhere(text, f"[{_GAP}{_MINUS}]"):
-        text = pc.replace_substring_regex(text, f"[{_GAP}]", "")
-        text = pc.replace_substring(text, _MINUS, "-")
+    if spelling.anywhere(text, f"[{GAPS}{MINUS}]"):
+        text = pc.replace_substring_regex(text, f"[{GAPS}]", "")
+        text = pc.replace_substring(text, MINUS, "-")
     return _with_point(text, decimal).cast(pa.float64())
 
 
@@ -44,12 +45,12 @@ def is_digits(text: Text) -> Text:
 
 def is_number(text: Text, decimal: str) -> Text:
     """Whether each cell is a number when `decimal` is the decimal mark."""
-    thousands = _THOUSANDS[decimal]
-    western = rf"[1-9]\d{{0,2}}([{thousands}{_GAP}]\d{{3}})+"  # 1,234,567
+    thousands = THOUSANDS[decimal]
+    western = rf"[1-9]\d{{0,2}}([{thousands}{GAPS}]\d{{3}})+"  # 1,234,567
     indian = rf"[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}"  # 12,34,567
     whole = rf"(\d+|{western}|{indian})"
     finite = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?"
-    return spelling.matches(text, rf"(?i)^[-+{_MINUS}]?({finite}|inf|infinity)$")
+    return spelling.matches(text, rf"(?i)^[-+{MINUS}]?({finite}|inf|infinity)$")
 
 
 def reads_either_way(text: Text) -> Text:
@@ -61,7 +62,7 @@ def decimal_marks(text: Text) -> list[str]:
     """The decimal marks under which every cell that is not missing is a number."""
     present = text.drop_null()
     first = present[: spelling.GLANCE]
-    likely = [mark for mark in _THOUSANDS if spelling.every(is_number(first, mark))]
+    likely = [mark for mark in THOUSANDS if spelling.every(is_number(first, mark))]
     return [mark for mark in likely if spelling.every(is_number(present, mark))]
 
 

@@ -130,9 +130,14 @@ def infinite(column: pd.Series, decimal: str | None = None) -> Array:
 
 
 def decimal_votes(column: pd.Series) -> Array:
-    """How many cells are numbers only with a decimal point, and only with a decimal comma."""
+    """How many cells are numbers only with a decimal point, and only with a decimal comma.
+
+    A mark that a file was read with settles it.
+    """
     if _kind(column) in _NUMERIC or column.dtype.kind in "mM":
         return np.zeros(2, int)
+    if of_file := column.attrs.get("decimal"):
+        return np.array([of_file == ".", of_file == ","], int)
     positions, text = distinct_text(column)
     with_point, with_comma = _numbers_by_mark(text)
     for_point = (with_point & ~with_comma)[positions].sum()
