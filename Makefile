@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel lowest clean
+.PHONY: demo test docs lint wheel lowest clean
 
 demo: $(VENV)/core
 	$(BIN)/latelift demo --out out/demo
 
 test: $(VENV)/development
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# The manual as a site, in out/site. A broken link or anchor fails it.
+docs: $(VENV)/manual
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build
 
 lint: $(VENV)/development
 	$(BIN)/ruff check .
@@ -31,6 +35,11 @@ clean:
 $(VENV)/core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/manual: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e ".[docs]"
 	touch $@
 
 $(VENV)/development: pyproject.toml

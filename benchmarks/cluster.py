@@ -17,7 +17,7 @@ import psutil
 from distributed import Client
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import PAGE, cached, markdown_table, publish
 from latelift.parallel.distributed import DaskParts
 from latelift.simulate import observe
 from latelift.tables.parquet import read_on_dask
@@ -137,7 +137,7 @@ def main() -> None:
         ],
         ["the same, with a worker killed half way", f"{same['gaps'][1]:.0e}"],
     ]
-    publish("benchmarks.md", "cluster", markdown_table(["measure", "value"], rows))
+    publish(PAGE, "cluster", markdown_table(["measure", "value"], rows))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import PAGE, cached, markdown_table, publish
 from benchmarks.peers import THREADS
 from latelift.cli import app
 
@@ -83,7 +83,7 @@ def main() -> None:
         ratios = (run[work] / run["analyze"] for work in ("command", "lean"))
         rows.append([name, run["analyze"], run["command"], *ratios])
     header = ["table", "`analyze`, s", "command, s", "ratio", "with `--no-replay --parquet`"]
-    publish("benchmarks.md", "command", markdown_table(header, rows, digits=1))
+    publish(PAGE, "command", markdown_table(header, rows, digits=1))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,8 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import cached, markdown_table
 
-PAGE = "trials.md"
 HORIZON = 7
 N_STARTS = 8  # every other day
 CUTOFF = pd.Timestamp("2026-01-25")
@@ -84,7 +83,7 @@ def main():
         sizes = [f"{run['rows']:,}", f"{n_people:,}"]
         rows.append([*sizes, run["seconds"], round(run["megabytes"]), run["error"]])
     header = ["rows", "people", "seconds", "peak MB", "error, in standard errors"]
-    publish(PAGE, "counts", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 if __name__ == "__main__":

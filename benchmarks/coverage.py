@@ -9,7 +9,7 @@ import pandas as pd
 
 import latelift as ll
 from benchmarks.designs import COVERAGE
-from benchmarks.harness import in_batches, markdown_table, publish
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish
 from benchmarks.timing import TIMING, Timing
 
 DESIGNS = COVERAGE | TIMING
@@ -96,27 +96,27 @@ def main() -> None:
     parser.add_argument("--designs", nargs="*", default=list(DESIGNS), choices=DESIGNS)
     options = parser.parse_args()
     warnings.simplefilter("ignore", ll.LateliftWarning)
-    rows, more = [], []
+    averages = []
+    people = []
     for name in options.designs:
-        study, key = (
-            partial(one_study, name, learner=options.learner),
-            {"design": name, "learner": options.learner},
-        )
+        study = partial(one_study, name, learner=options.learner)
+        key = {"design": name, "learner": options.learner}
         found = in_batches("coverage", key, study, options.studies)
         assert not found["impossible"].any(), f"{name}: a limit lies outside what is possible"
-        held = [percent(found[c]) for c in ("horizon", "group", "gain")]
-        rows.append([name, *held, f"{100 * found['width'].median():.1f}"])
-        if "band" in found:
-            more.append([name, *(percent(found[c]) for c in ("band", "delay", "person"))])
-    header = ["design", "by horizon", "by group", "policy's gain", "width"]
-    further_header = ["design", "band", "delay", "per person"]
+        intervals = found.reindex(columns=["horizon", "group", "gain", "band", "delay"])
+        held = [percent(intervals[column]) for column in intervals]
+        averages.append([name, *held, f"{100 * found['width'].median():.1f}"])
+        if "person" in found:
+            people.append([name, percent(found["person"])])
+
+    header = ["design", "by horizon", "by group", "policy's gain", "band", "delay", "width"]
     tables = {
-        "coverage": markdown_table(header, rows),
-        "further": markdown_table(further_header, more),
+        "coverage": markdown_table(header, averages),
+        "per-person coverage": markdown_table(["design", "per person"], people),
     }
     for name, table in tables.items():
-        if options.designs == list(DESIGNS):
-            publish("benchmarks-honesty.md", f"{name} {options.learner}", table)
+        if options.learner == "auto" and options.designs == list(DESIGNS):
+            publish(PAGE, name, table)
         else:
             print(table)
 

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import cached, markdown_table
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8)  # of the whole study's supported horizon
 COUNTED = ["most in", "mature", "false", "short"]
@@ -121,7 +121,7 @@ def main():
         "limit too low",
         "by at most",
     ]
-    publish("benchmarks-honesty.md", "cut short", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,12 @@ import pandas as pd
 from scipy.stats import dunnett
 
 import latelift as ll
-from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
+from benchmarks.harness import PAGE, cached, in_batches, markdown_table, publish, run_tables
 from benchmarks.metrics import FOUR_MORE, METRICS, Shop, true_effects
 from benchmarks.totals import HORIZON, dated
 from latelift.decision.candidates import Candidate, Estimate, judge
 from latelift.decision.prior import fit_prior
 
-PAGE = "benchmarks-decision.md"
 RATE = 0.2
 DAYS = 14
 TESTS = 400
@@ -110,7 +109,7 @@ def power():
         found = in_batches("decision-power", {"outcome": outcome}, study, TESTS)
         rows.append([outcome, *(100 * found.mean())])
     header = ["outcome", "`decide`", "Dunnett's test"]
-    publish(PAGE, "decision-power", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 CLOSE = {
@@ -139,7 +138,7 @@ def promise():
         biases = found[["raw", "expected"]].median()
         rows.append([name, *biases, f"{100 * found['held'].mean():.1f}"])
     header = ["ten arms", "bias of `ate`", "bias of `expected`", "its coverage"]
-    publish(PAGE, "decision-promise", markdown_table(header, rows, digits=2))
+    print(markdown_table(header, rows, digits=2))
 
 
 PLANS = {
@@ -294,7 +293,7 @@ def asos(folder):
         )
     header = ["library", "same action", "gains found", "shipped, and ahead at the end"]
     header.append("promised over final")
-    publish(PAGE, "decision-asos", markdown_table(header, rows, digits=2))
+    print(markdown_table(header, rows, digits=2))
 
 
 def real_tests(folder):

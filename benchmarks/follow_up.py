@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import in_batches, markdown_table, publish
-from benchmarks.studies import PAGE, STUDIES, coin
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish
+from benchmarks.studies import STUDIES, coin
 
 LAST_DAY = 112
 

@@ -18,6 +18,7 @@ from latelift.types import Json
 
 RUNS = Path(__file__).parent / "runs"
 DOCS = Path(__file__).parent.parent / "docs"
+PAGE = "benchmarks.md"  # it has the main tables; the others are only printed
 SOURCES = (Path(latelift.__file__).parent, Path(__file__).parent)  # the code that results rest on
 _SOURCE_SUFFIXES = (".py", ".R", ".html", ".css")  # with grf's script and the report's templates
 

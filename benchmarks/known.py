@@ -13,9 +13,7 @@ from scipy.special import expit
 
 import latelift as ll
 from benchmarks import peers
-from benchmarks.harness import cached, in_batches, markdown_table, publish
-
-PAGE = "benchmarks-outcomes.md"
+from benchmarks.harness import cached, in_batches, markdown_table
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def coverage(studies):
         ratio = np.sqrt((found["se"] ** 2).mean() / (found["error"] ** 2).mean())
         rows.append([name, len(found), f"{100 * found['held'].mean():.1f}", f"{ratio:.2f}"])
     header = ["outcome", "studies", "coverage", "standard error over the true one"]
-    publish(PAGE, "known-coverage", markdown_table(header, rows))
+    print(markdown_table(header, rows))
 
 
 def one_race(name, seed, method):
@@ -153,7 +151,7 @@ def accuracy(seeds):
         rows.append([name, *errors, f"{ours['held']:.0%}", *seconds])
     header = ["design", "`auto`", "grf", "EconML", "per-person coverage"]
     header += ["`analyze`, s", "grf, s", "EconML, s"]
-    publish(PAGE, "known-accuracy", markdown_table(header, rows))
+    print(markdown_table(header, rows))
 
 
 def hillstrom(folder):
@@ -168,7 +166,7 @@ def hillstrom(folder):
                 [outcome, row.arm, seen, row.estimate, f"{row.lower:.4f} to {row.upper:.4f}"]
             )
     header = ["outcome", "arm", "raw difference", "`ate`", "interval"]
-    publish(PAGE, "hillstrom", markdown_table(header, rows, digits=4))
+    print(markdown_table(header, rows, digits=4))
 
 
 def main():

@@ -8,9 +8,8 @@ import pandas as pd
 import latelift as ll
 from benchmarks.coverage import DESIGNS, followed, holds, percent, possible, truth_of
 from benchmarks.cut_short import studies
-from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
+from benchmarks.harness import PAGE, cached, in_batches, markdown_table, publish, run_tables
 
-PAGE = "benchmarks-honesty.md"
 QUICK = {"learner": "additive", "n_jobs": 1}
 MULTIPLES = (2, 4)  # of the longest follow-up
 CUTS = (2, 4, 8)  # a real study's supported horizon, over the follow-up left to it
@@ -87,7 +86,7 @@ def designs(count=200):
     header = ["design", "twice", "four times", "eventual", "width, twice", "four times", "eventual"]
     publish(PAGE, "long run", markdown_table([*header, "ratio"], effects))
     header = ["design", "responses in", "mature", "falsely", "eventual rate", "forecast", "in all"]
-    publish(PAGE, "verdicts", markdown_table(header, ends))
+    print(markdown_table(header, ends))
 
 
 def widths_with_one_more(name, seed):
@@ -125,7 +124,7 @@ def one_more():
     change = (pd.concat(found)["ratio"].dropna() - 1).abs()
     row = [len(change), *(f"{each:.1%}" for each in (*change.quantile([0.5, 0.99]), change.max()))]
     header = ["studies", "median change", "99th percentile", "largest", "over a half"]
-    publish(PAGE, "one more", markdown_table(header, [[*row, (change > 0.5).sum()]]))
+    print(markdown_table(header, [[*row, (change > 0.5).sum()]]))
 
 
 def projected(table, control):
@@ -158,7 +157,7 @@ def real_studies(folder):
         missed = "; ".join(own["study"][~own["held"]].unique())
         width = own.groupby("study")["width"].median().median()
         rows.append([f"1/{cut}", len(own), own["held"].sum(), width, missed])
-    header = ["follow-up", "effects", "held", "median width", "missed in"]
+    header = ["follow-up", "effects", "held", "median width", "not held in"]
     publish(PAGE, "projected", markdown_table(header, rows, digits=2))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import latelift as ll
-from benchmarks.harness import in_batches, markdown_table, publish, run_tables
-from benchmarks.totals import PAGE, ROLES, cdnow, dated
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish, run_tables
+from benchmarks.totals import ROLES, cdnow, dated
 from latelift.inference.estimator import whole_means
 from latelift.metrics.study import Fitting, Study
 from latelift.metrics.total.path import Paths
@@ -166,7 +166,7 @@ class Market:
             found[f"warned {number}"] = bool(past) and source.lending.loans[1].disagrees
         return found
 
-    def publish(self):
+    def table(self):
         rows = []
         for kind, histories in HISTORIES.items():
             key = {"market": self.name, "effect": kind}
@@ -187,7 +187,7 @@ class Market:
                     ]
                 )
         header = ["effect", "truth", "history", "held", "width", "over that with none", "warned"]
-        publish(PAGE, f"long-run-{self.name}", markdown_table(header, rows, digits=1))
+        return markdown_table(header, rows, digits=1)
 
 
 def job_corps(folder):
@@ -207,16 +207,16 @@ def job_corps(folder):
         interval = f"{later.lower:.1f} to {later.upper:.1f}"
         rows.append([quarters, so_far.estimate, later.estimate, interval, arms[1] - arms[0]])
     header = ["quarters seen", "effect by then", "projected", "interval", "truth"]
-    publish(PAGE, "long-run-job-corps", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 def shops():
-    Market("shops", Customers.simulated(), 4_000).publish()
+    print(Market("shops", Customers.simulated(), 4_000).table())
 
 
 def real_logs(folder):
     job_corps(folder)
-    Market("cdnow", Customers.of_cdnow(folder), 10_000).publish()
+    publish(PAGE, "long-run-cdnow", Market("cdnow", Customers.of_cdnow(folder), 10_000).table())
 
 
 def main():

@@ -18,8 +18,8 @@ import pandas as pd
 from typer.testing import CliRunner
 
 import latelift as ll
-from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
-from benchmarks.totals import HORIZON, PAGE, PAST, ROLES, cdnow, dated
+from benchmarks.harness import PAGE, cached, in_batches, markdown_table, publish, run_tables
+from benchmarks.totals import HORIZON, PAST, ROLES, cdnow, dated
 from latelift.cli import app
 
 LATE = 21
@@ -180,7 +180,7 @@ def against_tea_tasting():
         ratio = found[f"{name} ratio"]
         rows.append([name, gap.mean(), gap.abs().max(), ratio.mean(), ratio.max()])
     header = ["metric", "gap", "largest gap", "standard error over its", "worst"]
-    publish(PAGE, "metrics-peer", markdown_table(header, rows, digits=2))
+    print(markdown_table(header, rows, digits=2))
 
 
 def seconds_to_scorecard(shop, tables, metrics):
@@ -203,7 +203,7 @@ def ten_metrics():
         one, ten = cached("metrics-ten", {"people": n}, partial(one_and_ten, n))
         rows.append([f"{n:,}", one, ten, ten / one])
     header = ["people", "one metric, s", "ten, s", "ratio"]
-    publish(PAGE, "metrics-ten", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 def timed_at_scale():
@@ -224,7 +224,7 @@ def scale():
     events, whole, first = cached("metrics-scale", {"people": 1_000_000}, timed_at_scale)
     header = ["people", "events", "join and scorecard, s", "first response alone, s", "ratio"]
     rows = [["1,000,000", f"{events:,}", whole, first, whole / first]]
-    publish(PAGE, "metrics-scale", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 @cache

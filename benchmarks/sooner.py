@@ -9,12 +9,12 @@ from scipy import stats
 
 import latelift as ll
 from benchmarks.designs import Blend
-from benchmarks.harness import cached, in_batches, markdown_table, publish, run_tables
+from benchmarks.harness import PAGE, cached, in_batches, markdown_table, publish, run_tables
 from latelift.inference.estimator import whole_means
 from latelift.metrics.response import history_checks
 from latelift.model.lenders import lenders
 
-PAGE, LAUNCH = "benchmarks-sooner.md", np.datetime64("2026-01-01", "s")
+LAUNCH = np.datetime64("2026-01-01", "s")
 ROLES = {"treatment": "arm", "start": "sent", "response": "bought"}
 QUICK = {"learner": "additive", "delay": "weibull", "n_jobs": 1}
 RATES = np.array([0.2, 0.25])
@@ -75,7 +75,7 @@ def history():
             width = f"{100 * found[f'width {drift}'].median():.1f}"
             rows.append([name, f"{found['in'].mean():.0%}", drift, *shares, width])
     header = ["delay", "responses in", "true drift", "effect held", "rates held", "warned"]
-    publish(PAGE, "history", markdown_table([*header, "width"], rows))
+    print(markdown_table([*header, "width"], rows))
 
 
 WATCHED = {
@@ -141,7 +141,7 @@ def plans():
         powers = [f"{100 * power:.1f}" for power in (plan.power, found["found"].mean())]
         rows.append([name, plan.days, f"{plan.rows:,}", *powers])
     header = ["design", "days", "rows", "planned power", "simulated power"]
-    publish(PAGE, "plan", markdown_table(header, rows))
+    print(markdown_table(header, rows))
 
 
 def timed():
@@ -162,7 +162,7 @@ def timed():
 def speed():
     once, watched, planned = cached("sooner-speed", {"rows": 40_000}, timed)
     header = ["`analyze`, s", "`monitor`, 60 looks, s", "ratio", "`plan`, s"]
-    publish(PAGE, "speed", markdown_table(header, [[once, watched, watched / once, planned]]))
+    print(markdown_table(header, [[once, watched, watched / once, planned]]))
 
 
 def first_day(cohort, arm, **options):
@@ -199,7 +199,7 @@ def real(folder):
         ]
         for row, final in found
     ]
-    publish(PAGE, "illinois", markdown_table(["arm", "final", "with history", "without"], rows))
+    print(markdown_table(["arm", "final", "with history", "without"], rows))
 
     demo = np.median(
         [cached("sooner-days", {"seed": s}, partial(demo_days, s)) for s in range(10)], 0
@@ -215,7 +215,7 @@ def real(folder):
             ]
             days = [""] * (cohort is whole) + [day or "never" for day in days]
             rows.append([f"Illinois, {name}: the claimant's bonus helps {said}", *days])
-    publish(PAGE, "days", markdown_table(["decision", "with history", "without"], rows))
+    print(markdown_table(["decision", "with history", "without"], rows))
 
 
 def main():

@@ -13,7 +13,7 @@ import pandas as pd
 import latelift as ll
 from benchmarks import peers
 from benchmarks.designs import ACCURACY
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import PAGE, cached, markdown_table, publish
 
 TEST_ROWS = 3_000
 AUTO, ADDITIVE = "latelift analyze auto", "latelift analyze additive"
@@ -130,4 +130,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; by default all")
     for name in parser.parse_args().tables or TABLES:
-        publish("benchmarks.md", name, TABLES[name]())
+        if name == "start-up":
+            print(start_up())
+        else:
+            publish(PAGE, name, TABLES[name]())

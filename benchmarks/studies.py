@@ -12,11 +12,10 @@ from scipy.special import expit, stdtr
 
 import latelift as ll
 from benchmarks.deaths import Costs, analysed_log
-from benchmarks.harness import in_batches, markdown_table, publish
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish
 from benchmarks.late_starts import LANDMARK, LateStarts, drug_trial
 from latelift.analysis import immortal_time
 
-PAGE = "benchmarks-outcomes.md"
 STUDIES = 400
 
 
@@ -168,7 +167,7 @@ def doses():
         found = in_batches("doses", {"design": name}, partial(dose_study, design), STUDIES)
         rows.append([name, *(100 * found.mean())])
     header = ["the dose follows", *(f"at {dose}" for dose in DOSES), "false rise", "mean width"]
-    publish(PAGE, "studies-doses", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 def small_trial(seed, n_strata, effect, size=60):
@@ -208,7 +207,7 @@ def small():
         found = in_batches("small", {"design": name}, partial(small_study, n_strata), STUDIES)
         rows.append([name, *(100 * found.mean())])
     header = ["30 an arm", "power", "the t-test's", "coverage"]
-    publish(PAGE, "studies-small", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 @dataclass(frozen=True)
@@ -252,7 +251,7 @@ def clusters():
         width = (found["upper"] - found["lower"]).median() / (2 * 1.96 * found["estimate"].std())
         rows.append([name, 100 * covered.mean(), f"{width:.2f}"])
     header = ["20 clusters", "coverage", "median width"]
-    publish(PAGE, "studies-clusters", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 def scored(found, truth, prefix=""):
@@ -281,7 +280,7 @@ def landmark():
         figures = [design.truth(90), found["error"].mean(), *spreads, found["covered"].mean()]
         rows.append([name, *(100 * np.array(figures))])
     header = ["the treatment has", "true effect", "bias", "spread", "standard error", "coverage"]
-    publish(PAGE, "studies-landmark", markdown_table(header, rows, digits=1))
+    print(markdown_table(header, rows, digits=1))
 
 
 def ever_treated(mean_wait, seed, n):
@@ -344,7 +343,7 @@ def deaths():
         rows.append([name, *(f"{x:.2f}" for x in (design.truth(150)[0], *errors)), *coverages])
     header = ["the drug", "true effect", "bias", "spread", "standard error", "coverage"]
     table = markdown_table([*header, "of deaths", "by day 540"], rows, digits=1)
-    publish(PAGE, "studies-deaths", table)
+    print(table)
 
 
 TABLES = {

@@ -8,9 +8,11 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import in_batches, markdown_table, publish, run_tables
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish, run_tables
 
-PAGE, LAUNCH, HORIZON, PAST = "benchmarks-outcomes.md", pd.Timestamp("2026-01-01"), 30, 90
+LAUNCH = pd.Timestamp("2026-01-01")
+HORIZON = 30
+PAST = 90
 ROLES = {"id": "id", "treatment": "arm", "start": "sent", "time": "day", "amount": "total"}
 
 
@@ -101,7 +103,7 @@ def coverage(studies):
     for name in COVERAGE:
         found = in_batches("totals-coverage", {"design": name}, partial(one_study, name), studies)
         rows.append([name, *(f"{100 * found[m].mean():.1f}" for m in ("count", "amount"))])
-    publish(PAGE, "totals-coverage", markdown_table(["design", "count", "amount"], rows))
+    print(markdown_table(["design", "count", "amount"], rows))
 
 
 def cuped(people, orders, cutoff):
@@ -174,7 +176,7 @@ def real_log(folder):
         found = in_batches("totals-cdnow", {"lift": lift}, partial(one_split, folder, lift), count)
         rows.append([f"{lift:.0%}", count, *(f"{100 * share:.1f}" for share in found.mean())])
     header = ["effect put in", "splits", "interval holds it", "interval leaves out zero"]
-    publish(PAGE, "totals-cdnow", markdown_table(header, rows))
+    print(markdown_table(header, rows))
 
 
 def main():

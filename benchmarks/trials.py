@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import expit
 
 import latelift as ll
-from benchmarks.harness import in_batches, markdown_table, publish
+from benchmarks.harness import PAGE, in_batches, markdown_table, publish
 
-PAGE, HORIZON, STUDIES = "benchmarks-outcomes.md", 2.0, 400
+HORIZON = 2.0
+STUDIES = 400
 ROLES = {"treatment": "arm", "duration": "time", "event": "status", "features": ["x", "old"]}
 CODES = {"event_value": "relapse", "competing_value": "death"}
 

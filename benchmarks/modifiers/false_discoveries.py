@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import cached, markdown_table
 from benchmarks.modifiers.designs import DESIGNS
-from benchmarks.modifiers.power import PAGE
 
 
 def run(design, n, seed):
@@ -36,7 +35,7 @@ def main():
             found = None if runs[0]["found"] is None else np.mean([r["found"] for r in runs])
             rows[-1] += [np.mean([r["false"] for r in runs]), found]
     header = ["design", "false, 2,000 rows", "found", "false, 20,000 rows", "found"]
-    publish(PAGE, "designs", markdown_table(header, rows, digits=2))
+    print(markdown_table(header, rows, digits=2))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,7 @@ import tracemalloc
 from functools import partial
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
-from benchmarks.modifiers.power import PAGE
+from benchmarks.harness import cached, markdown_table
 
 SIZES = 25_000, 100_000
 METHODS = ("dr",)
@@ -30,7 +29,7 @@ def main():
         keys = [{"n": n, "method": method} for method in METHODS]
         runs = [cached("modifiers-memory", key, partial(run, **key)) for key in keys]
         rows.append([f"{n:,}", *(f"{r['megabytes']:.0f} MB, {r['seconds']:.0f} s" for r in runs)])
-    publish(PAGE, "memory", markdown_table(["rows", *METHODS], rows))
+    print(markdown_table(["rows", *METHODS], rows))
 
 
 if __name__ == "__main__":

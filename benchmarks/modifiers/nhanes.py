@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
-from benchmarks.modifiers.power import PAGE
+from benchmarks.harness import cached, markdown_table
 
 VARIANTS = {
     "dr": {},
@@ -56,7 +55,7 @@ def main():
         published = (f"{q_values[name]:.2g}" for name in PUBLISHED)
         rows.append([variant, ", ".join(found), *published, f"{seconds:.1f}"])
     header = ["method", "selected", *(f"q, {name}" for name in PUBLISHED), "seconds"]
-    publish(PAGE, "nhanes", markdown_table(header, rows))
+    print(markdown_table(header, rows))
 
 
 if __name__ == "__main__":

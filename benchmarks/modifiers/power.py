@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 
 import latelift as ll
-from benchmarks.harness import cached, markdown_table, publish
+from benchmarks.harness import PAGE, cached, markdown_table, publish
 
-PAGE = "benchmarks-modifiers.md"
 SIZES = 500, 1000, 2000
 METHODS = "dr", "mmd", "naive", "si-em"
 # The true and the false positive rates at each size, read from the paper's figure.
@@ -67,27 +66,25 @@ def main():
             cell = {method: rates(runs[method], allowed) for method in METHODS}
             cells[design, n] = cell | {"paper": {"true": power, "false": allowed}}
 
-    def table(name, columns):
+    def table(columns):
         rows = [[*key, *(cell[a][b] for a, b in columns.values())] for key, cell in cells.items()]
-        publish(PAGE, name, markdown_table(["design", "rows", *columns], rows, digits=2))
+        return markdown_table(["design", "rows", *columns], rows, digits=2)
 
-    table("power", {m: (m, "true") for m in ("paper", *METHODS)})
+    publish(PAGE, "modifiers-power", table({m: (m, "true") for m in ("paper", *METHODS)}))
     matched = {m: (m, "matched") for m in METHODS[:3]}
-    table("matched", {"paper's false positive rate": ("paper", "false")} | matched)
+    print(table({"paper's false positive rate": ("paper", "false")} | matched))
     rows = [
         [*key, *(f"{cell[m]['fdr']:.3f} ({cell[m]['false']:.3f})" for m in METHODS)]
         for key, cell in cells.items()
     ]
     means = (np.mean([cell[m]["fdr"] for cell in cells.values()]) for m in METHODS)
-    publish(
-        PAGE, "false", markdown_table(["design", "rows", *METHODS], [*rows, ["mean", "", *means]])
-    )
+    print(markdown_table(["design", "rows", *METHODS], [*rows, ["mean", "", *means]]))
 
     rows = []
     for n in SIZES:
         taken = {m: np.mean([cells[d, n][m]["seconds"] for d in PUBLISHED]) for m in METHODS}
         rows.append([n, *(f"{taken[m]:.2f} ({taken[m] / taken['si-em']:.1f})" for m in METHODS)])
-    publish(PAGE, "speed", markdown_table(["rows", *METHODS], rows))
+    print(markdown_table(["rows", *METHODS], rows))
 
 
 if __name__ == "__main__":

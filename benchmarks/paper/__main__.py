@@ -1,10 +1,10 @@
-"""Run one experiment, and write its table or plot into docs/benchmarks-cfr-df.md."""
+"""Run one experiment, and print its tables or say where its plot is."""
 
 import argparse
 import warnings
 from pathlib import Path
 
-from benchmarks.harness import publish
+from benchmarks.harness import PAGE, publish
 from benchmarks.paper import defaults, figures, tables, twins
 from benchmarks.paper.methods import OURS, RIVALS
 from latelift import LateliftWarning
@@ -22,6 +22,7 @@ EXPERIMENTS = {
 }
 TABLES = ("table2", "table3", "table4", "table7")
 NEED_DATA = ("table4", "twins")
+IN_THE_MANUAL = ("table2", "table2-rivals", "table4")
 
 
 def main() -> None:
@@ -41,7 +42,14 @@ def main() -> None:
     folder = [options.data] if name in NEED_DATA else []
     with warnings.catch_warnings(action="ignore", category=LateliftWarning):
         text = EXPERIMENTS[name](*methods, repetitions, *folder)
-    publish("benchmarks-cfr-df.md", name + "-rivals" * rivals, text)
+
+    marker = f"{name}-rivals" if rivals else name
+    if marker in IN_THE_MANUAL:
+        pehe, _, other_errors = text.partition("\n\n")
+        publish(PAGE, marker, pehe)
+        print(f"\n{other_errors}")
+    else:
+        print(text)
 
 
 if __name__ == "__main__":

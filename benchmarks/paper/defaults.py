@@ -6,7 +6,7 @@ from benchmarks.harness import cached, markdown_table, mean_sd
 from benchmarks.paper.methods import fitted, model_errors
 from benchmarks.paper.settings import Setting
 
-GOALS = {"rmse": 0.14, "delay": 0.17, "bias": 0.013}
+ERRORS = ("rmse", "delay", "bias")
 HEADER = ["", "RMSE, eventual effect", "RMSE, delay effect", "Error of the mean effect"]
 
 
@@ -19,5 +19,5 @@ def defaults(repetitions: int) -> str:
         cached("paper-defaults", {"seed": seed}, lambda seed=seed: run(seed))
         for seed in range(repetitions)
     ]
-    measured = [mean_sd(run[error] for run in runs) for error in GOALS]
-    return markdown_table(HEADER, [["`cfr-df`", *measured], ["goal", *GOALS.values()]])
+    measured = [mean_sd(run[error] for run in runs) for error in ERRORS]
+    return markdown_table(HEADER, [["`cfr-df`", *measured]])

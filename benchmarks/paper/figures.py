@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.harness import DOCS, cached
+from benchmarks.harness import RUNS, cached
 from benchmarks.paper.methods import TRUTH, fitted, measure, model_errors
 from benchmarks.paper.settings import Setting
 from latelift.learners.neural import CFRDF
@@ -38,7 +38,7 @@ def figure2(repetitions: int) -> str:
     panels[0, 0].set_ylabel("PEHE")
     panels[1, 0].set_ylabel("RMSE against the truth")
     panels[0, 1].legend(frameon=False, ncols=2)
-    return _saved(figure, "cfr-df-follow-up.png", "Errors against the mean length of follow-up")
+    return _saved(figure, "cfr-df-follow-up.png")
 
 
 def figure4(repetitions: int) -> str:
@@ -62,7 +62,7 @@ def figure4(repetitions: int) -> str:
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
     )
-    return _saved(figure, "cfr-df-penalties.png", "Errors against each balance penalty")
+    return _saved(figure, "cfr-df-penalties.png")
 
 
 def _swept(rate: float, delay: float, seed: int) -> dict[str, Any]:
@@ -82,7 +82,6 @@ def _means(runs: list[list[dict[str, Any]]], error: str) -> list[float]:
     return [np.mean([run[error] for run in point]) for point in runs]
 
 
-def _saved(figure: Figure, file: str, description: str) -> str:
-    (DOCS / "images").mkdir(exist_ok=True)
-    figure.savefig(DOCS / "images" / file, dpi=90)
-    return f"![{description}](images/{file})"
+def _saved(figure: Figure, file: str) -> str:
+    figure.savefig(RUNS / file, dpi=90)
+    return f"The plot is {RUNS / file}"

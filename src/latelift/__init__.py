@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from latelift.cohort.from_log import with_past
     from latelift.decision.deciding import decide
     from latelift.decision.monitoring import monitor
-    from latelift.decision.planning import plan
+    from latelift.decision.planning.plan import plan
     from latelift.decision.record import Decision
     from latelift.learners.additive import Additive
     from latelift.learners.boosted import Boosted
@@ -52,7 +52,7 @@ _HOMES = {
     "decide": "decision.deciding",
     "Decision": "decision.record",
     "monitor": "decision.monitoring",
-    "plan": "decision.planning",
+    "plan": "decision.planning.plan",
     "Competing": "metrics",
     "Count": "metrics",
     "Mean": "metrics",

@@ -69,7 +69,7 @@ def plan(
     json: Json = False,
 ) -> None:
     """Say how long a test must run. The options about columns are for a table in --history."""
-    from latelift.decision.planning import plan as planned
+    from latelift.decision.planning.plan import plan as planned
     from latelift.metrics.catalogue import goal_of
     from latelift.report import looks
 

@@ -216,6 +216,7 @@ class Cohort:
 
     @cached_property
     def metrics(self) -> dict[str, Definition]:
+        """The metrics that were given, by name, with any cap filled in."""
         return {name: metric.settled(name, self) for name, metric in self.roles.metrics.items()}
 
     @cached_property
@@ -228,15 +229,18 @@ class Cohort:
 
     @property
     def dropped(self) -> pd.DataFrame:
+        """A row for each `problem` that `invalid="drop"` met, with its `count` and `first_rows`."""
         faults = [(fault.problem, fault.count, list(fault.rows)) for fault in self._built.faults]
         return pd.DataFrame(faults, columns=["problem", "count", "first_rows"])
 
     @property
     def features(self) -> list[Hashable]:
+        """The features' names, with patterns spelled out."""
         return self.encoding.names
 
     @property
     def unit(self) -> str:
+        """The unit of all times, such as "days"."""
         return self.roles.unit
 
     @cached_property
@@ -269,6 +273,7 @@ class Cohort:
 
     @property
     def clustered(self) -> bool:
+        """Whether a `cluster` was given."""
         return self.roles.cluster is not None
 
     @property
@@ -283,6 +288,7 @@ class Cohort:
 
     @property
     def desirable(self) -> bool:
+        """Whether a response, or a higher outcome, is good."""
         return self.roles.desirable
 
     @property
@@ -422,6 +428,7 @@ class Cohort:
             )
 
     def require_past(self, purpose: str) -> None:
+        """Refuse a `purpose` that needs earlier looks, where visits find the responses."""
         if self.roles.last_negative is not None:
             raise InputError(
                 f"{purpose} does not go with last_negative: the table lacks the earlier visits. "

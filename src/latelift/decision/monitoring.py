@@ -76,10 +76,10 @@ def monitor(
         weighing: `guardrails`, `minimum`, `value`, `cost` and the limits, as in `decide`.
 
     Returns:
-        A row per `cutoff` and arm: the `rows` by then, `estimate`, `std_error`, `lower`, `upper`
-        and `p_value`; the look's `action`, as in `decide`; and what that means for the arm, as its
-        `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says why a look has no
-        answer. Today's look is `decide` itself. Earlier ones try no learned rule. Its
+        A row per `cutoff` and arm. It has the `rows` by then, `estimate`, `std_error`, `lower`,
+        `upper` and `p_value`; the look's `action`, as in `decide`; and what that means for the
+        arm, as its `decision`: "stop for benefit", "stop for harm" or "go on". A `note` says why a
+        look has no answer. Earlier looks try no learned rule. Today's is `decide` itself, and its
         `instruction`, `reason` and `promise` are in the table's `attrs`. If it ships what harms
         another metric, a warning says so.
 

@@ -23,7 +23,8 @@ class Decision:
         arm: The arm to ship, or else the best so far; None for "fix". Of a rule, its commonest.
         targeted: Whether the decision is about a learned rule, and not one arm for everyone.
         given: The treated arms that `policy` gives to anyone, the commonest first.
-        instruction, reason: What to do, in one sentence, and why.
+        instruction: What to do, in one sentence.
+        reason: Why.
         promise: The sentence that gives `expected`; empty where there is nothing to expect yet.
         expected: That arm's effect on the measure, allowing for its having been chosen.
         gain: The value less the cost, per person, of that arm for everyone or of the rule. Its

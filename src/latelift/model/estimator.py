@@ -174,6 +174,7 @@ class DelayedUplift(BaseEstimator):
         return _array(self._table(X, answers.effect, model, arm, by)["effect"])
 
     predict = effect
+    """`effect`, under scikit-learn's name."""
 
     def effect_interval(
         self,

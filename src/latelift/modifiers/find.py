@@ -56,10 +56,10 @@ def find_modifiers(
         measure: The name of a metric; by default the cohort's first.
 
     Returns:
-        A row per feature, strongest evidence first: `feature`, `p_value`, `q_value`, `selected`,
-        `kind` and `importance`. "dr" adds the `arm` with most evidence, a p-value for each kind,
-        and `tested_with`, the near-duplicates that share the row's result; for delayed responses,
-        also `horizon` and `verdict`.
+        A row per feature, strongest evidence first, with `feature`, `p_value`, `q_value`,
+        `selected`, `kind` and `importance`. "dr" adds the `arm` with most evidence, a p-value for
+        each kind, and `tested_with`, the near-duplicates that share the row's result; for delayed
+        responses, also `horizon` and `verdict`.
     """
     if method not in METHODS:
         raise InputError(f"method must be one of {listing(METHODS)}, not {method!r}.")

@@ -90,7 +90,7 @@ def evaluate(
         measure: The name of a metric. For a ratio, a person's benefit is what they add to it.
 
     Returns:
-        An `Evaluation`: the Qini and TOC curves and areas, calibration, and a test.
+        An `Evaluation`, with the Qini and TOC curves and areas, calibration, and a test.
     """
     require_analysis(analysis, "evaluate")
     arms, level = analysis.cohort.arms, checked_level(level)

@@ -30,7 +30,7 @@ class Policy:
     """The result of `learn_policy`. It keeps no rows. Amounts are per person in the cohort.
 
     Attributes:
-        values: A row per `policy`: "learned", "nobody", "everybody: <arm>" and "delay-blind". The
+        values: A row per `policy`: "learned", "nobody", "everybody: ARM" and "delay-blind". The
             estimate is the value of responses less costs, and `gain` its lead over "nobody".
         comparison: The learned policy's lead over each of the others, named in `against`.
         options: The arguments that it was learned with, with a cost for every arm.
@@ -53,6 +53,7 @@ class Policy:
 
     @property
     def encoding(self) -> Encoding:
+        """How the features were coded when the rule was learned."""
         return self.rule.encoding
 
     @property

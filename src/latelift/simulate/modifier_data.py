@@ -25,6 +25,7 @@ class ModifierStudy:
 
     @cached_property
     def cohort(self) -> Cohort:
+        """The table, read with its roles."""
         return Cohort.from_frame(
             self.frame, treatment="arm", outcome="outcome", features=self.features
         )

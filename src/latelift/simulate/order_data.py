@@ -32,6 +32,7 @@ class OrderStudy:
 
     @cached_property
     def cohort(self) -> Cohort:
+        """The people, joined with their orders."""
         return Cohort.from_events(self.people, self.orders, **self.roles)
 
     def true_totals(self, horizon: float, measure: str = "amount") -> pd.DataFrame:

@@ -47,6 +47,7 @@ class Truth:
     resolution: float = 0.0
 
     def response_rate(self, X: pd.DataFrame, *, arm: Label, horizon: float | None = None) -> Array:
+        """Each row's chance of responding by `horizon`, under one arm."""
         truth = self.arms[arm]
         if horizon is None or np.isinf(horizon):
             return truth.rate(X)
@@ -54,12 +55,14 @@ class Truth:
         return truth.rate(X) * truth.delay.cdf(end / truth.scale(X))
 
     def effect(self, X: pd.DataFrame, *, horizon: float | None = None, arm: Label = None) -> Array:
+        """Each row's rate under the arm, less that under the control."""
         control, treated = self._labels(arm)
         treated_rate = self.response_rate(X, arm=treated, horizon=horizon)
         control_rate = self.response_rate(X, arm=control, horizon=horizon)
         return treated_rate - control_rate
 
     def delay_effect(self, X: pd.DataFrame, *, arm: Label = None) -> Array:
+        """Each row's mean delay under the arm, less that under the control."""
         control, treated = self._pair(arm)
         treated_mean = treated.scale(X) * treated.delay.mean()
         control_mean = control.scale(X) * control.delay.mean()
@@ -113,10 +116,12 @@ class Study:
 
     @cached_property
     def cohort(self) -> Cohort:
+        """The table, read with its roles."""
         return Cohort.from_frame(self.frame, **self.roles)
 
     @property
     def X(self) -> pd.DataFrame:
+        """The table's features."""
         return self.frame[list(self.roles["features"])]
 
     def true_averages(self, horizons: Sequence[float] = ()) -> pd.DataFrame:

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 class TDF(Settings):
     """Networks for the response rate and the delay, fitted to the delayed-response likelihood.
 
-    This is CFR-DF without its balance penalties. `Settings` describes the options.
+    This is CFR-DF without its balance penalties, and takes its other options. The manual's page
+    on the neural learners describes them.
     """
 
     name: ClassVar[str] = "t-df"
@@ -46,7 +47,7 @@ class CFRDF(Settings):
     The loss is minus the mean log likelihood, plus a penalty times the `distance` ("mmd" or
     "wasserstein") between the arms' representations, once for the rate's and once for the delay's.
     `rate_penalty` and `delay_penalty` are each a number, or several to choose from by held-out
-    likelihood. `Settings` describes the other options.
+    likelihood. The manual's page on the neural learners describes the other options.
     """
 
     distance: str = "mmd"
