@@ -240,3 +240,10 @@ def test_a_pattern_is_not_expanded_on_windows(monkeypatch):
     monkeypatch.setattr("latelift.cli.app", lambda **options: given.update(options))
     main()
     assert given["windows_expand_args"] is False
+
+
+def test_a_missing_argument_is_named(latelift):
+    """Typer before 0.18, with Click from 8.3, passed None to the command."""
+    status, _, err = latelift("predict")
+    assert status == 2
+    assert "Missing argument" in err

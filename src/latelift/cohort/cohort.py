@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
+from types import EllipsisType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,7 +33,7 @@ from latelift.cohort.visits import DatedVisited, Visited
 from latelift.cohort.zeros import FILLED
 from latelift.declared_roles import DeclaredRoles, taking_roles
 from latelift.errors import Doubt, InputError, listing
-from latelift.parallel.parts import Parts, gathered
+from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.tables.faults import Inspection
 from latelift.tables.formats import Formats
 from latelift.tables.frames import as_pandas, is_dask, pieces
@@ -42,6 +43,8 @@ from latelift.types import Array, Table
 T = TypeVar("T")
 
 MOST_WRITTEN_OUT = 50_000_000  # people of one table of counts, or Dask partition, with a row each
+
+Positions = Array | list[int] | slice
 
 Reading = Callable[[Records], Outcome]
 """How a metric makes its outcome of a chunk's records."""
@@ -203,6 +206,23 @@ class Cohort:
 
     def __len__(self) -> int:
         return int(self._tally.rows.sum())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """People and features. By this, scikit-learn takes a cohort for a table it can split."""
+        return len(self), len(self.features)
+
+    def __getitem__(self, rows: Positions | tuple[Positions, EllipsisType]) -> "Cohort":
+        """The cohort of the people at some positions, or under a mask."""
+        if self.parts.distributed or self.counted:
+            raise InputError(
+                "A cohort on Dask or with count cannot be split by position. Split its table."
+            )
+        positions = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn adds an ellipsis
+        if np.isscalar(positions):
+            raise TypeError("A cohort takes an array of positions, a mask or a slice.")
+        chosen = gathered(self.given, pd.concat).iloc[positions]
+        return Cohort.assembled(LocalParts([chosen]), self.roles)
 
     def __repr__(self) -> str:
         said = [f"{len(self):,} rows"]

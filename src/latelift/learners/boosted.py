@@ -77,7 +77,7 @@ class BoostedFit:
 
     @cached_property
     def _boosters(self) -> list["lightgbm.Booster"]:
-        import lightgbm
+        from latelift.learners.boosting_library import lightgbm
 
         return [lightgbm.Booster(model_str=forest.text) for forest in self.forests]
 

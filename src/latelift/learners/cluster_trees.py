@@ -10,13 +10,13 @@ from functools import partial
 from typing import NamedTuple
 
 import dask.array as da
-import lightgbm
 import numpy as np
 from distributed import default_client
 
 from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
+from latelift.learners.boosting_library import lightgbm
 from latelift.learners.likelihoods import Likelihood
 from latelift.learners.task import Fitted, Task
 from latelift.learners.tree_outputs import Derivatives, Forest, Outputs, categories, tree_inputs

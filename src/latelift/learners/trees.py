@@ -117,7 +117,7 @@ class _Held:
         return _Piece(at, rows, start, self.task.likelihood.on(rows))
 
     def dataset(self, reference: "lightgbm.Dataset | None" = None) -> "lightgbm.Dataset":
-        import lightgbm
+        from latelift.learners.boosting_library import lightgbm
 
         encoding = self.task.encoding
         group = self.anchor.design.groups(self.rows.arm)
@@ -159,7 +159,7 @@ class _Held:
 
 
 def _grow_here(task: Task, growth: Growth, validation: Task | None) -> Grown:
-    import lightgbm
+    from latelift.learners.boosting_library import lightgbm
 
     training = _Held(task, task.require_paired())
     rows_per_person = len(training.rows) / training.rows.count.sum()

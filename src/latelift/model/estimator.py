@@ -25,6 +25,7 @@ from latelift.metrics.protocol import FittedMetric
 from latelift.metrics.response.predictor import CurePredictor, with_delays
 from latelift.metrics.study import Fitting, Study
 from latelift.model import answers
+from latelift.model.held_out import effect_loss
 from latelift.model.lenders import DRIFT, History, lenders_of
 from latelift.model.predictors import FromStudy, Predictors
 from latelift.parallel.parts import threads
@@ -175,6 +176,16 @@ class DelayedUplift(BaseEstimator):
 
     predict = effect
     """`effect`, under scikit-learn's name."""
+
+    def score(self, cohort: Cohort, y: None = None, *, measure: str | None = None) -> float:
+        """Minus the squared error of the effects by the supported horizon, up to a constant.
+
+        `cohort` has the roles of the fitted one, and other people. Higher is better, among models
+        scored on the same cohort. `GridSearchCV` and `cross_val_score` call this.
+        """
+        model = self.predictor(measure)
+        with threads(self.n_jobs):
+            return -effect_loss(model, cohort)
 
     def effect_interval(
         self,
