@@ -180,6 +180,10 @@ def test_another_encoding_is_an_option(read, encoding, padding):
         ("a,b\n1,2,3\n4,5,6\n", {}, "Line 2 .* has 3 fields"),
         ('a,b\n1,"x\n2,y\n3,z\n', {}, "Line 2 .* opens a quote"),
         ('a,b\n"1,x\n2,y\n3,z\n', {}, "Line 2 .* open quote"),
+        ("a,b\n1,x\0y\n", {}, "Line 2 .* NUL byte"),
+        ("a,b\n1,2\n" + "\0" * 99, {}, "Line 3 .* NUL byte"),
+        pytest.param("a,b\n" + "1,2\n" * 300 + "3,4\0\n", {}, "Line 302 .* NUL byte", id="late"),
+        pytest.param("a,b\n" + "1,2\n" * 300 + "\0\0", {}, "Line 302 .* NUL byte", id="padded"),
         (CLEAN, {"encoding": "utf-9"}, "no text encoding 'utf-9'"),
         (CLEAN, {"decimal": ";"}, "--decimal"),
         (CLEAN, {"sheet": "Data"}, "not a workbook"),
@@ -200,6 +204,7 @@ def test_absent_files(tmp_path):
         read_table(tmp_path)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_workbook_with_a_title_and_notes(tmp_path):
     rows = [list(EXPECTED), *zip(*EXPECTED.values(), strict=True)]
     rows = [[], ["Spring campaign"], *([None, *row] for row in rows)]

@@ -78,8 +78,12 @@ def _head(path: Path, encoding: str) -> list[str]:
         ) from error
     except UnicodeError as error:
         raise _wrong_encoding(path, encoding) from error
-    if any("\0" in line for line in head):
+    text = "".join(head)
+    if text.count("\0") > len(text) / 4 and "\0" in head[0].strip("\0"):  # as in UTF-16
         raise _wrong_encoding(path, encoding)
+    for number, line in enumerate(head, 1):
+        if "\0" in line:
+            raise _nul_byte(path, number)
     return head
 
 
@@ -113,6 +117,8 @@ def _body(path: Path, encoding: str, layout: _Layout) -> tuple[pa.Table, Array]:
     try:
         table = arrow_csv.read_csv(_opened(path), reading, parsing, as_text)
     except (UnicodeError, pa.ArrowInvalid) as error:
+        if ragged and "\0" in ragged[0].text:
+            raise _nul_byte(path, ragged[0].number) from error
         if ragged:
             raise _ragged_line(ragged[0], layout, path) from error
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
@@ -121,7 +127,19 @@ def _body(path: Path, encoding: str, layout: _Layout) -> tuple[pa.Table, Array]:
 
     first_line = layout.header_line + 1
     lines = first_line + np.arange(len(table) + len(blank_lines))
-    return table, np.delete(lines, np.array(blank_lines, dtype=int) - first_line)
+    lines = np.delete(lines, np.array(blank_lines, dtype=int) - first_line)
+    for column in table.columns:
+        damaged = pc.match_substring(column, "\0")
+        if spelling.some(damaged):
+            raise _nul_byte(path, lines[mask(damaged)][0])
+    return table, lines
+
+
+def _nul_byte(path: Path, line: int) -> InputError:
+    return InputError(
+        f"Line {line} of {path} holds a NUL byte, which no text has. The file may be damaged or "
+        "cut short: export it again, or remove those bytes."
+    )
 
 
 def _wrong_encoding(path: Path, encoding: str) -> InputError:

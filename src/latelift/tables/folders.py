@@ -48,7 +48,13 @@ def _files(path: Path) -> list[Path]:
     if path.is_dir():
         return _files_below(path)
     matched = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return [file for file in matched if not file.is_dir()]
+    files = []
+    for match in matched:  # Spark saves a table as a folder, under a name such as may.parquet
+        if not match.is_dir():
+            files.append(match)
+        elif not _is_hidden(match.name):
+            files += _files_below(match)
+    return list(dict.fromkeys(files))
 
 
 def _files_below(top: Path) -> list[Path]:

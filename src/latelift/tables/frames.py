@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -33,7 +34,16 @@ def as_pandas(frame: Table) -> pd.DataFrame:
             f"Give a pandas, Polars, Arrow or Dask table, not a {type(frame).__name__}. "
             "Cohort.read takes the path of a file."
         )
-    return from_arrow(table.to_arrow())
+    wide = [
+        name for name, kind in table.schema.items() if kind in (narwhals.Int128, narwhals.UInt128)
+    ]
+    if wide:
+        table = table.with_columns(narwhals.col(wide).cast(narwhals.String))
+    arrow = table.to_arrow()
+    for name in wide:  # which Arrow lacks: they stay text only if 64 bits cannot hold them
+        with suppress(pa.ArrowInvalid):
+            arrow = arrow.set_column(table.columns.index(name), name, arrow[name].cast(pa.int64()))
+    return from_arrow(arrow)
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

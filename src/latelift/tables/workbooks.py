@@ -72,10 +72,8 @@ def _sheets(path: Path, sheet: str | None) -> dict[str, Rows]:
                     f"{path} has no sheet {sheet!r}. Its sheets are {listing(book.sheet_names)}."
                 )
             names = book.sheet_names if sheet is None else [sheet]
-            return {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in names
-            }
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            return {each.name: each.to_python(skip_empty_area=False) for each in sheets}
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again.") from error
 
