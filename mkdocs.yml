@@ -18,6 +18,7 @@ nav:
   - Guides:
       - Bring your data:
           - data.md
+          - databases.md
           - command-line.md
           - cluster.md
       - Measure the effect:

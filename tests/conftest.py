@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +21,30 @@ def studies():
     if not SHARED.is_dir():
         pytest.skip("the real studies are not beside the checkout")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def postgres_folder():
+    """That of the socket of the tests' own server. Its users need a password, except "test"."""
+    if not shutil.which("initdb"):
+        pytest.skip("PostgreSQL's initdb is not on PATH")
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(*command):
+            options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+            subprocess.run([*command, "-D", f"{folder}/data"], check=True, **options)
+
+        run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        logins = "local all test trust\nlocal all all scram-sha-256\n"
+        Path(folder, "data", "pg_hba.conf").write_text(logins)
+        run("pg_ctl", "start", "-w", "-o", f"-k {folder} -c listen_addresses='' -c fsync=off")
+        try:
+            yield folder
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
 
 
 @pytest.fixture(scope="session")

@@ -120,6 +120,12 @@ class DeclaredRoles:
     due: Mapping[Hashable, Times] | Times | None = role(
         None, "ages", "Ages at which responses are expected to bunch: by arm, or for all arms."
     )
+    repeated: str = role(
+        "raise",
+        "text",
+        "For an id with several rows: 'raise', or 'first' to start each person at their first "
+        "exposure.",
+    )
 
 
 COLUMN_ROLES = [each.name for each in fields(DeclaredRoles) if each.metadata["form"] == "column"]

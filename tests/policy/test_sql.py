@@ -1,7 +1,6 @@
 """The exported rule, row for row against `predict`. Four dialects are run, and six are parsed."""
 
 import getpass
-import os
 import shutil
 import sqlite3
 import subprocess
@@ -81,33 +80,15 @@ def encoding_of(values, categorical=False):
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    """A server of the test's own, on a socket in a new folder."""
-    if not shutil.which("initdb"):
-        pytest.skip("PostgreSQL's initdb is not on PATH")
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(*command):
-            options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-            subprocess.run([*command, "-D", f"{folder}/data"], check=True, **options)
-
-        run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-w", "-o", f"-k {folder} -c listen_addresses='' -c fsync=off")
-        try:
-            with psycopg.connect(
-                host=folder, user="test", dbname="postgres", autocommit=True
-            ) as db:
-                yield db
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+def postgres(postgres_folder):
+    login = {"host": postgres_folder, "user": "test", "dbname": "postgres"}
+    with psycopg.connect(**login, autocommit=True) as database:
+        yield database
 
 
 @pytest.fixture(scope="module")
 def mysql():
-    """Likewise. It gives a function that connects, with the options of the session."""
+    """A function that connects to a server of the test's own, with the options of the session."""
     if not shutil.which("mysqld"):
         pytest.skip("MySQL's mysqld is not on PATH")
     with tempfile.TemporaryDirectory() as folder:

@@ -71,3 +71,24 @@ def test_parts_of_other_types_and_sizes_keep_their_order(tmp_path, monkeypatch):
     frame = read_table(tmp_path)
     assert frame["x"].tolist() == [1, 2, 3, 4, 5, 6.5]
     assert frame["note"].dropna().to_dict() == {6: "late"}
+
+
+def test_a_pattern_takes_in_the_folders_that_it_matches(tmp_path):
+    save(tmp_path / "april.parquet", x=[1])
+    save(tmp_path / "may.parquet" / "part.parquet", x=[2])
+    save(tmp_path / "_temporary" / "part.parquet", x=[3])
+    for pattern in ("*.parquet", "*"):
+        assert read_table(tmp_path / pattern)["x"].tolist() == [1, 2]
+
+
+def test_a_key_is_no_password(tmp_path):
+    save(tmp_path / "secret=no" / "part.parquet", x=[1])
+    assert read_table(tmp_path / "secret=no" / "*.parquet")["x"].tolist() == [1]
+
+
+@pytest.mark.parametrize("other", [pa.string_view(), pa.string(), pa.null()])
+def test_parts_with_views_of_text(tmp_path, other):
+    save(tmp_path / "1.parquet", arm=pa.array(["a", None], pa.string_view()))
+    save(tmp_path / "2.parquet", arm=pa.array([None], other))
+    for frame in (read_table(tmp_path), parquet.read_on_dask(str(tmp_path)).compute()):
+        assert frame["arm"].fillna("").tolist() == ["a", "", ""]

@@ -13,6 +13,7 @@ from latelift.analysis import immortal_time, numeric_codes, timing_checks
 from latelift.cohort import Cohort
 from latelift.cohort.balance import BalanceTest, Surprises, level_gap
 from latelift.cohort.binding import ROUNDED_CHANCES
+from latelift.cohort.exposures import EXPOSURES
 from latelift.cohort.rows import Rows
 from latelift.errors import listing
 from latelift.inference.checks import FEWEST_ROWS, RARELY, Check
@@ -39,6 +40,7 @@ def run(study: Study) -> list[Check]:
         *timing_checks.run(cohort, study.calendar),
         _size(study.source(study.default).cohort),
         *_clusters(cohort),
+        *_one_arm_each(cohort),
         *_assignment(cohort),
         *_immortal_time(study),
         _overlap(study),
@@ -136,6 +138,12 @@ def _clusters(cohort: Cohort) -> Iterator[Check]:
     message = f"There are {at_least}{count:,} clusters."
     remedy = "Intervals from so few are rough, and an arm in one cluster has none."
     yield Check.of("clusters", count < FEWEST_CLUSTERS, count, message, remedy)
+
+
+def _one_arm_each(cohort: Cohort) -> Iterator[Check]:
+    """Where that fails, it is among the cohort's doubts."""
+    if cohort.exposures is not None and not cohort.exposures["in two arms"]:
+        yield Check.of(EXPOSURES, False, 0, "Nobody was seen in more than one arm.", "")
 
 
 def _assignment(cohort: Cohort) -> Iterator[Check]:

@@ -3,9 +3,10 @@
 import signal
 import sys
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from latelift.cli import (
     analyze,
@@ -22,9 +23,24 @@ from latelift.cli import (
 )
 from latelift.cli.console import reporting_warnings
 from latelift.errors import InputError
+from latelift.tables.connections import without_passwords
 from latelift.version import __version__
 
+
+class _Discreet(TyperGroup):
+    """A message about a mistyped command quotes its words, and one may hold a password."""
+
+    def invoke(self, context: Any) -> object:  # whose class differs between Typer's releases
+        try:
+            return super().invoke(context)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                error.message = without_passwords(message)  # type: ignore[attr-defined]
+            raise
+
+
 app = typer.Typer(
+    cls=_Discreet,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -72,5 +88,5 @@ def main() -> None:
         with reporting_warnings():
             app(prog_name="latelift", windows_expand_args=False)  # "*" is a pattern of columns
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
         sys.exit(2)

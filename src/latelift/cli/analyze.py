@@ -65,10 +65,12 @@ def analyze(
     """Decide what to do, and say how many more respond, how much sooner, and for whom."""
     import latelift as ll
     from latelift import findings
+    from latelift.cli import repeating
     from latelift.cli.outputs import RESULTS, check_folder
     from latelift.inference.sequential import planned_rows
     from latelift.metrics.catalogue import goal_of
     from latelift.policy.dialects import checked_dialect
+    from latelift.tables.inputs import noting
 
     checked_level(level)
     planned_rows(sequential)
@@ -80,7 +82,7 @@ def analyze(
     if out is not None:
         check_folder(out, [*source.paths, *borrowing.paths])
     own_results = None if out is None else out / RESULTS
-    with console.progress() as step, warnings.catch_warnings():
+    with console.progress() as step, warnings.catch_warnings(), noting() as inputs:
         if not json:
             warnings.simplefilter("ignore", LateliftWarning)  # the summary lists them
         step("Reading the table")
@@ -107,16 +109,18 @@ def analyze(
                 policy=policy,
                 guardrails=judging.guardrails,
                 minimum=judging.minimum,
-                library=judging.library,
+                library=judging.lifts,
                 own_results=own_results,
                 replay=replay,
                 measure=measure,
                 dialect=dialect,
                 sequential=sequential,
+                provenance=repeating.provenance(typed.context, inputs),
                 progress=step,
             )
             written = write(out, analysis, found, step, title, parquet)
     present(found, written, json)
+    repeating.warn_of_changes(typed.context, found.provenance)
 
 
 def write(

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Option
 
 from latelift.cli.command import Typed
-from latelift.cli.source import Source
+from latelift.cli.source import Source, files_of
 from latelift.declared_roles import DeclaredRoles
 from latelift.errors import InputError, Lack, cannot
+from latelift.tables.connections import Connection, is_database
 
 if TYPE_CHECKING:
     from latelift.cohort import Cohort
@@ -29,6 +30,12 @@ class PastTable(NamedTuple):
     file: str
     events: str | None
     cutoff: str | None
+    query: str | None
+    events_query: str | None
+
+    def read_like(self, source: Source) -> Source:
+        tables = {name: value for name, value in self._asdict().items() if name != "cutoff"}
+        return replace(source, **tables, scheduler=None, sheet=None)
 
 
 @dataclass(frozen=True)
@@ -43,18 +50,26 @@ class Borrowing:
     history_cutoff: Annotated[
         list[str] | None, Option(help="Likewise, when its records end. Default: their latest time.")
     ] = None
+    history_query: Annotated[
+        list[str] | None, Option(help="The SQL for each database in --history, or one for all.")
+    ] = None
+    history_events_query: Annotated[
+        list[str] | None,
+        Option(help="Likewise for their logs. Without --history-events, of the same databases."),
+    ] = None
     drift: Annotated[float, Option(help="How far today's pace may lie from the history's.")] = 0.1
 
     @property
     def paths(self) -> list[Path]:
-        return [Path(name) for name in (*(self.history or ()), *(self.history_events or ()))]
+        names = [*(self.history or ()), *(self.history_events or ())]
+        return [file for name in names for file in files_of(name)]
 
     def check(self, typed: Typed) -> None:
+        of_tables = ("history_events", "history_cutoff", "history_query", "history_events_query")
         if not self.history:
-            typed.refuse("drift", "history_events", "history_cutoff", reason="goes with --history.")
+            typed.refuse("drift", *of_tables, reason="goes with --history.")
         elif not self.tables():
-            reason = "is for a table, not a saved model."
-            typed.refuse("history_events", "history_cutoff", reason=reason)
+            typed.refuse(*of_tables, reason="is for a table, not a saved model.")
 
     def tables(self) -> list[PastTable]:
         from latelift.storage.archive import is_archive
@@ -62,7 +77,11 @@ class Borrowing:
         files = [name for name in self.history or () if not is_archive(name)]
         logs = _one_each(self.history_events, len(files), "--history-events")
         cutoffs = _one_each(self.history_cutoff, len(files), "--history-cutoff")
-        return list(map(PastTable, files, logs, cutoffs))
+        if self.history_events_query and not self.history_events:
+            logs = files
+        queries = _queries(self.history_query, files, "--history-query")
+        log_queries = _queries(self.history_events_query, logs, "--history-events-query")
+        return list(map(PastTable, files, logs, cutoffs, queries, log_queries))
 
     def studies(
         self, roles: DeclaredRoles, source: Source | None = None
@@ -88,11 +107,24 @@ def _one_each(given: list[str] | None, n_tables: int, flag: str) -> Sequence[str
     return given * (n_tables // len(given))
 
 
+def _queries(given: list[str] | None, names: Sequence[str | None], flag: str) -> list[str | None]:
+    """One for each of the `names` that is a database, and None for the others."""
+    n_databases = sum(map(is_database, names))
+    if n_databases and not given:
+        raise InputError(f"A database in the history needs its query as {flag}.")
+    if given and names and not n_databases:
+        raise InputError(f"{flag} is for a database, and the history has none.")
+    queries = iter(_one_each(given, n_databases, flag))
+    return [next(queries) if is_database(name) else None for name in names]
+
+
 def _model(name: str) -> "Finished":
     from latelift.loading import load
     from latelift.model import DelayedUplift
+    from latelift.tables.inputs import note_file
 
     saved = load(name)
+    note_file(name)
     if not isinstance(saved, DelayedUplift):
         raise InputError(f"--history takes a model or a table, and {name} is a policy.")
     return saved
@@ -104,14 +136,15 @@ def _cohort(table: PastTable, today: DeclaredRoles, source: Source | None) -> "C
         raise InputError(NO_LOG)
     if table.events and not reading.events:
         raise InputError("--history-events goes with --events, as the tests must be read alike.")
-    reading = replace(reading, file=table.file, events=table.events, scheduler=None, sheet=None)
+    reading = table.read_like(reading)
     roles = replace(today, keep=(), strata=(), received=None, due=None)
     roles = replace(roles, cutoff=table.cutoff or today.cutoff)
     read = _with_log if table.events else _without_log
     try:
         return read(reading, roles, table.cutoff is not None)
     except InputError as error:
-        raise InputError(f"In the history {table.file}: {error}") from error
+        name = Connection.of(table.file).shown if table.query else table.file
+        raise InputError(f"In the history {name}: {error}") from error
 
 
 def _with_log(reading: Source, roles: DeclaredRoles, has_cutoff: bool) -> "Cohort":

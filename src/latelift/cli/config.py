@@ -1,5 +1,6 @@
 """The TOML file of `--config`: any option under its flag's name, and a table for each metric."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -13,27 +14,34 @@ if TYPE_CHECKING:
     from latelift.metrics import Metric
 
 METRICS = "metrics"
+EARLIER = "provenance"  # of the run whose results.json is given in place of TOML
 
 
 def _read(context: typer.Context, path: Path | None) -> None:
     """The file's values become defaults, so flags still win. One file may serve every command."""
     if path is None:
         return
-    settings = _parsed(path)
+    folder = path.parent  # where the paths of metrics' files start
+    if path.suffix.lower() == ".json":
+        context.meta[EARLIER] = _provenance(path)
+        settings = dict(context.meta[EARLIER]["options"])
+        folder = Path()
+    else:
+        settings = _parsed(path)
     if METRICS in settings:
-        context.meta[METRICS] = (settings.pop(METRICS), path)
+        context.meta[METRICS] = (settings.pop(METRICS), path, folder)
 
     known = _all_keys(context)
-    unknown = [key for key in settings if _key(key) not in known]
+    unknown = [key for key in settings if key_of(key) not in known]
     if unknown:
         raise InputError(
             f"{path} has unknown options: {listing(unknown)}. See --help for them all."
         )
 
-    values = {_key(key): value for key, value in settings.items()}
+    values = {key_of(key): value for key, value in settings.items()}
     defaults = {}
     for option in context.command.params:
-        for key in map(_key, option.opts):
+        for key in map(key_of, option.opts):
             if key in values:
                 items = _as_typed(values[key])
                 defaults[str(option.name)] = items if option.multiple else ",".join(items)
@@ -42,7 +50,11 @@ def _read(context: typer.Context, path: Path | None) -> None:
 
 File = Annotated[
     Path | None,
-    typer.Option(callback=_read, is_eager=True, help="A TOML file of options and of metrics."),
+    typer.Option(
+        callback=_read,
+        is_eager=True,
+        help="A TOML file of options and of metrics; or a results.json, to repeat its run.",
+    ),
 ]
 
 
@@ -52,8 +64,19 @@ def metrics(context: typer.Context) -> dict[str, "Metric"]:
         return {}
     from latelift.cli.metric_tables import read_metrics
 
-    tables, path = context.meta[METRICS]
-    return read_metrics(tables, path)
+    return read_metrics(*context.meta[METRICS])
+
+
+def _provenance(path: Path) -> object:
+    try:
+        found = json.loads(path.read_bytes())[EARLIER]
+        if found["command"] and {"options", "inputs", "version"} <= set(found):
+            return found
+    except OSError as error:
+        raise InputError(f"Cannot read the options in {path}: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise InputError(f"{path} records no options. --config takes TOML, or the results of analyze.")
 
 
 def _parsed(path: Path) -> dict[str, object]:
@@ -77,11 +100,11 @@ def _all_keys(context: typer.Context) -> set[str]:
     keys: set[str] = set()
     for command in context.find_root().command.commands.values():  # type: ignore[attr-defined]
         for option in command.params:
-            keys.update(map(_key, option.opts))
+            keys.update(map(key_of, option.opts))
     return keys
 
 
-def _key(flag: str) -> str:
+def key_of(flag: str) -> str:
     return flag.lstrip("-").replace("_", "-")
 
 

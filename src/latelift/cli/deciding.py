@@ -1,15 +1,19 @@
 """The options that say what a policy and a decision are to weigh."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from latelift.cli.options import by_arm, names
+from latelift.errors import InputError
+from latelift.tables.connections import is_database
 
 if TYPE_CHECKING:
     from latelift.cohort import Cohort
+    from latelift.decision.library import Library
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,23 @@ class Judging:
     ] = None
     minimum: Annotated[float, Option(help="The least gain worth having, per person.")] = 0.0
     library: Annotated[
-        Path | None,
+        str | None,
         Option(help="Earlier tests: a folder of their results.json, or a table of their lifts."),
     ] = None
+    library_query: Annotated[
+        str | None, Option(help="The SQL for those lifts, if --library is a database.")
+    ] = None
+
+    @cached_property
+    def lifts(self) -> "Library | None":
+        """The argument `library`."""
+        from latelift.tables.reading import read_table
+
+        if is_database(self.library) != bool(self.library_query):
+            raise InputError("A database as --library goes together with --library-query.")
+        if self.library is None or not self.library_query:
+            return self.library
+        return read_table(self.library, query=self.library_query)
 
     @property
     def guardrails(self) -> dict[str, Any]:
@@ -75,8 +93,8 @@ class Judging:
         from latelift.decision.terms import Terms
 
         Terms.of(cohort, goal, guardrails=self.guardrails, minimum=self.minimum)
-        if self.library is not None:
-            read_library(self.library, goal, own_results)
+        if self.lifts is not None:
+            read_library(self.lifts, goal, own_results)
 
 
 def _number(text: str, kind: type) -> Any:

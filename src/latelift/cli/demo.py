@@ -10,7 +10,7 @@ from typer import Option
 
 from latelift.cli import console
 from latelift.cli.analyze import Out, present, write
-from latelift.cli.command import command
+from latelift.cli.command import Typed, command
 from latelift.cli.options import Fitting, Json
 from latelift.errors import LateliftWarning
 
@@ -51,6 +51,7 @@ the coupon only pulls orders forward, at a discount, and points make members ord
 @command
 def demo(
     fitting: Fitting,
+    typed: Typed,
     rows: Annotated[int, Option(min=1_000, help="How many customers to simulate.")] = 30_000,
     orders: Annotated[
         bool, Option("--orders", help="Repeat buyers with an order log, judged in revenue.")
@@ -60,6 +61,7 @@ def demo(
 ) -> None:
     """Analyse a simulated campaign, and show the truth beside the answer."""
     from latelift import Cohort, Responded, analyze, findings, simulate
+    from latelift.cli import repeating
     from latelift.cli.outputs import check_folder
     from latelift.learners.training import seed_from
 
@@ -85,6 +87,7 @@ def demo(
             horizons=story.horizons,
             policy=story.stakes,
             guardrails=story.guardrails,
+            provenance=repeating.provenance(typed.context, []),
             progress=step,
         )
         found = replace(found, truth=study.true_averages(story.horizons))

@@ -37,15 +37,15 @@ _SHAPES: dict[object, Shape] = {
 }
 
 
-def read_metrics(tables: object, path: Path) -> dict[str, Metric]:
-    """`tables` is what the file at `path` has under "metrics"."""
+def read_metrics(tables: object, path: Path, folder: Path) -> dict[str, Metric]:
+    """`tables` is what the file at `path` has under "metrics". Kinds' paths start at `folder`."""
     if not isinstance(tables, dict):
         raise InputError(f"In {path}, each metric is a table of its own, such as [metrics.orders].")
     run_once = cache(_run)
     metrics = {}
     for name, table in tables.items():
         try:
-            metrics[name] = _metric(table, path.parent, run_once)
+            metrics[name] = _metric(table, folder, run_once)
         except InputError as error:
             raise InputError(f"In {heading(name)} of {path}: {error}") from error
     return metrics

@@ -69,7 +69,7 @@ def monitor(
                 measure=goal,
                 guardrails=judging.guardrails,
                 minimum=judging.minimum,
-                library=judging.library,
+                library=judging.lifts,
                 level=level,
                 every=every,
                 cutoffs=names(cutoffs) or None,

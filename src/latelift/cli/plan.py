@@ -28,9 +28,9 @@ class PastLog:
 
     def source(self, table: PastTable) -> Source:
         if table.events is None:
-            return Source(table.file)
-        log = Source(table.file, events=table.events, time=self.time, amount=self.amount)
-        return replace(log, past=self.past, cap=self.cap)
+            return table.read_like(Source(table.file))
+        log = Source(table.file, time=self.time, amount=self.amount, past=self.past, cap=self.cap)
+        return table.read_like(log)
 
 
 @command
@@ -75,7 +75,7 @@ def plan(
 
     borrowing.check(typed)
     typed.refuse("drift", reason="has no bearing on a plan.")
-    if not borrowing.history_events:
+    if not (borrowing.history_events or borrowing.history_events_query):
         typed.refuse("time", "amount", "past", "cap", reason="goes with --history-events.")
     tables = borrowing.tables()
     if len(tables) != 1:

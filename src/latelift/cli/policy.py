@@ -104,7 +104,7 @@ def policy(
                 policy=options,
                 guardrails=judging.guardrails,
                 minimum=judging.minimum,
-                library=judging.library,
+                library=judging.lifts,
                 sequential=sequential,
                 level=level,
             )

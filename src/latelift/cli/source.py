@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from latelift.declared_roles import DeclaredRoles
 from latelift.errors import InputError, require_extra
+from latelift.tables.connections import Connection, is_database
 
 if TYPE_CHECKING:
     from latelift.cohort import Cohort
@@ -19,11 +20,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Source:
-    """A file of people, any log of their events, and how to read them."""
+    """A file or a database of people, any log of their events, and how to read them."""
 
     file: Annotated[
-        str, Argument(help="CSV, TSV, xlsx or Parquet; or a folder or pattern of Parquet files.")
+        str,
+        Argument(
+            help="CSV, TSV, xlsx or Parquet; a folder or pattern of Parquet files; or a database: "
+            "postgresql://user@host/name, sqlite:///file or duckdb:///file."
+        ),
     ]
+    query: Annotated[str | None, Option(help="For a database: the SQL that gives the rows.")] = None
     encoding: Annotated[str, Option(help="The text's encoding, such as cp1252.")] = "utf-8"
     sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, where it is unclear.")] = None
@@ -33,6 +39,9 @@ class Source:
     events: Annotated[
         str | None, Option(help="A log of these people's events, such as orders, to join by --id.")
     ] = None
+    events_query: Annotated[
+        str | None, Option(help="The SQL for that log. Without --events, of the people's database.")
+    ] = None
     time: Annotated[str | None, Option(help="The log's column of times.")] = None
     amount: Annotated[str | None, Option(help="The log's column of amounts.")] = None
     past: Annotated[
@@ -41,16 +50,15 @@ class Source:
     cap: Annotated[float | None, Option(help="The most that one event's amount counts for.")] = None
 
     def __post_init__(self) -> None:
+        if self.events_query and self.events is None:
+            object.__setattr__(self, "events", self.file)
         if self.scheduler is not None and self.sheet is not None:
             raise InputError("--scheduler reads Parquet, which has no sheets. Leave out --sheet.")
 
     @property
     def paths(self) -> list[Path]:
         """What must never be overwritten."""
-        from latelift.tables.parquet import parquet_files
-
-        logs = parquet_files(self.events) if self.events else []
-        return [*parquet_files(self.file), *logs]
+        return [file for name in (self.file, self.events) if name for file in files_of(name)]
 
     @contextmanager
     def people(self, wanted: Sequence[str]) -> Iterator["Table"]:
@@ -58,17 +66,18 @@ class Source:
         if self.events is None:
             self._refuse_log_options()
         if self.scheduler is None:
-            yield self._read(self.file, wanted, self.sheet)
+            yield self._read(self.file, self.query, wanted, self.sheet)
             return
         require_extra("dask", "distributed", "--scheduler")
         from latelift.parallel.distributed import cluster
 
         with cluster(self.scheduler):
-            yield self._read(self.file, wanted)
+            yield self._read(self.file, self.query, wanted)
 
     def log(self, wanted: Sequence[Hashable]) -> "Table":
         """The events, which on Dask are usable only within the block of `people`."""
-        return self._read(str(self.events), [str(name) for name in wanted if name is not None])
+        names = [str(name) for name in wanted if name is not None]
+        return self._read(str(self.events), self.events_query, names)
 
     @contextmanager
     def cohort(self, roles: DeclaredRoles, groups: Sequence[str] = ()) -> Iterator["Cohort"]:
@@ -116,15 +125,37 @@ class Source:
             if getattr(self, option) is not None:
                 raise InputError(f"--{option} describes a log of events. Give --events.")
 
-    def _read(self, file: str, wanted: Sequence[str], sheet: str | None = None) -> "Table":
+    def _read(
+        self, file: str, query: str | None, wanted: Sequence[str], sheet: str | None = None
+    ) -> "Table":
         from latelift.tables.parquet import read_on_dask
         from latelift.tables.reading import read_table
 
-        if self.scheduler is not None:
+        if self.scheduler is not None and not (query or is_database(file)):
             return read_on_dask(file, wanted)
-        return read_table(
-            file, wanted=wanted, sheet=sheet, encoding=self.encoding, decimal=self.decimal
+        table = read_table(
+            file,
+            wanted=wanted,
+            sheet=sheet,
+            encoding=self.encoding,
+            decimal=self.decimal,
+            query=query,
         )
+        if self.scheduler is None:
+            return table
+        from latelift.parallel.distributed import spread
+
+        return spread(table)
+
+
+def files_of(name: str) -> list[Path]:
+    """Those of a file, a folder, a pattern or a database."""
+    from latelift.tables.folders import parquet_files
+
+    if not is_database(name):
+        return parquet_files(name)
+    file = Connection.of(name).file
+    return [] if file is None else [file]
 
 
 def _how_to_cap(roles: DeclaredRoles, cap: float) -> str:

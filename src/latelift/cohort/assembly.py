@@ -60,6 +60,8 @@ def assemble(frames: Parts[pd.DataFrame], roles: Roles, kind: type[Outcome]) -> 
     whole = frames.zip(starts).map(lambda piece: bind(*piece, roles, kind))
     tallies = whole.gather(partial(_tally, roles=roles))
     tally = _added(tallies)
+    if tally.faults and roles.invalid == "raise" and roles.id is not None:  # the likelier cause
+        repeated_ids.refuse_across(whole.map(lambda piece: piece.key), whole, roles, tally.n_rows)
     _refuse_faults(tally, roles)
     if roles.dose is None:
         arms = Arms.discrete({arm for arm, _ in tally.people}, roles.control, roles.arm_column)

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from latelift.cohort import ages, from_log, landmark, late_entry, status, timestamps, watching
+from latelift.cohort import (
+    ages,
+    exposures,
+    from_log,
+    landmark,
+    late_entry,
+    open_end,
+    status,
+    timestamps,
+    watching,
+)
 from latelift.cohort.arms import Arms
 from latelift.cohort.assembly import Assembled, assemble
 from latelift.cohort.clock import Clock
@@ -37,6 +47,7 @@ from latelift.parallel.parts import LocalParts, Parts, gathered
 from latelift.tables.faults import Inspection
 from latelift.tables.formats import Formats
 from latelift.tables.frames import as_pandas, is_dask, pieces
+from latelift.tables.inputs import Input, noting
 from latelift.tables.reading import read_table
 from latelift.types import Array, Table
 
@@ -65,7 +76,8 @@ class Cohort:
     Build one with `from_frame`, `read` or `from_events`. `summary` counts rows and responses by
     arm, `dropped` lists what `invalid="drop"` left out, `events` counts what became of a log's
     rows, and `doubts` holds the warnings raised. `measures` names all that can be asked about, and
-    `metrics` has those that were given, with any cap filled in.
+    `metrics` has those that were given, with any cap filled in. `inputs` names each file and query
+    that was read, with a digest of what it held.
 
     Code that reads rows uses `parts`, the encoded chunks, or `tables`, the same rows as given.
     `sample` is every person of a small cohort, and a weighted sample of a large one. With `count`,
@@ -93,6 +105,7 @@ class Cohort:
         self.strata = built.strata
         self.n_strata = len(built.strata.keys) if built.strata else 1
         self.doubts = list(doubts)
+        self.inputs: list[Input] = []
         self._built = built
         self._clock = clock
 
@@ -109,12 +122,16 @@ class Cohort:
             frames, roles = landmark.restarted(frames, roles, _kind(roles))
         built = assemble(frames, roles, _kind(roles))
         left_out = [Doubt("dropped", f"Left out: {fault}", fault.fix) for fault in built.faults]
-        return cls(frames, roles, built, [*doubts, *left_out, *built.doubts], events)
+        cohort = cls(frames, roles, built, [*doubts, *left_out, *built.doubts], events)
+        cohort.doubts += exposures.doubts(cohort.exposures)
+        return cohort
 
     @classmethod
     @taking_roles
     def from_frame(cls, frame: Table, **roles: Any) -> "Cohort":
         """Validate a pandas, Polars, Arrow or Dask table with one row per person.
+
+        With `repeated="first"`, it may have a row for each time that a person saw the test.
 
         Args:
             {roles}
@@ -129,7 +146,10 @@ class Cohort:
         frames = pieces(table, given.used(header)).steady()
         given = ages.settled(given, frames)
         given = replace(given, formats=Formats.of(frames, given.dated, given.dayfirst))
+        given, open_ends = open_end.settled(given, frames)
+        frames = exposures.first_exposures(frames, given)
         given = status.settled(given, frames)
+        doubts += open_ends
         doubts += watching.entry_columns(table, given)
         return cls.assembled(frames, given, doubts)._announced()
 
@@ -141,12 +161,34 @@ class Cohort:
         encoding: str = "utf-8",
         sheet: str | None = None,
         decimal: str | None = None,
+        query: str | None = None,
         **roles: Any,
     ) -> "Cohort":
-        """Read CSV, TSV, Parquet or xlsx. `roles` are the arguments of `from_frame`."""
+        """Read a table of people from a file, a folder or a database.
+
+        Args:
+            path: A CSV, TSV, Parquet or Excel file; a folder or pattern of Parquet files; a Delta
+                table; or a database, as postgresql://user@host/name, sqlite:///file or
+                duckdb:///file. A password may stand in the variable PGPASSWORD.
+            encoding: That of a text file, such as "cp1252".
+            sheet: That of a workbook, if several hold the columns.
+            decimal: "." or ",", where the numbers leave it open.
+            query: For a database, the SQL that gives the rows. It cannot change the database.
+            roles: The arguments of `from_frame`.
+
+        Example:
+            >>> Cohort.read("sqlite:///shop.db", query="SELECT * FROM exposures",
+            ...     id="customer", repeated="first", treatment="arm", start="seen_at",
+            ...     response="bought_at", cutoff="2026-03-01")
+        """
         wanted = _checked(roles).wanted()
-        frame = read_table(path, wanted=wanted, encoding=encoding, sheet=sheet, decimal=decimal)
-        return cls.from_frame(frame, **roles)
+        with noting() as inputs:
+            frame = read_table(
+                path, wanted=wanted, encoding=encoding, sheet=sheet, decimal=decimal, query=query
+            )
+        cohort = cls.from_frame(frame, **roles)
+        cohort.inputs = inputs
+        return cohort
 
     @classmethod
     def from_events(
@@ -163,9 +205,11 @@ class Cohort:
         cap: float | None = None,
         encoding: str = "utf-8",
         decimal: str | None = None,
+        query: str | None = None,
+        events_query: str | None = None,
         **roles: Any,
     ) -> "Cohort":
-        """Join a table of people with a log of their events, such as orders. Frames or paths.
+        """Join a table of people with a log of their events, such as orders.
 
         People without events stay in. Events before a person's start become the features
         `past_count`, `past_amount` and `past_recency`, and those after the cut-off are left out.
@@ -174,6 +218,8 @@ class Cohort:
         left for good, every total stops there.
 
         Args:
+            people, events: Frames, or paths or databases as in `read`. With `repeated="first"`,
+                the people may be a log of exposures, and events count from each one's first.
             id: The column, in both tables, that names the person.
             start, cutoff: When each person began, and the time up to which the log is complete.
             time, amount: The log's columns of when each event happened, and what it came to.
@@ -181,6 +227,7 @@ class Cohort:
                 default, as far as the log covers for everyone, up to a year.
             cap: The most that one event's amount may count for. By default nothing is trimmed.
             encoding, decimal: For files, as in `read`.
+            query, events_query: The SQL for the people and for the events, if from a database.
             roles: `treatment`, `features`, `metrics` and the other arguments of `from_frame`.
 
         Example:
@@ -190,10 +237,14 @@ class Cohort:
         log = Log(time, amount, past, cap)
         given = _checked(dict(id=id, start=start, response=FIRST, cutoff=cutoff, **roles), log)
         wanted = [name for name in given.wanted() if name != FIRST]
-        people = from_log.table_of(people, wanted, encoding, decimal)
-        events = from_log.table_of(events, log.columns(id, given.metrics), encoding, decimal)
+        logged = log.columns(id, given.metrics)
+        with noting() as inputs:
+            people = from_log.table_of(people, wanted, query, encoding, decimal)
+            events = from_log.table_of(events, logged, events_query, encoding, decimal)
         found, resolved, doubts = from_log.joined(people, events, given)
-        return cls.assembled(found.people, resolved, doubts, found.counts)._announced()
+        cohort = cls.assembled(found.people, resolved, doubts, found.counts)
+        cohort.inputs = inputs
+        return cohort._announced()
 
     def _announced(self) -> "Cohort":
         """This cohort, once its metrics are known to be sound and its doubts are raised."""
@@ -246,6 +297,12 @@ class Cohort:
         if self.roles.competes and not self.parts.sum(_n_left):
             names.remove("competing")
         return names
+
+    @cached_property
+    def exposures(self) -> pd.Series | None:
+        """With `repeated="first"`: the people's rows "in the log", the "people", those seen "in two
+        arms" by the cut-off, and those whose first rows are "tied" and differ."""
+        return exposures.counts(self.given, self.roles)
 
     @property
     def dropped(self) -> pd.DataFrame:

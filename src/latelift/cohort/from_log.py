@@ -7,7 +7,7 @@ from os import PathLike
 
 import pandas as pd
 
-from latelift.cohort import ages
+from latelift.cohort import ages, exposures, open_end
 from latelift.cohort.encoding import PAST_SECONDS
 from latelift.cohort.joining import Joined, Joining, Span, join
 from latelift.cohort.roles import FIRST, PACKED, PAST, SECONDS, Log, Roles
@@ -20,12 +20,18 @@ from latelift.types import Table
 
 
 def table_of(
-    given: Table, wanted: Iterable[Hashable], encoding: str = "utf-8", decimal: str | None = None
+    given: Table,
+    wanted: Iterable[Hashable],
+    query: str | None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
 ) -> Table:
-    """A path or a frame of any kind, as pandas or Dask."""
+    """A path, a database or a frame of any kind, as pandas or Dask."""
     if isinstance(given, str | PathLike):
         names = [str(name) for name in wanted]
-        return read_table(given, wanted=names, encoding=encoding, decimal=decimal)
+        return read_table(given, wanted=names, encoding=encoding, decimal=decimal, query=query)
+    if query:
+        raise InputError("A query is for a database, and this table is a frame. Leave it out.")
     return given if is_dask(given) else as_pandas(given)
 
 
@@ -50,6 +56,10 @@ def joined(people: Table, events: Table, roles: Roles) -> tuple[Joined, Roles, l
     frames = pieces(people, list(people.columns))
     roles = ages.settled(roles, frames)
     roles = replace(roles, formats=Formats.of(frames, roles.dated, roles.dayfirst))
+    roles, open_ends = open_end.settled(roles, frames, events)
+    doubts += open_ends
+    if roles.repeated == "first":
+        people = exposures.first_exposures(frames, roles).frame(lambda piece: piece)
     span = partial(_span, replace(roles.bare(), competing=roles.competing))
     how = Joining(roles.id, log, span, roles.unit, roles.dayfirst, roles.metrics, roles.landmark)
     found = join(people, events, how)
@@ -70,11 +80,14 @@ def with_past(
     cap: float | None = None,
     unit: str = "days",
     dayfirst: bool | None = None,
+    query: str | None = None,
+    events_query: str | None = None,
 ) -> Table:
     """New people with the features that `Cohort.from_events` makes, ready to predict for.
 
     Args:
-        people, events: Frames or paths, with the columns `id`, `time` and `amount` as there.
+        people, events: Frames, paths or databases, with `id`, `time` and `amount` as there.
+        query, events_query: The SQL for each, if it is a database.
         start: When they are to be treated: a time, or a column of times.
         past: The window's length in `unit`. A model has its own as `past_`, and a policy as
             `about["past"]`. They refuse features of another window.
@@ -85,8 +98,8 @@ def with_past(
     log = Log(time, amount, past, cap)
     if unit not in SECONDS or start is None or not past:
         raise InputError(f"Give start, a past above 0, and a unit among {listing(SECONDS)}.")
-    people = table_of(people, [id])
-    events = table_of(events, log.columns(id, {}))
+    people = table_of(people, [id], query)
+    events = table_of(events, log.columns(id, {}), events_query)
     if id not in people.columns:
         raise InputError(f"The people have no column {id!r}, given as id.")
     dated = [start] if isinstance(start, str) and start in people.columns else []

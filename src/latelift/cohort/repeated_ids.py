@@ -24,8 +24,9 @@ def refuse_within(bound: Bound, roles: Roles) -> None:
         raise InputError(
             f"Column {roles.id!r} repeats an earlier id in {repeats.sum():,} of its rows "
             f"({listing(ids, 5)}). Keep one row a person, with their first response. If the rows "
-            "are orders or spells, give them as the events of Cohort.from_events (--events), "
-            "beside a table of people."
+            "are exposures, give repeated='first' (--repeated first). If they are orders or "
+            "spells, give them as the events of Cohort.from_events (--events), beside a table of "
+            "people."
         )
 
 

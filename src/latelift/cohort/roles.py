@@ -103,7 +103,8 @@ class Roles(DeclaredRoles):
 
     `until` looks at the table as it stood earlier: a time where there are timestamps, otherwise
     the longest follow-up. `formats` is filled in from the table's rows, and so are the `spans`:
-    those of the `aged` columns that are times since the start, and not dates.
+    those of the `aged` columns that are times since the start, and not dates. So is
+    `records_end`, where some cut-off is open.
     """
 
     metrics: Mapping[str, Definition] = field(default_factory=dict)
@@ -116,6 +117,7 @@ class Roles(DeclaredRoles):
     formats: Formats = field(default_factory=Formats)
     spans: tuple[Hashable, ...] = ()
     restart: Restart = field(default_factory=Restart)
+    records_end: pd.Timestamp | None = None
 
     def __post_init__(self) -> None:
         for option in ("features", "keep", "categorical", "strata"):
@@ -130,6 +132,7 @@ class Roles(DeclaredRoles):
         self._check_trial()
         self._check_moments()
         self._check_options()
+        self._check_repeated()
         self._check_metrics()
 
     def _check_landmark(self) -> None:
@@ -249,6 +252,19 @@ class Roles(DeclaredRoles):
         step = self.resolution
         if step is not None and not _is_below(step, float("inf")):
             raise InputError(f"resolution must be a positive step, or 0 for exact, not {step!r}.")
+
+    def _check_repeated(self) -> None:
+        if self.repeated not in ("raise", "first"):
+            raise InputError(f"repeated must be 'raise' or 'first', not {self.repeated!r}.")
+        if self.repeated == "raise":
+            return
+        if self.id is None or self.start is None:
+            raise InputError(
+                "repeated='first' needs id and start, to know each person's first exposure. It "
+                "does not go with duration or outcome; give an outcome as a Mean instead."
+            )
+        if self.count is not None:
+            raise InputError("With repeated='first', each id is one person. Leave count out.")
 
     def _check_metrics(self) -> None:
         if self.own_measure is None and not self.desirable:

@@ -14,6 +14,8 @@ from latelift.tables import dates, midnights
 from latelift.tables.formats import Formats
 from latelift.types import Array
 
+OPEN_YEAR = 2262  # a cut-off from here on, such as 9999-12-31, says that follow-up has not ended
+
 
 class Times(NamedTuple):
     """Each row's times. An `end` stands for the `response`, and is a `cutoff` too.
@@ -62,6 +64,9 @@ def _as_given(frame: pd.DataFrame, roles: Roles) -> Times:
         )
     if ended:
         cutoff = response.mask(cutoff < response, cutoff)
+    if roles.records_end is not None:
+        records_end = moment(roles.records_end, zone, roles.dayfirst)
+        cutoff = cutoff.dt.as_unit("us").mask(cutoff.dt.year >= OPEN_YEAR, records_end)
     if roles.until is not None:
         until = moment(roles.until, zone, roles.dayfirst)
         cutoff = cutoff.mask(cutoff > until, until)
@@ -103,6 +108,8 @@ def moment(value: object, zone: tzinfo | None, dayfirst: bool | None) -> pd.Time
         )
     if time.tz is not None and zone is None:
         raise InputError("The cutoff has a time zone and the starts have none. Leave its zone out.")
+    if time.year >= OPEN_YEAR:  # which might overflow in another zone
+        return pd.Timestamp(OPEN_YEAR, 1, 2, tz=zone)
     if time.tz is not None:
         return time.tz_convert(zone)
     skipped = "shift_forward" if time == time.normalize() else "NaT"  # a day with no midnight
@@ -139,4 +146,5 @@ def latest(frame: pd.DataFrame, roles: Roles) -> pd.Timestamp:
         for name in metric.date_columns():
             dated = formats.timestamps(frame[name])
             seen.append(_in_zone(dated, name, times.start.dt.tz, roles.start))
-    return pd.concat(seen).max()
+    every = pd.concat([column.dt.as_unit("us") for column in seen])
+    return every[every.dt.year < OPEN_YEAR].max()

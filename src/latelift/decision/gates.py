@@ -4,6 +4,7 @@ from latelift.analysis import Analysis
 from latelift.analysis.diagnostics import GAPS
 from latelift.analysis.immortal_time import IMMORTAL
 from latelift.analysis.numeric_codes import CODES
+from latelift.cohort.exposures import TWO_ARMS
 from latelift.cohort.late_entry import ENTRY
 from latelift.cohort.visits import VISITS
 from latelift.cohort.zeros import FILLED
@@ -11,7 +12,17 @@ from latelift.errors import Doubt
 from latelift.inference.checks import AVERAGES, ORIGIN
 
 # The names of checks.
-STOPPING = ("assignment", "after treatment", AVERAGES, FILLED, ENTRY, VISITS, IMMORTAL, CODES)
+STOPPING = (
+    "assignment",
+    "after treatment",
+    AVERAGES,
+    FILLED,
+    ENTRY,
+    VISITS,
+    IMMORTAL,
+    CODES,
+    TWO_ARMS,
+)
 ASSUMING = ("assumption", GAPS, ORIGIN)
 
 

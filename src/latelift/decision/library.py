@@ -11,6 +11,7 @@ import pandas as pd
 from latelift.errors import InputError, listing
 from latelift.tables import values
 from latelift.tables.frames import as_pandas
+from latelift.tables.inputs import note_file
 from latelift.tables.reading import read_table
 from latelift.types import Json, Table
 
@@ -70,7 +71,10 @@ def _results(file: Path) -> Json | None:
         content = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"The library's file {str(file)!r} cannot be read: {error}") from None
-    return content if isinstance(content, dict) and {"about", "lift"} <= set(content) else None
+    if not (isinstance(content, dict) and {"about", "lift"} <= set(content)):
+        return None
+    note_file(file)
+    return content
 
 
 def _lifts(results: Json, measure: str) -> list[list[float]]:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Unpack
 
 import numpy as np
@@ -13,7 +13,7 @@ from latelift.analysis.analysis import Analysis
 from latelift.analysis.averages import OWN, tidy
 from latelift.analysis.fitting import analyze
 from latelift.analysis.hindcast import Hindcast, checked_metric
-from latelift.cohort import Cohort, looks
+from latelift.cohort import Cohort, exposures, looks
 from latelift.cohort.cohort import require_cohort
 from latelift.decision.candidates import judge
 from latelift.decision.deliberation import Deliberation
@@ -199,7 +199,7 @@ class _Course:
             shipped = today.decision.given
         else:
             action, _ = judge(evidence.arms, terms.minimum)
-            action = "fix" if today and today.decision.faults else action
+            action = "fix" if self._was_broken(k, today) else action
             states = [candidate.state(terms.minimum) for candidate in evidence.arms]
             shipped = []
 
@@ -215,6 +215,15 @@ class _Course:
             decision = GO_ON if action == "fix" else STOPS.get(state, GO_ON)
             rows.append(about | effect | {"decision": decision, "action": action})
         return rows
+
+    def _was_broken(self, k: int, today: _Today | None) -> bool:
+        """Today's faults were there all along, except that people come into a second arm later."""
+        faults = today.decision.faults if today else ()
+        return self._too_mixed[k] or any(fault.check != exposures.TWO_ARMS for fault in faults)
+
+    @cached_property
+    def _too_mixed(self) -> Array:
+        return exposures.too_mixed(self.cohort.given, self.cohort.roles, self.times)
 
     def _source(self, k: int, measure: str) -> ScoreSource:
         """Refused, with the reason, while there is none."""

@@ -32,6 +32,7 @@ class About:
     Attributes:
         columns: The columns' names, by role.
         events: How many of a log's rows were used or left out, by reason.
+        exposures: The counts of `Cohort.exposures`, for an exposure log.
         before_landmark: The rows that are left out, as they did not reach any `landmark`.
         labels: What each of the cohort's metrics is called, by name.
         is_own: Whether the main metric is the response or the outcome that the roles give.
@@ -48,6 +49,7 @@ class About:
     features: list[Hashable]
     columns: dict[str, Hashable]
     events: dict[str, int] | None
+    exposures: dict[str, int] | None
     cutoff: pd.Timestamp | None
     unit: str
     resolution: float
@@ -103,6 +105,7 @@ def describe(analysis: Analysis, level: float, sequential: float | None = None) 
         features=cohort.features,
         columns=_columns(roles),
         events=None if cohort.events is None else cohort.events.to_dict(),
+        exposures=None if cohort.exposures is None else cohort.exposures.to_dict(),
         cutoff=cohort.calendar[1] if cohort.calendar else None,
         unit=cohort.unit,
         resolution=cohort.resolution,

@@ -15,6 +15,7 @@ from latelift.decision.library import Library
 from latelift.decision.record import Decision
 from latelift.errors import Doubt, LateliftWarning
 from latelift.findings.about import describe
+from latelift.findings.provenance import Provenance
 from latelift.findings.question import PolicyOption, Question
 from latelift.findings.record import Findings
 from latelift.findings.rules import Rules, doubts_about
@@ -43,6 +44,7 @@ def gather(
     measure: str | None = None,
     sequential: float | bool | None = None,
     dialect: str = "duckdb",
+    provenance: Provenance | None = None,
     progress: Progress = lambda step: None,
 ) -> Findings:
     """The options are those of `write_report`. Warnings are kept as `doubts`, and not raised."""
@@ -77,6 +79,18 @@ def gather(
         populations = {name: ate(population=name) for name in _populations(analysis, population)}
     messages = dict.fromkeys(str(w.message) for w in raised if w.category is LateliftWarning)
     of_estimates = [Doubt("estimates", message, "") for message in messages]
+    provenance = provenance or Provenance.of(
+        analysis,
+        measure=analysis.measure,
+        horizons=list(horizons),
+        by=list(by),
+        population=population,
+        level=level,
+        policy=dict(policy) if isinstance(policy, Mapping) else None,
+        guardrails=guardrails,
+        minimum=minimum,
+        sequential=planned,
+    )
 
     with warnings.catch_warnings(action="ignore", category=LateliftWarning):
         source = analysis.source
@@ -84,6 +98,7 @@ def gather(
         findings = Findings(
             decision=decision,
             about=describe(analysis, level, planned),
+            provenance=provenance,
             counts=_counts(analysis),
             delay_blind=plain_count(analysis.cohort.arms.labels, average, source.so_far()),
             effects=effects,

@@ -9,6 +9,7 @@ import pandas as pd
 from latelift.decision.record import Decision
 from latelift.errors import Doubt
 from latelift.findings.about import About
+from latelift.findings.provenance import Provenance
 from latelift.findings.rules import Rules
 from latelift.policy import Evaluation
 from latelift.types import Label
@@ -36,6 +37,7 @@ class Findings:
 
     decision: Decision
     about: About
+    provenance: Provenance
     counts: pd.DataFrame
     delay_blind: pd.DataFrame
     effects: pd.DataFrame

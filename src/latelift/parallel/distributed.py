@@ -114,6 +114,12 @@ def cluster(scheduler: str, n_workers: int | None = None) -> Iterator["Client"]:
         yield client
 
 
+def spread(frame: pd.DataFrame) -> dd.DataFrame:
+    """A table of this process, as partitions."""
+    with dask.config.set(AS_THEY_ARE):
+        return dd.from_pandas(frame, chunksize=CHUNK_ROWS)
+
+
 def row_for_row(
     frame: dd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFrame]
 ) -> dd.DataFrame:

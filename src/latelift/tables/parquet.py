@@ -8,7 +8,6 @@ from functools import reduce
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from latelift.tables.columns import typed
 from latelift.tables.folders import parquet_files, warn_of_other_files
 from latelift.tables.frames import from_arrow
 from latelift.tables.headers import column_names, is_wanted
+from latelift.tables.inputs import Input, note
 from latelift.types import Table
 
 PART_BYTES = 128 * 2**20  # of row groups, unpacked, in one partition on Dask
@@ -94,6 +94,7 @@ def _planned(path: FilePath, wanted: Sequence[str]) -> tuple[Layout, list[Part]]
         format=_FORMAT,
         partitioning=_hive_partitioning(files),
     )
+    note(lambda: Input.of_files(path, files))
     fragments = list(dataset.get_fragments())
     schemas = [fragment.physical_schema for fragment in fragments]
     _require_same_columns(files, schemas)
@@ -112,8 +113,13 @@ def _planned(path: FilePath, wanted: Sequence[str]) -> tuple[Layout, list[Part]]
 
 def _hive_partitioning(files: Sequence[Path]) -> ds.Partitioning:
     """Of folders such as arm=email. Values are text, as Arrow would make one of site=01 and 1."""
-    folders = [folder for file in files for folder in file.parent.parts if "=" in folder[1:]]
-    names = [unquote(folder.partition("=")[0]) for folder in folders]
+    paths = [file.as_posix() for file in files]
+    # Arrow refuses a key with none but null values, so here they are text like any other.
+    keys = ds.HivePartitioning.discover(null_fallback="/")
+    factory = ds.FileSystemDatasetFactory(
+        LocalFileSystem(), paths, _FORMAT, ds.FileSystemFactoryOptions(partitioning=keys)
+    )
+    names = factory.inspect_schemas()[-1].names  # the files' own come before it
     return ds.partitioning(pa.schema(dict.fromkeys(names, pa.string())), flavor="hive")
 
 
@@ -161,6 +167,7 @@ def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
     """A column is a category only if every part stores it as one."""
     if not all(pa.types.is_dictionary(kind) or pa.types.is_null(kind) for kind in types):
         types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types]
+    types = [pa.large_string() if pa.types.is_string_view(kind) else kind for kind in types]
     schemas = [pa.schema([("", kind)]) for kind in set(types)]
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 

@@ -1,0 +1,37 @@
+"""What made some findings, so that they can be made again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+
+from latelift.analysis import Analysis
+from latelift.declared_roles import DeclaredRoles
+from latelift.tables.inputs import Input
+from latelift.version import __version__
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`command` is None for the library, whose `options` are arguments in place of TOML keys."""
+
+    command: str | None
+    options: Mapping[str, object]
+    inputs: Sequence[Input]
+    version: str = __version__
+
+    @staticmethod
+    def of(analysis: Analysis, **asked: object) -> "Provenance":
+        """The roles and options of an analysis, and those that were `asked` of it."""
+        cohort = analysis.cohort
+        options = {role.name: getattr(cohort.roles, role.name) for role in fields(DeclaredRoles)}
+        options["metrics"] = {name: repr(each) for name, each in cohort.roles.metrics.items()}
+        if log := cohort.roles.log:
+            options |= {"response": None, "time": log.time, "amount": log.amount}
+            options |= {"past": log.past, "cap": log.cap}
+        options |= analysis.model.get_params(deep=False) | asked
+        given = {name: value for name, value in options.items() if not _is_empty(value)}
+        rows = Input.of_rows("the cohort's rows", cohort.given)  # as frames have no file
+        return Provenance(None, given, [*cohort.inputs, rows])
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, list | tuple | dict) and not value)
