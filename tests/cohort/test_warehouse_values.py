@@ -1,9 +1,12 @@
 """Values that warehouses write, and that frames seldom hold."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import latelift as ll
@@ -31,6 +34,32 @@ def test_ids_of_128_bits_are_exact(base):
     orders = pl.DataFrame({"id": ids[1:2], "at": ["2026-01-09"]})
     cohort = ll.Cohort.from_events(people, orders, **ROLES, time="at", cutoff="2026-01-21")
     assert followed(cohort) == [7, 17, 18, 20]
+
+
+def test_parquet_with_128_bits_names_the_cure(tmp_path):
+    file = tmp_path / "people.parquet"
+    people = pl.from_pandas(PEOPLE).cast({"id": pl.Int128})
+    roles = ROLES | {"response": "bought", "cutoff": "2026-01-21"}
+    people.write_parquet(file)
+    with pytest.raises(ll.InputError, match="Cast them to text"):
+        ll.Cohort.read(file, **roles)
+    people.cast({"id": pl.String}).write_parquet(file)
+    assert followed(ll.Cohort.read(file, **roles)) == [1, 18, 19, 20]
+
+
+def test_decimal_ids_meet_integers():
+    people = PEOPLE.assign(id=[Decimal(2**60 + k) for k in range(4)])
+    orders = pd.DataFrame({"id": [2**60 + 1], "at": ["2026-01-09"]})
+    cohort = ll.Cohort.from_events(people, orders, **ROLES, time="at", cutoff="2026-01-21")
+    assert followed(cohort) == [7, 17, 18, 20]
+
+
+def test_views_of_text_in_arrow_and_in_pandas():
+    table = pa.table({name: PEOPLE[name].astype("string") for name in PEOPLE})
+    table = table.cast(pa.schema(dict.fromkeys(PEOPLE, pa.string_view())))
+    for frame in (table, table.to_pandas(types_mapper=pd.ArrowDtype)):
+        cohort = ll.Cohort.from_frame(frame, **ROLES, response="bought", cutoff="2026-01-21")
+        assert followed(cohort) == [1, 18, 19, 20]
 
 
 @pytest.mark.parametrize("on_dask", [False, True])

@@ -137,8 +137,8 @@ def _body(path: Path, encoding: str, layout: _Layout) -> tuple[pa.Table, Array]:
 
 def _nul_byte(path: Path, line: int) -> InputError:
     return InputError(
-        f"Line {line} of {path} holds a NUL byte, which no text has. The file may be damaged or "
-        "cut short: export it again, or remove those bytes."
+        f"Line {line} of {path} holds a NUL byte, which no text has. The file is damaged, or is "
+        "of another kind: export it again, as CSV or Parquet."
     )
 
 

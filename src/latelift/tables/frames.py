@@ -20,7 +20,7 @@ def is_dask(frame: Table) -> bool:
 def as_pandas(frame: Table) -> pd.DataFrame:
     """A pandas, Polars or Arrow table as pandas."""
     if isinstance(frame, pd.DataFrame):
-        return frame
+        return _without_views(frame)
     import narwhals
 
     try:
@@ -44,6 +44,21 @@ def as_pandas(frame: Table) -> pd.DataFrame:
         with suppress(pa.ArrowInvalid):
             arrow = arrow.set_column(table.columns.index(name), name, arrow[name].cast(pa.int64()))
     return from_arrow(arrow)
+
+
+def _without_views(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas can hold Arrow's `string_view`, but cannot compute with it."""
+    views = [
+        position
+        for position, dtype in enumerate(frame.dtypes)
+        if isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype)
+    ]
+    if views:
+        frame = frame.copy(deep=False)
+    for position in views:
+        text = pa.array(frame.iloc[:, position]).cast(pa.large_string())
+        frame.isetitem(position, pd.arrays.ArrowStringArray(text))
+    return frame
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

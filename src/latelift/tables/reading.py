@@ -60,6 +60,8 @@ def read_table(
         return read_delimited(path, wanted, encoding, decimal)
     except (OSError, csv.Error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+        if "more than 64 bits" in reason:
+            reason = "Arrow has no 128-bit integers. Cast them to text before saving"
         raise InputError(f"Cannot read {path}: {reason}.") from error
 
 
