@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 import latelift as ll
+from latelift.cli.source import Source
 from latelift.tables.reading import read_table
 
 PASSWORD = "Tr0ub@dor/3#x?"
@@ -239,3 +240,17 @@ def test_the_extra_is_named(duck, monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_manager", None)
     with pytest.raises(ll.InputError, match="'databases' extra"):
         read_table(duck, query="SELECT 1")
+
+
+def test_the_password_may_come_from_a_file(postgres, postgres_folder, tmp_path, monkeypatch):
+    file = tmp_path / "pgpass"
+    file.write_text(f"*:*:shop:analyst:{PASSWORD}\n")
+    file.chmod(0o600)
+    monkeypatch.setenv("PGPASSFILE", str(file))
+    url = f"postgresql://analyst@/shop?host={postgres_folder}"
+    assert len(read_table(url, query="SELECT * FROM people")) == 600
+
+
+def test_with_a_scheduler_the_rows_are_spread(duck):
+    orders = Source(duck, events_query="SELECT * FROM orders", scheduler="local").log(["total"])
+    assert orders["total"].compute(scheduler="sync").tolist() == SHOP.orders["total"].tolist()

@@ -88,3 +88,10 @@ def test_an_open_cut_off_reaches_the_last_event_of_a_log():
     people = PEOPLE.assign(until=until)
     cohort = ll.Cohort.from_events(people, orders, **ROLES, time="at", cutoff="until")
     assert followed(cohort) == [3, 10, 27, 28]
+
+
+@pytest.mark.parametrize("cutoff", ["until", "9999-12-31"])
+def test_the_end_of_the_records_keeps_the_last_response(cutoff):
+    frame = PEOPLE.assign(bought=pd.to_datetime(PEOPLE["bought"]) + pd.Timedelta(nanoseconds=1))
+    cohort = ll.Cohort.from_frame(frame, **ROLES, response="bought", cutoff=cutoff)
+    assert cohort.summary["responses"].tolist() == [0, 2]
