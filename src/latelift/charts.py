@@ -21,9 +21,9 @@ from latelift.cohort.cohort import plain_count
 from latelift.errors import InputError, Lack, cannot, checked_level, checked_measure
 from latelift.findings import describe, firm_horizon
 from latelift.findings.scope import agreed_measure
-from latelift.findings.steps import at_risk_under, average_strata, quick_replay
+from latelift.findings.steps import at_risk_under, average_strata, firm_evaluation, quick_replay
 from latelift.modifiers import find_modifiers, modifier_profiles
-from latelift.policy import Evaluation, Policy, evaluate, learn_policy
+from latelift.policy import Evaluation, Policy, learn_policy
 from latelift.report import looks
 from latelift.report.charts import curves, rows
 from latelift.report.charts.canvas import MOST_ARMS, Canvas
@@ -309,4 +309,4 @@ def _noted(chart: Chart, table: pd.DataFrame) -> Chart:
 
 
 def _evaluation(analysis: Analysis, scores: Ranking, level: float) -> Evaluation:
-    return evaluate(analysis, scores=scores, horizon=firm_horizon(analysis), level=level)
+    return firm_evaluation(analysis, firm_horizon(analysis), level, scores)

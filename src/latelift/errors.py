@@ -47,7 +47,7 @@ def warn(message: str) -> None:
 def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values, quoted if they are text, for use in a message."""
     first = list(islice(values, most + 1))
-    shown = [repr(str(v)[:60]) if isinstance(v, str) else str(v) for v in first[:most]]
+    shown = [repr(str(v)[:100]) if isinstance(v, str) else str(v) for v in first[:most]]
     return ", ".join(shown) + (", ..." if len(first) > most else "")
 
 

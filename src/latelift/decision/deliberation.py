@@ -265,7 +265,7 @@ class Deliberation:
             drawbacks = say.drawbacks(chosen, list(self._harms), bool(reversals))
             instruction = say.ship(chosen, self.given, drawbacks)
             reasons = [*say.harm(chosen, self._harms), *(doubt.message for doubt in reversals)]
-            reasons.append(say.shown(chosen, tried))
+            reasons.append(say.shown(chosen, say.tried(n_arms)))
         elif action == "keep":
             instruction = say.keep()
             reasons = [say.ruled_out(chosen, self.candidates)]

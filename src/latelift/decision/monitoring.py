@@ -124,7 +124,7 @@ def monitor(
 
 
 def looks_until(analysis: Analysis, decision: Decision) -> pd.DataFrame:
-    """The table of `monitor`, ending in a sequential `decision` that this analysis gave."""
+    """The table of `monitor`, ending in this analysis's effects and its sequential `decision`."""
     cohort = analysis.cohort
     terms = decision.terms
     _require_dates(cohort)
@@ -132,10 +132,11 @@ def looks_until(analysis: Analysis, decision: Decision) -> pd.DataFrame:
     checked_metric(cohort, terms.measure, horizon, "monitor")
     fitting = Fitting("additive", "auto", seed_from(analysis.model.random_state))
     times = looks.look_times(cohort, None)
-    course = _Course(looks.keyed(cohort), terms, times, fitting, analysis.lenders)
+    goal = analysis.about(terms.measure)
+    course = _Course(looks.keyed(cohort), terms, times, fitting, analysis.lenders, goal.source)
     with threads(analysis.n_jobs), warnings.catch_warnings():
         warnings.simplefilter("ignore", LateliftWarning)
-        return course.table(_Today.of(analysis.about(terms.measure), decision))
+        return course.table(_Today.of(goal, decision))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,13 +155,14 @@ class _Today:
 
 @dataclass(frozen=True, eq=False)
 class _Course:
-    """A test's metrics at each of its looks."""
+    """A test's metrics at each of its looks. Any `final` scores give the whole cohort's effects."""
 
     cohort: Cohort
     terms: Terms
     times: Sequence[looks.Cutoff]
     fitting: Fitting
     past: Lenders | None
+    final: ScoreSource | None = None
     _hindcasts: dict[str, Hindcast] = field(default_factory=dict)
 
     def hindcast(self, measure: str) -> Hindcast:
@@ -197,13 +199,15 @@ class _Course:
             action = today.decision.action
             states = today.decision.table["state"].tolist()
             shipped = today.decision.given
+            final = self.final
         else:
             action, _ = judge(evidence.arms, terms.minimum)
             action = "fix" if self._was_broken(k, today) else action
             states = [candidate.state(terms.minimum) for candidate in evidence.arms]
             shipped = []
+            final = None
 
-        effects, why_not = self._effects(sources, information(count, terms.planned))
+        effects, why_not = self._effects(sources, final, information(count, terms.planned))
         horizon = checked_horizon(terms.horizon)
         is_timed = terms.metrics[terms.measure].is_timed(terms.metrics)
         rows = []
@@ -237,7 +241,7 @@ class _Course:
         return source
 
     def _effects(
-        self, sources: Callable[[str], ScoreSource], looked: float
+        self, sources: Callable[[str], ScoreSource], final: ScoreSource | None, looked: float
     ) -> tuple[dict[Label, Row], str]:
         """The arms' effects on the goal, each by itself, and why any other has none."""
         horizon = self.terms.horizon_of(self.terms.measure)
@@ -245,6 +249,7 @@ class _Course:
             source = sources(self.terms.measure)
         except InputError as refusal:
             return {}, str(refusal)
+        source = final or source
         if lacking_follow_up(source, horizon):
             return {}, self._too_early
         estimands = source.estimands(horizon)

@@ -16,7 +16,7 @@ from latelift.findings.scope import Times, scored_measures
 from latelift.learners.training import seed_from
 from latelift.metrics.response.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
-from latelift.policy import evaluate
+from latelift.policy import Evaluation, evaluate
 
 MOST_REPLAYED = 300_000  # rows; replay analyses a cohort four more times
 MOST_PROFILED = 6  # modifiers
@@ -60,7 +60,7 @@ class Steps:
         if not self.analysis.cohort.features:
             raise InputError(NO_FEATURES)
         self.progress("Ranking people")
-        evaluation = evaluate(self.analysis, horizon=self.times.ranking, level=self.level)
+        evaluation = firm_evaluation(self.analysis, self.times.ranking, self.level)
         return replace(findings, evaluation=evaluation)
 
     def _modifiers(self, findings: Findings) -> Findings:
@@ -156,6 +156,16 @@ class Steps:
             delay_sensitivity=analysis.delay_sensitivity(level=level),
             fitted_curves=analysis.fitted_curves,
         )
+
+
+def firm_evaluation(
+    analysis: Analysis, horizon: float | None, level: float, scores: object = None
+) -> Evaluation:
+    """By the supported horizon, if it is too early to tell the end for any part of the ranking."""
+    found = evaluate(analysis, scores=scores, horizon=horizon, level=level)
+    if "too early" not in list(found.calibration.get("verdict", [])):
+        return found
+    return evaluate(analysis, scores=scores, horizon=analysis.supported_horizon, level=level)
 
 
 def quick_replay(analysis: Analysis, horizon: float | None = None) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from latelift.types import Array
 
 
 def effect_loss(model: Predictor, cohort: Cohort) -> float:
-    """The mean squared gap between predicted effects and doubly robust scores (Saito and Yasui,
-    2020), over people and treated arms. It is the effects' own squared error, plus a constant.
+    """The mean squared gap between predicted effects and doubly robust scores, over people and
+    treated arms. It is the effects' own squared error, plus a constant.
 
     The scores come from the same additive fit to `cohort`, whichever model is judged.
     """

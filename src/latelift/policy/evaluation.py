@@ -99,9 +99,10 @@ def evaluate(
         raise InputError(f"{arm!r} is the control. Give a treated arm, or leave arm out.")
     tables: dict[str, Table] = {}
     with threads(analysis.n_jobs):
-        source = analysis.about(measure).source
-        source = (source.first_split or source).around()  # a ranking needs one set of folds
+        every_split = analysis.about(measure).source
+        source = (every_split.first_split or every_split).around()  # a ranking needs one
         table = source.at(horizon).kept()
+        overall = every_split.around().at(horizon).kept() if every_split.first_split else table
         given, other = (
             None if ranking is None else Ranking.of_scores(table, ranking, option)
             for option, ranking in (("scores", scores), ("against", against))
@@ -111,18 +112,27 @@ def evaluate(
         for number in numbers:
             ranking = given or Ranking.of_model(table, predicted, number)
             about = {"arm": arms.labels[number], "horizon": table.estimands[0].horizon}
-            for name, rows in _judged(table, number, ranking, given is None, other, level).items():
+            average = whole_means(overall.against_control(number))
+            judged = _judged(table, number, average, ranking, given is None, other, level)
+            for name, rows in judged.items():
                 tables.setdefault(name, []).extend(about | row for row in rows)
     return Evaluation(**{name: tidy(rows) for name, rows in tables.items()})
 
 
 def _judged(
-    table: ScoreTable, arm: int, ranking: Ranking, own: bool, other: Ranking | None, level: float
+    table: ScoreTable,
+    arm: int,
+    average: Means,
+    ranking: Ranking,
+    own: bool,
+    other: Ranking | None,
+    level: float,
 ) -> dict[str, Table]:
     """Rank-weighted average effects (Yadlowsky et al., 2025).
 
     The share of people in each part of a ranking is known, so scores are centred before they are
-    weighted, and a large average effect adds no noise.
+    weighted, and a large average effect adds no noise. The Qini curve ends in that `average`,
+    with the interval and the verdict that `ate` gives it.
     """
     pair = table.against_control(arm)
     sign, inflation = 1.0 if table.source.desirable else -1.0, SHARED_FOLDS if own else 1.0
@@ -137,15 +147,17 @@ def _judged(
 
     def effect(means: Means, mass: float) -> Row:
         extra = (inflation - 1) * means.variance(SIDES) * (mass == 0)
-        return means.shifted(mass * whole.value).combination(SIDES, level, extra)
+        return means.shifted(mass * average.value).combination(SIDES, level, extra)
 
     found = weighted_means(centred, ranking.blocks, partial(_by_block, weights.T), fifths)
     rows, n = list(map(effect, found, masses)), len(SHARES)
     areas, toc, qini, groups = rows[:2], rows[2 : 2 + n], rows[2 + n : 2 + 2 * n], rows[2 + 2 * n :]
-    said: Row = {key: areas[0][key] for key in ("verdict", "borrowed", "note") if key in areas[0]}
+    qini[-1] = average.combination(sign * SIDES, level)
+    said = _remarks(areas[0])
+    along_curve = [said] * (n - 1) + [_remarks(qini[-1])]
     curves = [
-        {"share": share, **_limits("toc", t), **_limits("qini", q), **said}
-        for share, t, q in zip(SHARES, toc, qini, strict=True)
+        {"share": share, **_limits("toc", t), **_limits("qini", q), **remarks}
+        for share, t, q, remarks in zip(SHARES, toc, qini, along_curve, strict=True)
     ]
     predicted = (sign if own else 1.0) * (ranking.share * ranking.score) @ member / shares
     calibration = [
@@ -176,6 +188,10 @@ def _heterogeneity(centred: ScoreTable, areas: Table, own: bool) -> float:
         row["p_value"] if row["estimate"] > 0 else 0.5 + 0 * row["p_value"] for row in ranked
     ]
     return combined((RANKING_SHARE, forward), (1 - RANKING_SHARE, feature_p_values(centred)))
+
+
+def _remarks(row: Row) -> Row:
+    return {key: row[key] for key in ("verdict", "borrowed", "note") if key in row}
 
 
 def _by_metric(rows: Table) -> Table:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from latelift.figures import Row, Style, capitalised, joined, limits, signed_amount, span
 from latelift.findings import Findings
-from latelift.report.tables import ASSUMED, Table
+from latelift.report.tables import ASSUMED, Table, told
 from latelift.report.vocabulary import Vocabulary, assumption, is_projected, priced, records
 from latelift.types import Label
 
@@ -94,14 +94,21 @@ def caution(findings: Findings) -> list[str]:
 
 def candidate_values(findings: Findings) -> pd.DataFrame:
     """The decision's candidates, under the names of `Policy.values`."""
-    decision = findings.decision
     names = {"estimate": "gain", "lower": "gain_lower", "upper": "gain_upper"}
-    table = decision.table.rename(columns=names)
+    return _judged_candidates(findings).rename(columns=names)
+
+
+def _judged_candidates(findings: Findings) -> pd.DataFrame:
+    """With the decision's horizon, and any verdict that bears on how they are shown."""
+    decision = findings.decision
+    table = decision.table.copy()
     table["within_limit"] = table["state"] != "not allowed"
     if findings.about.supported_horizon is not None:
         table["horizon"] = np.inf if decision.horizon is None else decision.horizon
     if decision.projected_from and is_projected(_decided_effects(findings)):
         table["verdict"] = "projected"
+    elif decision.horizon is None and findings.about.verdict == "too early":
+        table["verdict"] = "too early"
     return table
 
 
@@ -117,13 +124,13 @@ def candidates(findings: Findings) -> Table:
         return {
             "candidate": say.policy(row["policy"]),
             "treats": _share(row["share_treated"]),
-            "gain": f"{shown(row['estimate'])} ({limits(row, shown)})",
+            "gain": told(row, shown),
             "state": row["state"],
             "verdict": "projected" if is_told else "",
             ASSUMED: assumed if is_told else "",
         }
 
-    return [cells(row) for row in records(findings.decision.table)]
+    return [cells(row) for row in records(_judged_candidates(findings))]
 
 
 def sizes(findings: Findings) -> Table:

@@ -1,6 +1,6 @@
 """How wide a chart's text is, and how to fit it into less room. Widths are in pixels."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from unicodedata import east_asian_width
 
@@ -8,7 +8,9 @@ from latelift.figures import printable
 
 LETTER = 7.0  # the width of an average letter
 BOLD = 1.12  # how much wider bold letters are
-CONTEXT = 4  # letters kept on each side of where two long names differ
+CONTEXT = 8  # letters kept on each side of where two long names differ
+LONGEST = 75 * LETTER  # of a name that is shown whole
+_WORD = re.compile(r"[^ _/-]+[ _/-]*|[ _/-]+")  # with what parts it from the next
 
 
 def text_width(text: str) -> float:
@@ -17,13 +19,20 @@ def text_width(text: str) -> float:
 
 
 def wrapped(text: str, room: float) -> list[str]:
-    """In the longest lines that fit."""
-    lines = [text]
-    for letters in range(int(1.2 * room / LETTER), 0, -1):
-        lines = textwrap.wrap(text, letters)
-        if all(text_width(line) <= room for line in lines):
-            break
-    return lines
+    """In the longest lines that fit. They break at spaces, or after underscores and the like."""
+    lines = [""]
+    for word in _WORD.findall(printable(text)):
+        pieces = [word] if text_width(word.rstrip()) <= room else list(word)
+        for piece in pieces:
+            if lines[-1] and text_width(lines[-1] + piece.rstrip()) > room + 0.01:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
+
+
+def wrapped_apart(names: Sequence[str], room: float) -> list[list[str]]:
+    """Each name whole on a few lines or, if it is longer still, shortened to where it differs."""
+    return [wrapped(name, room) for name in fitted_apart(names, LONGEST)]
 
 
 def fitted(text: str, room: float) -> str:
@@ -38,14 +47,11 @@ def fitted(text: str, room: float) -> str:
 
 
 def fitted_apart(texts: Sequence[str], room: float) -> list[str]:
-    """Each fitted. Those that would then read alike lose what they share, or else get a number."""
+    """Long ones lose what they all share, and then their middles. Any still alike get a number."""
     distinct = list(dict.fromkeys(texts))
-    short = {text: fitted(text, room) for text in distinct}
-    for shown in set(short.values()):
-        alike = [text for text in distinct if short[text] == shown]
-        if len(alike) > 1:
-            for text, own in zip(alike, _differing_parts(alike), strict=True):
-                short[text] = fitted(own, room)
+    long = [text for text in distinct if text_width(text) > room]
+    own_parts = dict(zip(long, _differing_parts(long), strict=True)) if len(long) > 1 else {}
+    short = {text: fitted(own_parts.get(text, text), room) for text in distinct}
     if len(set(short.values())) < len(distinct):
         short = {text: fitted(f"{k}: {short[text]}", room) for k, text in enumerate(distinct, 1)}
     return [short[text] for text in texts]

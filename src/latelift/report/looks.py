@@ -10,7 +10,7 @@ from latelift.figures import Style, capitalised, day, limits, percent, points, w
 from latelift.report.palette import COLOURS, NO_EFFECT
 from latelift.report.svg import ACROSS, INK, Chart, Mark, Panel, band
 from latelift.report.terminal import paragraph, table
-from latelift.report.vocabulary import records
+from latelift.report.vocabulary import UNTOLD, is_untold, records
 from latelift.types import Array, Label
 
 MOST_LISTED = 12  # looks
@@ -32,10 +32,9 @@ def standings(looks: pd.DataFrame, style: Style | None = None) -> list[str]:
     style = style or _style(looks)
     sentences = []
     for last in records(looks.drop_duplicates("arm", keep="last")):
-        now = last.get("note") or (
-            f"the effect{_when(looks)} is {style.difference_with_unit(last['estimate'])} "
-            f"({limits(last, style.difference)})."
-        )
+        size = UNTOLD if is_untold(last) else style.difference_with_unit(last["estimate"])
+        effect = f"the effect{_when(looks)} is {size} ({limits(last, style.difference)})."
+        now = last.get("note") or effect
         borrowed = " That borrows from history." if last.get("borrowed") else ""
         sentences.append(f"{capitalised(_named(last['arm']))}: {now}{borrowed}")
     return sentences
@@ -57,13 +56,14 @@ def summary(looks: pd.DataFrame, remark: str = "") -> str:
             "cut-off": day(row["cutoff"]),
             "arm": str(row["arm"]),
             "people": f"{row['rows']:,}",
-            "effect": shown(row["estimate"]),
+            "effect": UNTOLD if is_untold(row) else shown(row["estimate"]),
             "interval": limits(row, shown),
             "action": row["action"],
         }
         for row in records(looks[listed])
     ]
     title = f"Some of the {len(cutoffs)} looks. These intervals hold however often one looks."
+    title += "\nLooks reuse earlier fits, so the last can differ a little from the decision."
     if looks["arm"].nunique() > 1:
         title += "\nEach is one arm's own, while the action allows for all the arms."
     so_far = "\n".join(map(paragraph, [course(looks), *standings(looks)]))
@@ -85,15 +85,17 @@ def chart(looks: pd.DataFrame, style: Style | None = None, y_title: str | None =
         colour = treated_colours[number % len(treated_colours)]
         own = own.dropna(subset="estimate")
         days = (own["cutoff"] - first).dt.total_seconds() / 86_400
-        estimate = style.scale * own["estimate"].to_numpy()
+        untold = [is_untold(row) for row in records(own)]
+        estimate = style.scale * np.where(untold, np.nan, own["estimate"])
         lower, upper = _cut_off(style.scale * own[["lower", "upper"]].to_numpy().T)
         marks = [NO_EFFECT, band(days, lower, upper, colour), Mark("line", days, estimate, colour)]
         if is_settled:
             marks.append(Mark("dashed", settled_on, ACROSS, INK))
         panels.append(Panel(_named(arm), f"Days since {day(first)}", y_title, marks))
     interval = f"{100 * looks.attrs.get('level', 0.95):g}% interval, for every look at once"
+    waited = any(map(is_untold, records(looks)))
     keys = [
-        Mark("line", text="estimate"),
+        Mark("line", text="estimate, once it is not too early" if waited else "estimate"),
         Mark("area", opacity=0.18, text=interval),
     ]
     if is_settled:

@@ -6,8 +6,8 @@ import numpy as np
 
 from latelift.figures import Row, Style, denoised, limits, relative
 from latelift.findings import Findings
-from latelift.report.tables import ASSUMED, UNTOLD
-from latelift.report.vocabulary import Vocabulary, assumption, other_note, records
+from latelift.report.tables import ASSUMED
+from latelift.report.vocabulary import UNTOLD, Vocabulary, assumption, other_note, records
 
 NO_ANSWER = "no answer"
 

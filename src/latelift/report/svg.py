@@ -1,7 +1,7 @@
 """A small kit for drawing charts as SVG. It knows marks, axes and panels, and no statistics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from latelift.errors import InputError
 from latelift.figures import printable
-from latelift.report.lettering import BOLD, LETTER, fitted, fitted_apart, text_width, wrapped
+from latelift.report.lettering import BOLD, fitted, text_width, wrapped, wrapped_apart
 from latelift.storage.files import FilePath, atomic
 from latelift.types import Array
 
@@ -35,6 +35,16 @@ _STAMPS = {
     "diamond": "m-6 0l6 -6l6 6l-6 6z",
     "cross": "m-4 -4l8 8m0 -8l-8 8",
 }
+SYMBOLS = (  # likewise, for those that tell lines apart without their colours
+    "m-4 -4h8v8h-8z",  # a square
+    "m0 -6l5.5 10h-11z",  # a triangle
+    _CIRCLE,
+    "m0 6l5.5 -10h-11z",  # a triangle that points down
+    "m-6 0l6 -6l6 6l-6 6z",  # a diamond
+    "m-2 -6h4v4h4v4h-4v4h-4v-4h-4v-4h4z",  # a plus
+    "m-5 -5h10l-10 10h10z",  # an hourglass
+)
+SYMBOL_GAP = 90  # pixels between those on one line, at most
 _STROKE_WIDTHS = {"line": 2, "dashed": 2, "rule": 1, "ring": 1.5, "diamond": 2, "cross": 1.5}
 
 
@@ -43,6 +53,7 @@ class Mark:
     """Points in the axes' units. One with a NaN is left out, and an infinity is the panel's edge.
 
     `text` is what a label says. For any other shape it is the tooltip, or its name in a legend.
+    A line with a `symbol`, a place in `SYMBOLS`, carries a few of them.
     """
 
     shape: Shape
@@ -51,6 +62,7 @@ class Mark:
     colour: str = INK
     opacity: float = 1.0
     text: str = ""
+    symbol: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +75,7 @@ class Beneath:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """With `rows`, y counts them from the top, and each is named by one or two lines of text."""
+    """With `rows`, y counts them from the top, and each has a name and perhaps a remark."""
 
     title: str
     x_title: str
@@ -128,15 +140,18 @@ class Chart:
         """In rows of one or two. Returns where they end."""
         n_columns = 2 if width >= 2 * NARROW and len(self.panels) > 1 else 1
         each = (width - GAP * (n_columns - 1)) / n_columns
-        titles = fitted_apart([panel.title for panel in self.panels], each / BOLD)
-        panels = [replace(p, title=title) for p, title in zip(self.panels, titles, strict=True)]
-        for first in range(0, len(panels), n_columns):
+        titles = wrapped_apart([panel.title for panel in self.panels], each / BOLD)
+        n_lines = max((len(title) for title in titles if any(title)), default=0)
+        for first in range(0, len(self.panels), n_columns):
             bottoms = []
-            for column, panel in enumerate(panels[first : first + n_columns]):
+            for column, panel in enumerate(self.panels[first : first + n_columns]):
                 x_range = _range(self.panels if "x" in self.shared else [panel], "x")
                 y_range = _range(self.panels if "y" in self.shared else [panel], "y")
                 edge = column * (each + GAP)
-                bottoms.append(_panel(root, panel, x_range, y_range, edge, top + 10, each))
+                for k, line in enumerate(filter(None, titles[first + column]), 1):
+                    _add(root, "text", line, x=edge, y=top + 6 + k * LEADING, font_weight=600)
+                below_title = top + 10 + n_lines * LEADING
+                bottoms.append(_panel(root, panel, x_range, y_range, edge, below_title, each))
             top = max(bottoms)
         return top
 
@@ -184,6 +199,18 @@ class _Frame:
         return f"M{self.left:.1f} {y:.1f}H{self.right:.1f}"
 
 
+@dataclass(frozen=True)
+class _Name:
+    """The lines of text beside one place on the y axis."""
+
+    dark: list[str]
+    muted: list[str]
+
+    @property
+    def lines(self) -> list[str]:
+        return self.dark + self.muted
+
+
 def _range(panels: Sequence[Panel], axis: str) -> Array:
     """From zero to every mark, with a margin on any side that does not end at zero."""
     coordinates = [np.zeros(1)]
@@ -217,15 +244,17 @@ def _note(root: Element, note: str, top: float, width: float) -> float:
 def _legend(root: Element, keys: Sequence[Mark], top: float, width: float) -> float:
     """Draw the keys in as many lines as they need, and return where they end."""
     left = width  # so that the first key starts a line
-    texts = fitted_apart([key.text for key in keys], min(width - 30, 40 * LETTER))
-    for key, text in zip(keys, texts, strict=True):
-        if left + 26 + text_width(text) > width:
+    for key, lines in zip(keys, wrapped_apart([key.text for key in keys], width - 30), strict=True):
+        size = text_width(lines[0]) if len(lines) == 1 else width
+        if left + 26 + size > width:
             left = 0
             top += LEADING + 2
         across, down = _swatch(key.shape)
         _mark(root, key, left + 10.0 + across, top - 8 + down)
-        _add(root, "text", text, x=left + 24, y=top - 4, fill=MUTED)
-        left += 24 + text_width(text) + 12
+        for k, line in enumerate(lines):
+            _add(root, "text", line, x=left + 24, y=top - 4 + k * LEADING, fill=MUTED)
+        top += (len(lines) - 1) * LEADING
+        left += 24 + size + 12
     return top
 
 
@@ -249,26 +278,25 @@ def _panel(
 ) -> float:
     """Draw a panel from the left `edge`, and return where it ends."""
     group = _add(root, "g")
-    if panel.title:
+    for line in wrapped(panel.y_title, width) if panel.y_title else ():
         top += LEADING
-        _add(group, "text", fitted(panel.title, width / BOLD), x=edge, y=top - 4, font_weight=600)
-    if panel.y_title:
-        top += LEADING
-        _add(group, "text", fitted(panel.y_title, width), x=edge, y=top - 4, fill=MUTED)
+        _add(group, "text", line, x=edge, y=top - 4, fill=MUTED)
 
+    room = 0.42 * width
     if panel.rows:
-        names = panel.rows
+        lines = wrapped_apart([name for name, *_ in panel.rows], room)
+        remarks = [[fitted(remark, room) for remark in row[1:]] for row in panel.rows]
+        names = list(map(_Name, lines, remarks))
         places = np.arange(len(names), dtype=float)
         y_range = np.array([len(names) - 0.5, -0.5])
-        n_lines = max(len(name) for name in names)
+        n_lines = max(len(name.lines) for name in names)
         padding = 18 if len(names) < 15 else 6
         height = len(names) * (14 * n_lines + padding)
     else:
         height = 280 if width > 2 * NARROW else 190
         places = ticks(y_range, height // 27)
-        names = [[_tick(value, panel.y_suffix)] for value in places.tolist()]
-    widest = max((text_width(line) for name in names for line in name), default=0)
-    margin = min(widest, 0.42 * width)
+        names = [_Name([], [_tick(value, panel.y_suffix)]) for value in places.tolist()]
+    margin = max((text_width(line) for name in names for line in name.lines), default=0)
     frame = _Frame(
         x_range,
         y_range,
@@ -277,7 +305,7 @@ def _panel(
         top=top + 8,
         bottom=top + 8 + height,
     )
-    _y_axis(group, panel, frame, places, names, margin)
+    _y_axis(group, panel, frame, places, names)
     marked = _x_axis(group, panel, frame, edge, width)
     _marks(group, panel.marks, frame)
     bottom = frame.bottom + 44
@@ -292,8 +320,8 @@ def _beneath(
     _add(group, "text", beneath.title, x=edge, y=top - 4, fill=MUTED)
     for mark in beneath.counts:
         top += LEADING
-        _mark(group, mark, edge + np.array([1.0, 13.0]), np.full(2, top - 8))
-        free = edge + 16
+        _mark(group, mark, edge + np.array([0.0, 16.0]), np.full(2, top - 8))
+        free = edge + 20
         for value, at in zip(marked, frame.x(marked), strict=True):
             for count in np.asarray(mark.y)[np.isclose(mark.x, value)]:
                 text = _tick(count, "")
@@ -306,23 +334,16 @@ def _beneath(
 
 
 def _y_axis(
-    group: Element,
-    panel: Panel,
-    frame: _Frame,
-    places: Array,
-    names: Sequence[Sequence[str]],
-    margin: float,
+    group: Element, panel: Panel, frame: _Frame, places: Array, names: Sequence[_Name]
 ) -> None:
     """The name of each place, in the margin. Numbers also get a grid line."""
-    first_lines = fitted_apart([name[0] for name in names], margin)
-    for at, first_line, name in zip(frame.y(places), first_lines, names, strict=True):
+    for at, name in zip(frame.y(places), names, strict=True):
         if not panel.rows:
             _add(group, "path", d=frame.across(at), stroke=GRID)
-        for k, line in enumerate([first_line, *name[1:]]):
-            fill = INK if panel.rows and k == 0 else MUTED
-            y = at + 11 + 14 * k - 7 * len(name)
-            text = fitted(line, margin)
-            _add(group, "text", text, fill=fill, x=frame.left - 8, y=y, text_anchor="end")
+        for k, line in enumerate(name.lines):
+            fill = INK if k < len(name.dark) else MUTED
+            y = at + 11 + 14 * k - 7 * len(name.lines)
+            _add(group, "text", line, fill=fill, x=frame.left - 8, y=y, text_anchor="end")
 
 
 def _x_axis(group: Element, panel: Panel, frame: _Frame, edge: float, width: float) -> Array:
@@ -370,6 +391,18 @@ def _mark(parent: Element, mark: Mark, x: Array, y: Array) -> None:
     element.attrib |= _paint(mark)
     if mark.text:
         _add(element, "title", mark.text)
+    if mark.symbol is not None:
+        _add(parent, "path", d=_symbols(mark.symbol, x, y), fill=mark.colour)
+
+
+def _symbols(symbol: int, x: Array, y: Array) -> str:
+    """The path of those along a line. Each kind has places of its own, so none hides another."""
+    count = int(np.ceil(np.ptp(x) / SYMBOL_GAP))
+    is_swatch = np.ptp(x) < 20
+    steps = np.arange(count) + (3 * symbol % len(SYMBOLS) + 0.5) / len(SYMBOLS)
+    across = np.array([x.mean()]) if is_swatch else x[0] + np.ptp(x) * steps / count
+    points = zip(across, np.interp(across, x, y), strict=True)
+    return "".join(f"M{at:.1f} {down:.1f}{SYMBOLS[symbol]}" for at, down in points)
 
 
 def _label(parent: Element, mark: Mark, x: Array, y: Array) -> None:

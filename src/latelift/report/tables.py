@@ -27,9 +27,12 @@ from latelift.figures import (
 from latelift.findings import Findings
 from latelift.report.maturity import moment
 from latelift.report.vocabulary import (
+    UNTOLD,
     Vocabulary,
     assumption,
+    is_eventual,
     is_projected,
+    is_untold,
     other_note,
     records,
     rows_of,
@@ -37,7 +40,6 @@ from latelift.report.vocabulary import (
 
 Cells = dict[str, str]
 Table = list[Cells]
-UNTOLD = "not yet known"
 ASSUMED = "(assumed)"  # the key of a cell that is told beneath its table
 CURVES = {"qini": "Qini", "toc": "TOC"}
 
@@ -63,7 +65,7 @@ def overall_effects(findings: Findings) -> Table:
     for row in records(findings.effects):
         cells = _arm(row) | _effect(row, say)
         (blind,) = rows_of(findings.delay_blind, row["arm"])
-        cells["delay-blind"] = points(blind["estimate"]) if _is_eventual(row) else ""
+        cells["delay-blind"] = points(blind["estimate"]) if is_eventual(row) else ""
         if findings.truth is not None:
             truth = _truth(findings, row, row["horizon"])
             cells["truth"] = say.style.difference(truth["effect"])
@@ -81,7 +83,7 @@ def effects(findings: Findings, found: pd.DataFrame) -> Table:
         cells = _arm(row)
         if "rows" in row:
             cells["group"] = ", ".join(str(row[column]) for column in grouping)
-            cells["people"] = whole(row["rows"])
+            cells[f"people {say.in_all_arms}"] = whole(row["rows"])
         table.append(cells | _effect(row, say) | _note(row))
     return table
 
@@ -188,7 +190,7 @@ def incidences(findings: Findings) -> Table:
             **_projected(row),
         }
         for row in records(findings.rates)
-        if not _is_eventual(row)
+        if not is_eventual(row)
     ]
 
 
@@ -196,7 +198,7 @@ def delays(findings: Findings) -> Table:
     table = []
     for row in records(findings.delay):
         cells = _arm(row) | _estimate(row, "change", lapse) | verdict_cells(row)
-        if not _is_eventual(row):
+        if not is_eventual(row):
             cells["counted up to"] = span(row["horizon"], findings.about.unit)
         if findings.truth is not None:
             cells["truth"] = lapse(_truth(findings, row, np.inf)["delay_effect"])
@@ -232,16 +234,18 @@ def medians(findings: Findings) -> Table:
 
 
 def follow_up(findings: Findings) -> Table:
-    ever = [row for row in records(findings.forecast) if _is_eventual(row)]
+    """The rates are those of every other table, at the report's level."""
+    rates = filter(is_eventual, records(findings.rates))
+    forecasts = filter(is_eventual, records(findings.forecast))
     return [
         {
             **_arm(row),
             **verdict_cells(row),
             "supported": span(row["supported_horizon"], findings.about.unit),
-            "eventual rate": _if_settled(row, percent),
+            "eventual rate": _if_settled(rate, percent),
             "still to come": _if_settled(to_come, whole),
         }
-        for row, to_come in zip(records(findings.follow_up), ever, strict=True)
+        for row, rate, to_come in zip(records(findings.follow_up), rates, forecasts, strict=True)
     ]
 
 
@@ -356,6 +360,7 @@ def modifiers(findings: Findings, tests: pd.DataFrame) -> Table:
 
 
 def policies(findings: Findings) -> Table:
+    """A gain's interval is left to the table of candidates, where it allows for the others."""
     say = Vocabulary(findings.about)
     leads = {row["against"]: row for row in records(findings.policy.comparison)}
 
@@ -365,17 +370,16 @@ def policies(findings: Findings) -> Table:
     table = []
     for row in records(findings.policy.values):
         name = say.policy(row["policy"])
+        untold = is_untold({**row, "lower": row["gain_lower"]})
+        lead = leads.get(row["policy"])
         cells = {
             "rule": name if row["within_limit"] else f"{name} (over the limit)",
             "treats": percent(row["share_treated"]),
-            "gain": shown(row["gain"]),
+            "gain": UNTOLD if untold else shown(row["gain"]),
             **verdict_cells(row),
-            "without history": without_history(row, shown, "gain_"),
-            "learned rule's lead": "",
-            "interval": "",
+            "gain without history": without_history(row, shown, "gain_"),
+            "the learned rule's lead over it": told(lead, shown) if lead else "",
         }
-        if row["policy"] in leads:
-            cells |= _estimate(leads[row["policy"]], "learned rule's lead", shown)
         table.append(cells)
     return table
 
@@ -390,6 +394,11 @@ def without_history(row: Row, shown: Shown, prefix: str = "") -> str:
     return limits(row, shown, f"own_{prefix}")
 
 
+def told(row: Row, shown: Shown) -> str:
+    """An estimate and its own interval, in one cell."""
+    return _if_settled(row, shown) if is_untold(row) else _with_limits(row, shown)
+
+
 def _effect(row: Row, say: Vocabulary) -> Cells:
     shown = say.style.difference
     cells = _when(row, say) | _estimate(row, "effect", shown) | verdict_cells(row)
@@ -402,9 +411,8 @@ def _effect(row: Row, say: Vocabulary) -> Cells:
 
 
 def _estimate(row: Row, title: str, shown: Shown) -> Cells:
-    """Where it is too early for an eventual figure, only its limits are given."""
-    untold = _is_eventual(row) and row.get("verdict") == "too early" and not np.isnan(row["lower"])
-    return {title: UNTOLD if untold else shown(row["estimate"]), "interval": limits(row, shown)}
+    estimate = UNTOLD if is_untold(row) else shown(row["estimate"])
+    return {title: estimate, "interval": limits(row, shown)}
 
 
 def _with_limits(row: Row, shown: Shown, prefix: str = "") -> str:
@@ -438,11 +446,6 @@ def _projected(row: Row) -> Cells:
 
 def _note(row: Row) -> Cells:
     return {"note": other_note(row)}
-
-
-def _is_eventual(row: Row) -> bool:
-    """A forecast's rows have a wait, `after`, in place of a horizon."""
-    return bool(np.isinf(row.get("horizon", row.get("after", 0))))
 
 
 def _truth(findings: Findings, row: Row, horizon: float) -> Row:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latelift.figures import Row, Style, arm_name, joined, when
+from latelift.figures import Row, Style, arm_name, capitalised, joined, when
 from latelift.findings import About
 from latelift.inference.projection import AS_BEFORE, ASSUMPTION
 from latelift.policy.follow_through import COSTS
+from latelift.response.follow_up import VERDICTS
 from latelift.types import Json, Label
 
+UNTOLD = "not yet known"
 PER = 1_000  # people, for a policy's value
 POPULATIONS = {
     "compliers": "Among compliers, who take the treatment only if assigned to it",
@@ -42,6 +44,11 @@ class Vocabulary:
 
     def arms(self, labels: Iterable[Label], last: str = "and") -> str:
         return joined(map(self.arm, labels), last)
+
+    @property
+    def in_all_arms(self) -> str:
+        """After a group's size, which is not that of the one arm beside it."""
+        return "in both arms" if len(self.about.arms) == 2 else "in all arms"
 
     # The main metric
 
@@ -155,10 +162,19 @@ class Vocabulary:
         return horizon and f" {horizon}{' (projected)' if is_projected(found) else ''}"
 
     def dated(self, found: Row | pd.DataFrame) -> str:
-        """The same, and an eventual one comes with its verdict."""
-        if np.isinf(_horizon(found)):
-            return f"{self.when(found)} ({self.follow_up})"
-        return self.when(found)
+        """The same, and an eventual one comes with its verdict: for groups, the worst of theirs."""
+        if not np.isinf(_horizon(found)):
+            return self.when(found)
+        own = [verdict for verdict in _verdicts(found) if verdict in VERDICTS]
+        verdict = max([str(self.about.verdict), *own], key=VERDICTS.index)
+        where = "" if verdict == self.about.verdict else " in some groups"
+        return f"{self.when(found)} (follow-up {verdict}{where})"
+
+    def card_title(self, effect: Row) -> str:
+        """What an arm's leading figure is a change in, and by when."""
+        if self.about.timing:
+            return capitalised(self.when(effect).strip())
+        return f"Change in {self.how_many}{self.when(effect)}"
 
     # Policies
 
@@ -213,7 +229,17 @@ def each_horizon(table: pd.DataFrame) -> list[pd.DataFrame]:
 
 def is_projected(found: Row | pd.DataFrame) -> bool:
     """Of a row, or of any row of a table."""
-    return "projected" in np.array(found.get("verdict"), object, ndmin=1).tolist()
+    return "projected" in _verdicts(found)
+
+
+def is_eventual(row: Row) -> bool:
+    """A forecast's rows have a wait, `after`, in place of a horizon."""
+    return bool(np.isinf(row.get("horizon", row.get("after", 0))))
+
+
+def is_untold(row: Row) -> bool:
+    """Where it is too early for an eventual figure, only its limits are given."""
+    return is_eventual(row) and row.get("verdict") == "too early" and not np.isnan(row["lower"])
 
 
 def without_projected(table: pd.DataFrame) -> pd.DataFrame:
@@ -234,6 +260,10 @@ def assumption(found: Row | pd.DataFrame) -> str:
 def other_note(row: Row) -> str:
     """A row's note, but for the assumption, which is told once for its table."""
     return " ".join(row.get("note", "").replace(assumption(row), "").split())
+
+
+def _verdicts(found: Row | pd.DataFrame) -> list[str]:
+    return np.array(found.get("verdict"), object, ndmin=1).tolist()
 
 
 def _horizon(found: Row | pd.DataFrame) -> float:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from latelift.figures import capitalised, limits, signed_amount
 from latelift.findings import About
 from latelift.report.palette import COLOURS
 from latelift.report.svg import ACROSS, INK, MUTED, Mark, Shape
-from latelift.report.vocabulary import Vocabulary, is_projected, records
+from latelift.report.vocabulary import UNTOLD, Vocabulary, is_projected, is_untold, records
 from latelift.types import Label
 
 MOST_ARMS = len(COLOURS) - 1
@@ -51,23 +52,30 @@ class Canvas:
             if len(own):
                 yield arm, own
 
-    def arm_keys(self, shape: Shape) -> list[Mark]:
-        return [
-            Mark(shape, colour=colour, text=self.say.arm(arm))
-            for arm, colour in self.colours.items()
-        ]
+    def arm_line(self, arm: Label, x: ArrayLike = (), y: ArrayLike = ()) -> Mark:
+        """With the symbol that goes with its colour, for print in black and white."""
+        colour = self.colours[arm]
+        return Mark("line", x, y, colour, text=self.say.arm(arm), symbol=COLOURS.index(colour))
+
+    def arm_keys(self) -> list[Mark]:
+        return [self.arm_line(arm) for arm in self.colours]
 
     def whisker_keys(self, table: pd.DataFrame) -> list[Mark]:
         """For the kinds of estimate that a table has."""
-        projected = Mark("diamond", text=f"projected, {self.say.interval}")
         drawn = [row for row in records(table) if not pd.isna(row["estimate"])]
-        kinds = sorted(set(map(is_projected, drawn)))
-        return [projected if kind else self.estimate_key for kind in kinds]
+        keys = []
+        if any(not is_projected(row) and not is_untold(row) for row in drawn):
+            keys.append(self.estimate_key)
+        if any(map(is_projected, drawn)):
+            keys.append(Mark("diamond", text=f"projected, {self.say.interval}"))
+        if any(map(is_untold, drawn)):
+            keys.append(Mark("dashed", text=f"{UNTOLD}: {self.say.interval} alone"))
+        return keys
 
     def whiskers(self, table: pd.DataFrame, scale: float) -> list[Mark]:
         """Each row's estimate and interval, in its arm's colour, against a rule at zero.
 
-        A projection is hollow, and its interval dashed.
+        A projection is hollow, and its interval dashed. What is not yet known has no point.
         """
 
         def shown(value: float) -> str:
@@ -77,6 +85,9 @@ class Canvas:
         for place, row in enumerate(records(table)):
             colour = self.colour(row["arm"])
             ends = (scale * row["lower"], scale * row["upper"])
+            if is_untold(row):
+                marks.append(Mark("dashed", ends, place, colour, text=limits(row, shown)))
+                continue
             tooltip = f"{shown(row['estimate'])} ({limits(row, shown)})"
             line, point = PROJECTED if is_projected(row) else SEEN
             marks.append(Mark(line, ends, place, colour))

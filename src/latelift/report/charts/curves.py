@@ -51,7 +51,7 @@ def response_curves(canvas: Canvas, rates: pd.DataFrame, at_risk: pd.DataFrame) 
     """Past a few arms the curves would merge, so each has a panel beside the control."""
     say = canvas.say
     control = canvas.about.control
-    keys = canvas.arm_keys("line")
+    keys = canvas.arm_keys()
     panel = partial(_rates, canvas, rates, at_risk)
     if len(canvas.shown) > MOST_TOGETHER:
         panels = [panel([control, arm], say.arm(arm)) for arm in canvas.shown]
@@ -73,13 +73,13 @@ def incidences(canvas: Canvas, rates: pd.DataFrame) -> Chart:
         for arm, colour in canvas.colours.items():
             curve = _rate(rates[rates["arm"] == arm], prefix).from_origin()
             bands.append(curve.band(colour))
-            lines.append(curve.line(colour, canvas.say.arm(arm)))
+            lines.append(canvas.arm_line(arm, curve.x, curve.y))
         marks = [*bands, *lines]
         panels.append(
             Panel(f"The {event}", canvas.time_title, "Share of people", marks, y_suffix="%")
         )
     title = "Which comes first, if everyone had each arm (cumulative incidence)"
-    return Chart(title, panels, canvas.arm_keys("line"), shared="x")
+    return Chart(title, panels, canvas.arm_keys(), shared="x")
 
 
 def effect_by_horizon(
@@ -126,9 +126,9 @@ def fit(canvas: Canvas, fitted_curves: pd.DataFrame) -> Chart:
     marks = []
     for arm, colour in canvas.colours.items():
         own = fitted_curves[fitted_curves["arm"] == arm]
-        marks.append(Mark("line", own["horizon"], 100 * own["fitted"], colour))
+        marks.append(canvas.arm_line(arm, own["horizon"], 100 * own["fitted"]))
         marks.append(Mark("ring", own["horizon"], 100 * own["observed"], colour))
-    keys = [*canvas.arm_keys("line"), Mark("ring", colour=MUTED, text="seen (Kaplan-Meier)")]
+    keys = [*canvas.arm_keys(), Mark("ring", colour=MUTED, text="seen (Kaplan-Meier)")]
     panel = Panel("", canvas.time_title, canvas.say.share_of_people, marks, y_suffix="%")
     return Chart("The model's curves beside what was seen", [panel], keys)
 
@@ -186,13 +186,13 @@ def _rates(
         name = canvas.say.arm(arm)
         seen = _rate(own[own["horizon"] <= supported]).from_origin()
         bands.append(seen.band(colour, 0.2))
-        lines.append(seen.line(colour, name))
+        lines.append(canvas.arm_line(arm, seen.x, seen.y))
         if goes_on:
             ahead = _rate(own[own["horizon"] >= supported])
             bands += [ahead.band(colour, 0.09), *ahead.edges(colour)]
             lines.append(ahead.line(colour, name, "dashed"))
         followed = at_risk[at_risk["arm"] == arm]
-        counts.append(Mark("line", followed["horizon"], followed["at_risk"], colour, text=name))
+        counts.append(canvas.arm_line(arm, followed["horizon"], followed["at_risk"]))
     near_the_floor = 6 * rates["estimate"].max()
     ground = _past_the_data(supported, rates["horizon"].max(), near_the_floor) if goes_on else []
     y_title = canvas.say.share_of_people + canvas.say.better

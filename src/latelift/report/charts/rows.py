@@ -15,7 +15,8 @@ from latelift.report.vocabulary import records
 from latelift.types import Json
 
 MOST_ROWS = 12
-STRATA = {"always": "#c3c9d2", "helped": "#5ab4ac", "harmed": "#d8a255", "never": "#eceef2"}
+# Each differs in lightness too, for print in black and white.
+STRATA = {"always": "#b0b8c4", "helped": "#3f9e96", "harmed": "#f5c983", "never": "#f0f2f5"}
 BLIND = Mark("ring", colour=MUTED, text="delay-blind count")
 PREDICTED = Mark("ring", colour=MUTED, text="predicted")
 NO_ESTIMATE = {"estimate": np.nan, "lower": np.nan, "upper": np.nan}
@@ -42,7 +43,7 @@ def forest(canvas: Canvas, subgroups: pd.DataFrame) -> Chart:
             names.append([f"{variable}:", f"interaction {test}"])
             for group in records(_largest(groups)):
                 rows.append(group)
-                names.append([str(group["group"]), f"{group['rows']:,} people"])
+                names.append([str(group["group"]), f"{group['rows']:,} {say.in_all_arms}"])
         marks = canvas.whiskers(pd.DataFrame(rows), canvas.scale)
         panels.append(Panel(say.arm(arm), canvas.effect_title, "", marks, names))
     title = f"The effect{say.when(subgroups)} in each subgroup, against {say.control}"
@@ -105,7 +106,7 @@ def ranked_groups(canvas: Canvas, calibration: pd.DataFrame, predicted: bool = T
         if predicted:
             marks.append(_on_rows(PREDICTED, canvas.scale * own["predicted"]))
         panels.append(Panel(canvas.say.arm(arm), canvas.effect_title, "", marks, names))
-    keys = [canvas.estimate_key, PREDICTED] if predicted else [canvas.estimate_key]
+    keys = canvas.whisker_keys(calibration) + [PREDICTED] * predicted
     ranked_by = "predicted benefit" if predicted else "score"
     title = f"Effect{canvas.say.dated(calibration)}, with people ranked by {ranked_by}"
     return Chart(title, panels, keys, shared="x")
@@ -138,9 +139,9 @@ def policy_values(canvas: Canvas, values: pd.DataFrame, options: Mapping[str, Js
             )
         else:
             continue
-        gains.append((arm, row["gain"], row["gain_lower"], row["gain_upper"], row.get("verdict")))
-    columns = ["arm", "estimate", "lower", "upper", "verdict"]
-    table = pd.DataFrame(gains, columns=columns, dtype=object)
+        gain = {"estimate": row["gain"], "lower": row["gain_lower"], "upper": row["gain_upper"]}
+        gains.append({**row, **gain, "arm": arm})
+    table = pd.DataFrame(gains, dtype=object)
     panel = Panel("", capitalised(say.gain(options)), "", canvas.whiskers(table, say.per), names)
     counted = f",{say.dated(values)}" if "horizon" in values else ""
     return Chart(f"Gain over treating nobody{counted}", [panel], canvas.whisker_keys(table))
