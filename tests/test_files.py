@@ -101,3 +101,33 @@ def test_an_input_is_never_overwritten(tmp_path, link):
         with pytest.raises(InputError, match="overwrite the input"):
             refuse_overwrite(output, [tmp_path / "absent", source])
     refuse_overwrite(tmp_path / "new.csv", [source])
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv"])
+def test_text_is_what_pandas_would_write(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("latelift.storage.delimited.BLOCK_CELLS", 10)
+    frame = pd.DataFrame(
+        {
+            "whole": [0.0, -3.0, np.nan, np.inf],
+            "single": np.array([0.1, -0.0, 2.5, -np.inf], np.float32),
+            "count": pd.array([1, None, -2, 2**60 + 1], "Int64"),
+            'a "name",\t': ["x,y", 'say "no"', "two\nlines", None],
+            "flag": [True, False, True, True],
+            "day": pd.to_datetime(["2024-01-02", None, "2024-03-04", "2024-03-05"]),
+            "level": pd.Categorical(["é", None, "b\tc", ""]),
+            7: [1, 2.5, "a", None],
+        }
+    )
+    for table in (frame, frame[["whole"]], frame[:0]):
+        write_table(table, tmp_path / name)
+        delimiter = "," if "csv" in name else "\t"
+        expected = table.to_csv(sep=delimiter, index=False, lineterminator="\r\n")
+        assert (tmp_path / name).read_bytes().decode() == expected
+
+
+def test_numbers_of_any_size_come_back_exactly(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=601) * 10.0 ** np.arange(-300, 301)
+    frame = pd.DataFrame({"x": numbers, "round": 10.0 ** np.arange(-300, 301)})
+    write_table(frame, tmp_path / "t.csv")
+    back = pd.read_csv(tmp_path / "t.csv", float_precision="round_trip")
+    pd.testing.assert_frame_equal(back, frame, check_exact=True)

@@ -656,7 +656,7 @@ class Analysis:
     def _assumption(self) -> Iterable[Check]:
         """For a metric that hangs on it, unless the default metric has said so for the cohort."""
         names = self.workings.unexplained
-        if not names or self.measure == "received":
+        if not names or self.measure in ("received", self.study.default):
             return ()
         if any(check.check == "assumption" for check in self.workings.cohort_checks):
             return ()

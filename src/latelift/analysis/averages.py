@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -74,18 +74,24 @@ class Averages:
         contrast: Callable[[Means, int], Row],
         population: str = "all",
         information: float = 0.0,
+        jointly: bool = False,
     ) -> pd.DataFrame:
-        """`contrast` of each arm but the reference. With `information`, it is sequential."""
+        """`contrast` of each arm but the reference. With `information`, it is sequential.
+
+        With `jointly`, it comes from the `means` of all the estimands at once.
+        """
+        batches = [estimands] if jointly else self._batches(estimands)
         rows = []
         for arm, label in enumerate(self.labels):
             if arm == reference:
                 continue
-            found = self.means(estimands, by, population, arm)
-            for (k, estimand), (group, means) in product(enumerate(estimands), found):
-                width = len(means.value) // len(estimands)
-                means = means.columns(slice(k * width, (k + 1) * width))
-                said = contrast(replace(means, information=information), arm)
-                rows.append({"arm": label, "horizon": estimand.horizon} | said | group)
+            for batch in batches:
+                found = self.means(batch, by, population, arm)
+                for (k, estimand), (group, means) in product(enumerate(batch), found):
+                    width = len(means.value) // len(batch)
+                    means = means.columns(slice(k * width, (k + 1) * width))
+                    said = contrast(replace(means, information=information), arm)
+                    rows.append({"arm": label, "horizon": estimand.horizon} | said | group)
         table = tidy(rows, by)
         if self._own and "borrowed" in table:
             with warnings.catch_warnings(action="ignore", category=LateliftWarning):
@@ -93,10 +99,20 @@ class Averages:
             return beside(table, own)
         return table
 
+    def _batches(self, estimands: Sequence[Estimand]) -> list[Sequence[Estimand]]:
+        """A projection quadruples the sums of all that is read with it. So the leading horizons
+        that are within the supported one are read apart."""
+        reach = self.source.reach
+        if reach is None or not any(reach.projects(each.horizon) for each in estimands):
+            return [estimands]
+        seen = list(takewhile(lambda each: each.horizon <= reach.supported, estimands))
+        return [batch for batch in (seen, estimands[len(seen) :]) if batch]
+
     def curve(self, estimands: Sequence[Estimand], reference: int, level: float) -> pd.DataFrame:
         """Differences over time, with a band that holds at every time at once."""
         difference = partial(Means.difference, reference=reference, level=level)
-        table = self.table(estimands, None, reference, difference)
+        tabulated = partial(self.table, estimands, None, reference, jointly=True)
+        table = tabulated(difference)
         ((_, joint),) = self.means(estimands, None)
         covariance = np.nan_to_num(joint.covariance)
         unit = np.eye(len(self.labels))
@@ -113,9 +129,7 @@ class Averages:
 
         # Most of a projection's interval is not chance, so it is asked again, and not stretched.
         levels = 2 * ndtr(np.insert(wider, reference, 1) * ndtri(0.5 + level / 2)) - 1
-        stricter = self.table(
-            estimands, None, reference, lambda means, arm: difference(means, arm, level=levels[arm])
-        )
+        stricter = tabulated(lambda means, arm: difference(means, arm, level=levels[arm]))
         projected = table["verdict"] == "projected"
         for end in ("lower", "upper"):
             table.loc[projected, f"band_{end}"] = stricter[end]

@@ -147,7 +147,9 @@ def level_gap(level: Array, signed: Array, weight: Array, unit: Array | None) ->
         level = by_unit.index.get_level_values(0).to_numpy()
         signed = by_unit.to_numpy()
     terms = signed / np.sqrt(share[level] + 1e-300)
-    total, squares, fourths = (np.bincount(level, terms**power) for power in (1, 2, 4))
+    total = np.bincount(level, terms)
+    squares = np.bincount(level, terms**2)
+    fourths = np.bincount(level, np.square(terms**2))
     excess = float(np.sum(total**2 - squares))
     variances = 2 * (squares**2 - fourths).clip(0)
     if not (excess > 0 and variances.sum() > 0):

@@ -4,8 +4,9 @@ Where chances are stated, a gate opens only to kinds of people whose chance was 
 it is open to all but the kinds of people of whom none got the arm, while many like them did.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
@@ -86,16 +87,22 @@ class Eligibility:
 
 @dataclass(frozen=True, eq=False)
 class _Cuts:
-    """A feature's codes in some order, with the `rows` and the `marked` rows up to each."""
+    """A feature's codes in some order, with the `rows` and the `marked` rows up to each.
+
+    One that is `mirrored` reverses an earlier order, and so has the same cuts.
+    """
 
     number: int
     feature: Feature
     order: Array
     rows: Array
     marked: Array
+    mirrored: bool
 
     def empty_end(self, assigned_share: float) -> int:
         """How many of the first codes have no marked row, if they end at a sharp edge; else 0."""
+        if self.marked[0]:
+            return 0
         end = int(np.searchsorted(self.marked, 0, "right"))
         if self.feature.categorical:
             expected = np.diff(self.rows, prepend=0) * self.marked[-1] / self.rows[-1]
@@ -105,10 +112,10 @@ class _Cuts:
         beside = np.interp(2 * self.rows[end - 1], self.rows, self.marked)
         return end if beside * assigned_share >= SHARP_EDGE else 0
 
-    def gains(self) -> Array:
+    def gains(self, n_log_n: Array) -> Array:
         """In log likelihood, of cutting after each code."""
-        first = _log_likelihood(self.marked, self.rows)
-        rest = _log_likelihood(self.marked[-1] - self.marked, self.rows[-1] - self.rows)
+        first = _log_likelihood(self.marked, self.rows, n_log_n)
+        rest = _log_likelihood(self.marked[-1] - self.marked, self.rows[-1] - self.rows, n_log_n)
         # Levels in order of their rates fit noise too, by about half a unit each.
         luck = len(self.order) / 2 if self.feature.categorical else 0.0
         return first + rest - first[-1] - luck
@@ -155,8 +162,7 @@ class _Search:
             leaf = Leaf(self.if_empty, self._share(at[empty]))
             return joined(split, leaf, self.gate(at[~empty], depth - 1))
 
-        cuts = max(offers, key=lambda cuts: cuts.gains().max())
-        gains = cuts.gains()
+        cuts, gains = self._best(offers)
         if gains.max() * self.assigned_share < LEAST_GAIN:
             return self._leaf(at)
         split = cuts.split(int(np.argmax(gains)) + 1)
@@ -170,8 +176,8 @@ class _Search:
         rarer = min(self.marked.sum(), (~self.marked).sum()) * self.assigned_share
         if not 2 <= n_columns <= min(MOST_BLENDED, rarer / ROWS_PER_WEIGHT):
             return False
-        best = max(cuts.gains().max() for cuts in self._cuts(np.arange(len(self.rows))))
-        return bool(best * self.assigned_share >= LEAST_GAIN)
+        _, gains = self._best(self._cuts(np.arange(len(self.rows))))
+        return bool(gains.max() * self.assigned_share >= LEAST_GAIN)
 
     def along_blend(self, gate: Node) -> Node:
         """The gate, closed further if the marked rows end at a weighted sum of features.
@@ -182,17 +188,21 @@ class _Search:
         dense = self.encoding.dense(self.rows.codes).astype(float)
         near = np.arange(len(dense))
         for _ in range(REFITS):  # each on the rows nearer to the edge
-            centred = dense[near] - dense[near].mean(axis=0)
+            centred = dense.take(near, axis=0)
+            centred -= np.ones(len(near)) @ centred / len(near)
             ridge = 1e-6 * len(near) * np.eye(dense.shape[1])
             blend = dense @ np.linalg.solve(
                 centred.T @ centred + ridge, self.marked[near] @ centred
             )
             edge = np.quantile(blend[self.marked], 0.02)
-            near = np.argsort(np.abs(blend - edge))[: 2 * len(near) // 3]
+            n_near = 2 * len(near) // 3
+            near = np.sort(np.argpartition(np.abs(blend - edge), n_near)[:n_near])
         beyond = blend < blend[self.marked].min()
         expected = np.sum(beyond & ~closed) * self.marked[~closed].mean() * self.assigned_share
+        if expected < SHARP_EDGE:
+            return gate
         beside = np.argsort(blend, kind="stable")[: 2 * beyond.sum()]
-        if min(expected, self.marked[beside].sum() * self.assigned_share) < SHARP_EDGE:
+        if self.marked[beside].sum() * self.assigned_share < SHARP_EDGE:
             return gate
         search = _Search(self.rows, self.encoding, beyond | closed, OPEN, 1.0)
         return search.gate(np.arange(len(dense)), DEEPEST)
@@ -206,14 +216,29 @@ class _Search:
     def _share(self, at: Array) -> float:
         return float(self.rows.weight[at].sum() / self.rows.weight.sum())
 
+    @cached_property
+    def _n_log_n(self) -> Array:
+        """For every number of rows."""
+        counts = np.arange(len(self.rows) + 1)
+        return xlogy(counts, counts)
+
+    def _best(self, offers: Iterable[_Cuts]) -> tuple[_Cuts, Array]:
+        """The order that has the best cut, and its gains."""
+        scored = [(cuts, cuts.gains(self._n_log_n)) for cuts in offers if not cuts.mirrored]
+        return max(scored, key=lambda pair: pair[1].max())
+
     def _cuts(self, at: Array) -> Iterator[_Cuts]:
-        marks = self.marked[at]
+        by_feature = self.rows.codes.take(at, axis=0).T.astype(np.uint16, order="C")
+        cells = 2 * by_feature + self.marked[at]  # (n_features, n): a code, and whether marked
         for number, feature in enumerate(self.encoding.features):
-            codes = self.rows.codes[at, number]
-            rows = np.bincount(codes, minlength=feature.size)
-            marked = np.bincount(codes[marks], minlength=feature.size)
-            for order in _orders(feature, rows, marked):
-                yield _Cuts(number, feature, order, rows[order].cumsum(), marked[order].cumsum())
+            counts = np.bincount(cells[number], minlength=2 * feature.size)
+            marked = counts[1::2]
+            rows = counts[::2] + marked
+            orders = _orders(feature, rows, marked)
+            for k, order in enumerate(orders):
+                mirrored = 2 * k >= len(orders)
+                sums = rows[order].cumsum(), marked[order].cumsum()
+                yield _Cuts(number, feature, order, *sums, mirrored)
 
 
 def _orders(feature: Feature, rows: Array, marked: Array) -> list[Array]:
@@ -229,6 +254,6 @@ def _orders(feature: Feature, rows: Array, marked: Array) -> list[Array]:
     return [np.insert(order, place, 0) for order in orders for place in (0, len(order))]
 
 
-def _log_likelihood(marked: Array, rows: Array) -> Array:
-    rate = marked / np.maximum(rows, 1)
-    return xlogy(marked, rate) + xlogy(rows - marked, 1 - rate)
+def _log_likelihood(marked: Array, rows: Array, n_log_n: Array) -> Array:
+    """The binomial's, at the share that is marked."""
+    return n_log_n[marked] + n_log_n[rows - marked] - n_log_n[rows]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latelift.cohort.arms import label_text
 from latelift.cohort.roles import PAST, SECONDS
+from latelift.cohort.ruler import Ruler
 from latelift.cohort.splines import spread_points, tamed
 from latelift.errors import InputError, listing, warn
 from latelift.tables import values as read
@@ -46,7 +47,7 @@ class Feature:
         known = ~np.isnan(numbers)
         points = spread_points(numbers[known], MOST_CODES)
         edges = _midpoints(points, numbers[known])
-        codes = np.where(known, np.searchsorted(edges, numbers) + 1, 0)
+        codes = np.where(known, Ruler(edges).below(numbers) + 1, 0)
         size = len(points) + 1
         shares = np.bincount(codes, weight, size) / weight.sum()
         return Feature(name, False, shares, np.append(np.nan, points), edges)
@@ -97,9 +98,13 @@ class Feature:
             return np.zeros(len(column), np.uint8), []
         return self._encode_levels(column) if self.categorical else self._encode_numbers(column)
 
+    @cached_property
+    def _ruler(self) -> Ruler:
+        return Ruler(self.edges)
+
     def _encode_numbers(self, column: pd.Series) -> tuple[Array, list[str]]:
         numbers = read.numbers(column, self.decimal)
-        codes = np.searchsorted(self.edges, numbers) + 1
+        codes = self._ruler.below(numbers) + 1
         missing = np.isnan(numbers)
         never_missing = not self.shares[0]
         codes[missing] = self.median_code if never_missing else 0

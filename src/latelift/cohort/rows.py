@@ -73,6 +73,8 @@ class Rows:
         return len(with_arms) == len(np.unique(self.cluster))
 
     def take(self, rows: Array | slice) -> "Rows":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)  # once, and not for each field
         return Rows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @staticmethod

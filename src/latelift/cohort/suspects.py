@@ -23,14 +23,15 @@ ID_NAME = re.compile(r"(^|[\W_])(id|key)$|[a-z]I[dD]$")
 def is_identifier(name: Hashable, column: pd.Series | Array, n_rows: int) -> bool:
     """Whether a sample of labels, or of numbers, names rows rather than describes them."""
     present = pd.Series(column).dropna()
+    if not isinstance(column, pd.Series) and (present != np.floor(present)).any():
+        return False
     if len(present) < FEWEST_ROWS or present.nunique() < 0.95 * len(present):
         return False
     if isinstance(column, pd.Series):
         return True
-    whole = (present % 1 == 0).all()
     nearly_consecutive = present.max() - present.min() < 1.5 * n_rows
     named_as_one = ID_NAME.search(str(name)) or str(name).lower() == "id"
-    return bool(whole and (nearly_consecutive or named_as_one))
+    return bool(nearly_consecutive or named_as_one)
 
 
 def identifier(name: Hashable) -> Doubt:

@@ -75,13 +75,14 @@ class Censoring:
         hazard = self.before(ends).T  # (len(ends), n_arms)
         if self.model is None:
             by_arm = self.inverse(hazard, 1.0, np.arange(len(self.hazard)))
-            at_ends = by_arm[:, rows.arm]
+            at_ends = by_arm.take(rows.arm, axis=1)
         else:
-            at_ends = self.inverse(hazard[:, rows.arm], risk, rows.arm)
+            at_ends = self.inverse(hazard.take(rows.arm, axis=1), risk, rows.arm)
         exit_knot = self.knots.index(rows)
         at_exit = self.inverse(self.hazard[rows.arm, exit_knot], risk, rows.arm)
-        lost = ~rows.ended & (self.knots.ends[exit_knot] < ends[:, None] * JUST_BEFORE)
-        return np.where(lost, 1.0, 1 - np.minimum(at_ends, at_exit))
+        lost_at = np.where(rows.ended, np.inf, self.knots.ends[exit_knot])
+        not_lost = lost_at >= ends[:, None] * JUST_BEFORE
+        return 1 - np.minimum(at_ends, at_exit) * not_lost
 
 
 @dataclass(frozen=True, eq=False)

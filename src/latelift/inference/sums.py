@@ -11,11 +11,13 @@ from scipy import sparse
 
 from latelift.cohort.eligibility import Eligibility
 from latelift.inference.scores import Scores
+from latelift.parallel.parts import add, slices
 from latelift.types import Array
 
 Piece = TypeVar("Piece")
 
 BLOCK_CELLS = 150_000  # rows times columns that are summed at once
+FEWEST_BLOCK_ROWS = 1_000  # with fewer, storing a block's products costs more than making them
 
 Coefficients = Callable[[Array], Iterable[Array]]
 """From some rows' inputs to each statistic's weights c on them: (n,), or (n, n_columns)."""
@@ -75,10 +77,13 @@ class Pass(Generic[Piece]):
         by_stratum = []
         frames = []
         for members in self._members(stratum):
-            blocks = self._blocks(members, len(weight))
-            found = [self._sum_block(scores, weight, inputs, barred, at) for at in blocks]
-            block_sums, block_frames = zip(*found, strict=True)
-            by_stratum.append([sum(field) for field in zip(*block_sums, strict=True)])
+            totals = None
+            block_frames = []
+            for at in self._blocks(members, len(weight)):
+                sums, frame = self._sum_block(scores, weight, inputs, barred, at)
+                totals = sums if totals is None else add(totals, sums)
+                block_frames.append(frame)
+            by_stratum.append(totals or ())
             if self.clustered:
                 frames.append(pd.concat(block_frames))
         by_cluster = [pd.concat(frames, keys=range(len(frames)))] if self.clustered else []
@@ -92,12 +97,11 @@ class Pass(Generic[Piece]):
         return np.split(np.argsort(stratum, kind="stable"), ends[:-1])
 
     def _blocks(self, members: Array | slice, n_rows: int) -> Sequence[Array | slice]:
-        """A curve has many columns, of which `_sum_block` holds a dozen copies."""
-        rows = np.arange(n_rows)[members]
-        n_blocks = len(rows) * len(self.arms) // BLOCK_CELLS + 1
-        if n_blocks == 1:
-            return [members]
-        return np.array_split(rows, n_blocks)
+        """A curve has many columns, of which `_sum_block` holds several copies."""
+        block_rows = max(BLOCK_CELLS // len(self.arms), FEWEST_BLOCK_ROWS)
+        if isinstance(members, slice):
+            return slices(n_rows, block_rows)
+        return [members[at] for at in slices(len(members), block_rows)]
 
     def _sum_block(
         self, scores: Scores, weight: Array, inputs: Array, barred: Array, at: Array | slice
@@ -107,39 +111,48 @@ class Pass(Generic[Piece]):
         count = scores.rows.count[at]  # a row's w is its people's sum, so its square is too large
         base = w if scores.base is None else w * scores.base[at]
 
-        # Each of these is (n_columns, n).
-        own = (scores.rows.arm[at] == self.arms[:, None]) & (w > 0)
-        value = np.ascontiguousarray(scores.value[at].T)
-        propensity = scores.propensity[at].T[self.arms].astype(float)
-        late = 0 * value if scores.remainder is None else w * scores.remainder[at].T
-        residual = own * (value - scores.predicted[at].T) * propensity
-        net = w * (self.slope[:, None] * value + self.offset[:, None])
-        column_weight = w + 0 * value
-        blocks = net[None]
-        if scores.paces is not None:
-            paces = w * self.slope[:, None] * scores.paces[:, at].mT
-            blocks = np.array([net, net - self.slope[:, None] * late, *paces])
+        # Each of these is (n_arms, n), and `of_column` picks each column's arm from them.
+        arms, of_column = np.unique(self.arms, return_inverse=True)
+        in_arm = (scores.rows.arm[at] == arms[:, None]) & (w > 0)
+        propensity = scores.propensity[at].T[arms].astype(float)
+        arm_weight = np.broadcast_to(w, in_arm.shape)
+        # Stacked, so that one product with |c| or c^2 gives several sums.
+        absolute = np.array([arm_weight, w * barred[at].T[arms], w * in_arm])
+        squared = np.array([in_arm * (w / propensity) ** 2, w**2 / propensity]) / count
 
-        # Stacked, so that one product with c, |c| or c^2 gives several sums.
-        linear = np.array([column_weight, late])
+        # Each of these is (n_columns, n).
+        value = np.ascontiguousarray(scores.value[at].T)
+        late = np.zeros(value.shape) if scores.remainder is None else w * scores.remainder[at].T
+        squared_residual = value - scores.predicted[at].T
+        squared_residual *= (in_arm * propensity * np.sqrt(w))[of_column]
+        squared_residual **= 2
         doubted = None if scores.doubts is None else w * scores.doubts[:, at].mT
-        absolute = np.array([column_weight, w * barred[at].T[self.arms], w * own, w * residual**2])
-        squared = np.array([own * (w / propensity) ** 2, w**2 / propensity]) / count
+        slope = self.slope[:, None]
+        blocks = np.empty((1 if scores.paces is None else 4, *value.shape))
+        np.multiply(w, slope * value + self.offset[:, None], out=blocks[0])
+        if scores.paces is not None:
+            np.subtract(blocks[0], slope * late, out=blocks[1])
+            np.multiply(w * slope, scores.paces[:, at].mT, out=blocks[2:])
 
         several = (count > 1).any()
         cluster_sums = []
         if self.clustered:
             clusters, membership = _membership(scores.rows.cluster[at])
-            cluster_sums.append(own @ membership)
+            cluster_sums.append((in_arm @ membership)[of_column])
         by_statistic = []
+        terms = np.empty((1 + len(blocks) * len(value), len(w)))  # (n_moments, n)
+        terms[0] = base
         for coefficients in self.coefficients(inputs[at]):
             c = np.ascontiguousarray(coefficients.T, float)
             dot = np.matmul if c.ndim == 1 else np.vecdot
-            mass, remainder = dot(linear, c)
+            magnitude = np.abs(c)
+            mass = np.full(len(value), c @ w)
+            remainder = dot(late, c)
             doubts = np.zeros((2, len(mass))) if doubted is None else dot(doubted, c)
-            size, untold, own_size, squares = dot(absolute, np.abs(c))
-            seen, expected = dot(squared, c * c)
-            terms = np.vstack([base, *(c * blocks)])  # (n_moments, n)
+            size, untold, own_size = _by_column(absolute, magnitude, of_column)
+            squares = dot(squared_residual, magnitude)
+            seen, expected = _by_column(squared, c * c, of_column)
+            np.multiply(c, blocks, out=terms[1:].reshape(blocks.shape))
             moments = terms.sum(axis=1)
             terms_to_square = terms / np.sqrt(count) if several else terms
             products = terms_to_square @ terms_to_square.T
@@ -159,13 +172,20 @@ class Pass(Generic[Piece]):
                 )
             )
             if self.clustered:
-                cluster_sums.append(
-                    np.vstack([terms, own * np.abs(c) * w / propensity]) @ membership
-                )
+                leverage = (in_arm * w / propensity)[of_column] * magnitude
+                cluster_sums.append(np.vstack([terms, leverage]) @ membership)
 
-        overall = (count.sum(), w.sum(), value @ w, late.sum(axis=1), own @ count)
+        units = (in_arm @ count)[of_column]
+        overall = (count.sum(), w.sum(), value @ w, late.sum(axis=1), units)
         frame = pd.DataFrame(np.vstack(cluster_sums).T, clusters) if self.clustered else None
         return (*overall, *_stacked(by_statistic)), frame
+
+
+def _by_column(by_arm: Array, c: Array, of_column: Array) -> Array:
+    """(k, n_columns): sums over rows of (k, n_arms, n) terms times c, (n,) or (n_columns, n)."""
+    if c.ndim == 1:
+        return (by_arm @ c)[:, of_column]
+    return np.vecdot(by_arm[:, of_column], c)
 
 
 def row_covariance(moments: Array, products: Array) -> tuple[Array, float]:
@@ -173,9 +193,10 @@ def row_covariance(moments: Array, products: Array) -> tuple[Array, float]:
     total = moments[0]
     units = total**2 / products[0, 0]
     ratios = moments[1:] / total
-    centring = np.column_stack([-ratios, np.eye(len(ratios))])
+    rows_centred = products[1:] - np.outer(ratios, products[0])
+    centred = rows_centred[:, 1:] - np.outer(rows_centred[:, 0], ratios)
     bessel = units / (units - 1) if units > 1 + 1e-9 else 1.0
-    return bessel * centring @ products @ centring.T / total**2, units
+    return centred * (bessel / total**2), units
 
 
 def cluster_covariance(moments: Array) -> tuple[Array, float]:

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri, softmax
+from scipy.special import gammaincinv, ndtri
 
 from latelift.response.life_table import LifeTable
-from latelift.response.tail_curves import AHEAD, FAMILIES, FEW, FLOORS, LATE, Curves
+from latelift.response.tail_curves import AHEAD, FAMILIES, FEW, LATE, Curves
 from latelift.types import Array
 
 Z95 = 1.959964  # the normal quantile of a two-sided 95% interval
-FLOOR_CHANCE = 0.3  # before any response
 MOST_HANDICAP = 3.0  # in log likelihood, so that an arm's own clear evidence still wins
 LASTING = 15.0  # responses that show a floor: with so many, each counts e times as much
 ROOT = 4  # of an amount to come: on that scale, a far-fetched curve does not drown the others
@@ -124,7 +123,7 @@ def _limits(curves: Curves, peers: Sequence[Curves], room: float, followed: floa
 
     # A few stragglers do not show a floor. It lasts a horizon for each response that shows it, were
     # everyone followed, and dozens of them make it last for ever.
-    by_peers = [np.vdot(_weights(each, ()), each.shown) for each in peers]
+    by_peers = [each.expected_shown for each in peers]
     shown = max(np.vdot(weights, curves.shown), np.mean(by_peers) if peers else 0.0)
     lasts = followed * shown * np.exp(min(shown / LASTING, 20.0))
     kept = weights > 1e-7
@@ -151,5 +150,4 @@ def _weights(curves: Curves, peers: Sequence[Curves]) -> Array:
     """Each curve's posterior chance."""
     from_peers = sum((peer.by_kind for peer in peers), np.zeros(2 * len(FAMILIES)))
     handicaps = np.minimum(from_peers.max() - from_peers, MOST_HANDICAP)
-    chances = np.where(FLOORS > 0, FLOOR_CHANCE / (len(FLOORS) - 1), 1 - FLOOR_CHANCE)
-    return softmax(curves.evidence + np.log(chances)[:, None] - handicaps[curves.kind])
+    return curves.chances(handicaps)

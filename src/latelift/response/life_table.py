@@ -9,6 +9,7 @@ import numpy as np
 
 from latelift.cohort.clock import Clock
 from latelift.cohort.rows import Rows
+from latelift.cohort.ruler import Ruler
 from latelift.cohort.splines import spread_points
 from latelift.types import Array
 
@@ -61,9 +62,13 @@ class Knots:
         from_the_last = self.ends[::-stride]
         return Knots(from_the_last[::-1], self.clock)
 
+    @cached_property
+    def _ruler(self) -> Ruler:
+        return Ruler(self.ends)
+
     def index(self, rows: Rows) -> Array:
         """(n_rows,): the knot at which each row counts."""
-        next_knot = np.searchsorted(self.ends, self.clock.end(rows.time))
+        next_knot = self._ruler.below(self.clock.end(rows.time))
         return np.minimum(next_knot, len(self.ends) - 1)
 
     def first(self, rows: Rows) -> Array:
@@ -196,7 +201,7 @@ class LifeTable:
         after_each = np.cumprod(stays) if self.at_risk.any() else np.zeros(len(stays))
         return np.append(1.0, after_each[:-1])
 
-    @property
+    @cached_property
     def last(self) -> int:
         """The last knot up to which the arm can be said to be followed."""
         return int(np.flatnonzero(self.followed > 1e-9)[-1])

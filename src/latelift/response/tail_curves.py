@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, xlogy
+from scipy.special import softmax, xlogy
 
 from latelift.cohort.clock import INSTANT
 from latelift.response.families import NUMPY, LogLocationScale, LogLogistic, LogNormal, Weibull
@@ -24,6 +24,7 @@ LATE = 1 / 3  # of the horizon: the window whose pace is the late pace
 
 FAMILIES = (Weibull(), LogNormal(), LogLogistic())
 FLOORS = np.array([0.0, 0.8, 1.2, 1.8])  # times the late pace
+FLOOR_CHANCE = 0.3  # before any response
 ALONE = (0.7, 0.95)  # a floor's share of a cell: from where, to where, it alone explains it
 FEW = 4  # responses
 OCCAM = 2.0  # in log likelihood, for each early cell that a curve leaves out
@@ -33,6 +34,7 @@ N_CELLS = 30  # the most that a table is gathered into
 FEWEST_CELLS = 5  # in any fit: a family can follow fewer, whatever they hold
 BOX = np.array([[-6.0, 4.0], [-1.2, 2.4]])  # of locations and of log precisions
 N_POINTS = 11  # along each side of a grid
+GRID = np.indices((N_POINTS, N_POINTS))[::-1].reshape(2, -1) / (N_POINTS - 1)  # in a unit box
 N_GRIDS = 3  # each within the last
 NEGLIGIBLE = 18.0  # in deviance: curves so far behind the best carry no weight
 
@@ -62,7 +64,18 @@ class Curves:
         """The evidence for each kind of curve."""
         kinds = [self.evidence[self.kind == kind] for kind in range(2 * len(FAMILIES))]
         n_floors = np.repeat([1, len(FLOORS) - 1], len(FAMILIES))
-        return np.array([logsumexp(evidence) for evidence in kinds]) - np.log(n_floors)
+        totals = [np.logaddexp.reduce(evidence) for evidence in kinds]
+        return np.array(totals) - np.log(n_floors)
+
+    def chances(self, handicaps: Array) -> Array:
+        """Each curve's posterior chance, where each kind starts behind by its handicap."""
+        prior = np.where(FLOORS > 0, FLOOR_CHANCE / (len(FLOORS) - 1), 1 - FLOOR_CHANCE)
+        return softmax(self.evidence + np.log(prior)[:, None] - handicaps[self.kind])
+
+    @cached_property
+    def expected_shown(self) -> float:
+        """The responses that show a floor, by these curves' own evidence."""
+        return float(np.vdot(self.chances(np.zeros(2 * len(FAMILIES))), self.shown))
 
     @staticmethod
     def of(table: LifeTable, knot: int) -> "Curves | None":
@@ -118,11 +131,11 @@ class _Cells:
     def after(self, first: int) -> "_Cells":
         return _Cells(self.edges[first:], self.responses[first:], self.followed[first:])
 
-    @property
+    @cached_property
     def exposure(self) -> Array:
         return self.followed * np.diff(self.edges)
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         """Of each cell in the likelihood."""
         return 1 / (1 + self.responses * SAME_WITHIN**2)
@@ -134,7 +147,7 @@ class _Cells:
         cell = np.searchsorted(counted, counted[-1] / 2)
         return float(self.edges[cell : cell + 2].mean())
 
-    @property
+    @cached_property
     def late_pace(self) -> float:
         """With one response added, so that a floor is never nothing."""
         inside = np.diff(self.edges.clip(1 - LATE)) / np.diff(self.edges)
@@ -152,9 +165,9 @@ class _Shapes(NamedTuple):
 
     @staticmethod
     def within(family: LogLocationScale, typical: float, box: Array) -> "_Shapes":
-        sides = np.linspace(box[:, 0], box[:, 1], N_POINTS).T
-        location, log_precision = np.meshgrid(*sides)
-        return _Shapes(family, typical, box, location.ravel(), log_precision.ravel())
+        lowest, highest = box.T[..., None]
+        location, log_precision = lowest + (highest - lowest) * GRID
+        return _Shapes(family, typical, box, location, log_precision)
 
     def around(self, chosen: Array) -> "_Shapes":
         points = np.array([self.location[chosen], self.log_precision[chosen]])
@@ -172,23 +185,21 @@ class _Shapes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """One family and each floor, through the cells of the `whole` table that are not `left_out`."""
+    """One family and each floor, through the `cells` of the `whole` that are not `left_out`."""
 
     shapes: _Shapes
     whole: _Cells
     left_out: int
+    cells: _Cells
 
     @staticmethod
     def of(family: LogLocationScale, whole: _Cells, left_out: int) -> "_Fit":
-        fit = _Fit(_Shapes.within(family, whole.after(left_out).typical, BOX), whole, left_out)
+        cells = whole.after(left_out)
+        fit = _Fit(_Shapes.within(family, cells.typical, BOX), whole, left_out, cells)
         for _ in range(N_GRIDS - 1):
             deviance = fit.deviance.min(axis=0)
             fit = replace(fit, shapes=fit.shapes.around(deviance <= deviance.min() + NEGLIGIBLE))
         return fit
-
-    @cached_property
-    def cells(self) -> _Cells:
-        return self.whole.after(self.left_out)
 
     @cached_property
     def deviance(self) -> Array:
@@ -226,7 +237,8 @@ class _Fit:
         is reached only at the end, or that comes in lumps, counts as one response at most."""
         cells = self.cells
         _, floor, expected = self._fitted
-        alone = np.interp(floor[..., None] * cells.exposure / expected, ALONE, [0.0, 1.0])
+        of_floor = floor[..., None] * cells.exposure / expected
+        alone = ((of_floor - ALONE[0]) / (ALONE[1] - ALONE[0])).clip(0, 1)
         explained = alone @ cells.responses
         in_middle = alone @ np.diff(cells.edges.clip(LATE, 1 - LATE)) / LATE
         steady = in_middle * np.exp(-((dispersion - 1) ** 2))
@@ -243,5 +255,5 @@ class _Fit:
         waiting = self.shapes.waiting(cells.edges, cells.edges[0])
         due = -np.diff(waiting) * cells.followed + 1e-100  # (n_shapes, n_cells), at a level of 1
         level = (total - floor * exposure).clip(0) / (due @ cells.weights)
-        expected = level[..., None] * due + floor[..., None] * cells.exposure + 1e-300
+        expected = level[..., None] * due + (floor[..., None] * cells.exposure + 1e-300)
         return level, floor, expected

@@ -110,6 +110,8 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
+    from latelift.storage.delimited import as_text
+
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     delimiter = _DELIMITERS.get(suffix)
@@ -124,8 +126,7 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
             return
         opener = gzip.open if name.endswith(".gz") else open
         with opener(temporary, "wt", encoding="utf-8", newline="") as stream:
-            # With this line ending, cells that hold either of its characters are quoted.
-            _inert(frame).to_csv(stream, sep=delimiter, index=False, lineterminator="\r\n")
+            stream.writelines(as_text(_inert(frame), delimiter))
 
 
 def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":

@@ -182,12 +182,10 @@ class Design:
         n_rows, n_tables = codes.shape
         n_codes = self._stacked.shape[0]
         table_starts = np.cumsum([0, 1, *map(len, self.tables)], dtype=np.int32)[:-1]
-        group_starts = group.astype(np.int32) * n_codes
+        group_starts = np.arange(len(self.basis), dtype=np.int32) * n_codes
 
-        places = np.zeros((n_rows, n_tables + 1), np.int32)
-        places[:, 1:] = codes
-        places += table_starts
-        places += group_starts[:, None]
+        places = (group_starts[:, None] + table_starts).take(group, axis=0)
+        places[:, 1:] += codes
         row_starts = np.arange(0, places.size + 1, n_tables + 1, dtype=np.int32)
         shape = (n_rows, len(self.basis) * n_codes)
         return sparse.csr_array((np.ones(places.size), places.ravel(), row_starts), shape=shape)
@@ -201,18 +199,22 @@ class Design:
     def outputs(lookup: Lookup, indicators: sparse.csr_array, group: Array) -> Array:
         """(n_outputs, n)."""
         wide = [indicators @ table for table in lookup.wide]
-        return np.vstack([*wide, lookup.narrow[:, group]])
+        return np.vstack([*wide, lookup.narrow.take(group, axis=1)])
 
-    def gradient(self, gradients: Array, transposed: sparse.csc_array, group: Array) -> Array:
-        """The derivative by each coefficient, from derivatives by each row's outputs."""
+    def by_entry(self, gradients: Array, transposed: sparse.csc_array, group: Array) -> Lookup:
+        """The derivative by each entry of the `lookup`, from derivatives by each row's outputs."""
         n_groups = len(self.basis)
-        by_group = np.zeros((len(gradients), len(self.orders), n_groups))
-        for k, gradient in enumerate(gradients):
-            if k < self.n_wide:
-                by_code = (transposed @ gradient).reshape(n_groups, -1)
-                by_group[k] = self.sums(by_code.T)
-            else:
-                by_group[k, 0] = np.bincount(group, gradient, n_groups)
+        wide = [transposed @ gradient for gradient in gradients[: self.n_wide]]
+        narrow = [np.bincount(group, gradient, n_groups) for gradient in gradients[self.n_wide :]]
+        return Lookup(wide=np.array(wide), narrow=np.reshape(narrow, (-1, n_groups)))
+
+    def gradient(self, by_entry: Lookup) -> Array:
+        """From there, the derivative by each coefficient."""
+        n_groups = len(self.basis)
+        by_group = np.zeros((self.n_wide + self.n_narrow, len(self.orders), n_groups))
+        for k, by_code in enumerate(by_entry.wide):
+            by_group[k] = self.sums(by_code.reshape(n_groups, -1).T)
+        by_group[self.n_wide :, 0] = by_entry.narrow
         return (by_group @ self.basis)[self.layout]
 
     @cached_property

@@ -124,11 +124,12 @@ class Problem:
         likelihood = self.task.likelihood
         totals = partial(_totals, design, design.lookup(coefficients))
         if self.sampled or self.task.complete:
-            value, gradient = self._pieces.sum(totals)
+            value, by_entry = self._pieces.sum(totals)
         else:
-            value, gradient = self.task.parts.sum(
+            value, by_entry = self.task.parts.sum(
                 lambda rows: totals(_posed(design, likelihood, rows))
             )
+        gradient = design.gradient(Lookup(*by_entry))
         return self.scale * value, self.scale * gradient
 
     def curvature(self, coefficients: Array) -> Array:
@@ -178,15 +179,15 @@ def _posed(design: Design, likelihood: Likelihood, rows: Rows) -> _Posed:
     return _Posed(_prepared(design, rows), likelihood.on(rows))
 
 
-def _totals(design: Design, lookup: Lookup, posed: _Posed) -> tuple[float, Array]:
-    """A piece's log likelihood, and its gradient by the coefficients."""
+def _totals(design: Design, lookup: Lookup, posed: _Posed) -> tuple[float, Lookup]:
+    """A piece's log likelihood, and its gradient by the entries of the lookup."""
     values, gradients = posed.at(lookup)
     if not np.isfinite(gradients).all():
-        return -np.inf, np.zeros(design.size)
+        return -np.inf, Lookup(np.zeros_like(lookup.wide), np.zeros_like(lookup.narrow))
     piece = posed.piece
     weight = piece.rows.weight
-    gradient = design.gradient(gradients * weight, piece.transposed, piece.group)
-    return float(weight @ values), gradient
+    by_entry = design.by_entry(gradients * weight, piece.transposed, piece.group)
+    return float(weight @ values), by_entry
 
 
 def _rough_sums(design: Design, piece: Piece, roots: Array) -> tuple[Array, Array]:

@@ -61,10 +61,8 @@ class Extrapolation:
 
     def supported(self, chunk: Followed, payoff: Payoff | None = None) -> tuple[Array, Array]:
         """Scores and predictions, each (n, n_arms), at each arm's own supported horizon."""
-        horizons, own = np.unique(self.horizons, return_inverse=True)
-        value, predicted = self.scorer.at(chunk, horizons, payoff)
-        arms = np.arange(len(own))
-        return value[own, :, arms].T, predicted[own, :, arms].T
+        (value,), (predicted,) = self.scorer.at(chunk, self.horizons[None], payoff)
+        return value, predicted
 
     def _paid_after(self, horizon: float, theta: Array, payoff: Payoff | None) -> Array:
         """(n,): the payoff expected after the horizon of one who responds in the end.

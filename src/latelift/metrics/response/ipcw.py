@@ -48,20 +48,29 @@ class Scorer:
     def at(
         self, chunk: Followed, horizons: Array, payoff: Payoff | None = None
     ) -> tuple[Array, Array]:
-        """Scores and predictions, each (len(horizons), n, n_arms), at finite horizons."""
+        """Scores and predictions, each (k, n, n_arms), at finite horizons.
+
+        Those are (k,), or (k, n_arms) where each arm has its own.
+        """
         rows = chunk.rows
+        n_arms = len(chunk.parameters)
         ends = self.clock.end(horizons)
         edges = np.union1d(self.edges[self.edges < ends.max()], ends)
-        picks = np.searchsorted(edges, ends)  # each horizon's place among the edges
+        # Each horizon's place among the edges, and among the places that any arm asks for.
+        picks = np.broadcast_to(np.searchsorted(edges, ends).T, (n_arms, len(ends)))
+        asked = np.unique(picks)
+        among_asked = np.searchsorted(asked, picks.T)  # (k, n_arms)
         own = chunk.own
 
-        predicted = np.empty((len(ends), len(rows), len(chunk.parameters)))
+        predicted = np.empty((len(ends), n_arms, len(rows))).mT  # rows lie together in memory
         completed = np.empty((len(ends), len(rows)))
         for start in range(0, len(rows), BLOCK_ROWS):
             at = slice(start, start + BLOCK_ROWS)
             for arm, parameters in enumerate(chunk.parameters[:, :, at].astype(float)):
-                predicted[:, at, arm] = self._predicted(parameters, edges, picks, payoff)
-            completed[:, at] = self.completed(chunk.take(at), own[:, at], edges, picks, payoff)
+                predicted[:, at, arm] = self._predicted(parameters, edges, picks[arm], payoff)
+            at_asked = self.completed(chunk.take(at), own[:, at], edges, asked, payoff)
+            of_own_arm = among_asked.take(rows.arm[at], axis=1)
+            completed[:, at] = np.take_along_axis(at_asked, of_own_arm, axis=0)
         residual = completed - predicted[:, np.arange(len(rows)), rows.arm]
         return aipw(rows, predicted, residual, self.weighting.propensity(chunk)), predicted
 
@@ -139,4 +148,4 @@ def cell_payoffs(edges: Array, payoff: Payoff) -> Array:
 def _paid(responded: Array, payoffs: Array) -> Array:
     """V at each edge, (n_cells, n), from the chance of a response by then."""
     in_cell = np.diff(responded, axis=0, prepend=0.0)
-    return np.cumsum(payoffs * in_cell, axis=0)
+    return (np.tri(len(payoffs)) * payoffs.T) @ in_cell  # a running sum, but quicker

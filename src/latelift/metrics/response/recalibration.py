@@ -7,14 +7,14 @@ of the hazard observed there to the hazard that the model expected of those at r
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy.special import expit
 
 from latelift.cohort.clock import BEFORE_START, INSTANT, Clock
 from latelift.cohort.rows import Rows
-from latelift.parallel.parts import Parts
+from latelift.parallel.parts import Parts, add, slices
 from latelift.response.families import Family
 from latelift.response.follow_up import Tail
 from latelift.response.life_table import LifeTable, share
@@ -22,6 +22,7 @@ from latelift.types import Array
 
 BEYOND = np.append(1 + np.geomspace(0.01, 30, 23), 1e6)  # multiples of the horizon; then "ever"
 EVEN_SHARE = 0.05  # of the observed hazard: where the model expects none, all share it alike
+BLOCK_ROWS = 512  # a block's ends-by-rows arrays stay in the processor's cache
 
 InArm = Callable[[Rows], tuple[Rows, Array]]
 """From a chunk to those of its rows that are in one arm, and their fitted parameters."""
@@ -134,6 +135,16 @@ def _expected_silent(
     Past the end numbered `last_seen`, those at risk there stand for all.
     """
     rows, parameters = in_arm(chunk)
+    blocks = [
+        _expected_in_block(family, clock, ends, last_seen, rows.take(at), parameters[:, at])
+        for at in slices(len(rows), BLOCK_ROWS)
+    ]
+    return reduce(add, blocks)
+
+
+def _expected_in_block(
+    family: Family, clock: Clock, ends: Array, last_seen: int, rows: Rows, parameters: Array
+) -> tuple[Array, Array]:
     silent = _silent(family, clock, parameters, ends[:, None])  # (n_ends, n)
     starts = np.minimum(ends[:-1, None], ends[last_seen] * (1 - 1e-9))
     silent_at_start = silent[np.minimum(np.arange(len(starts)), last_seen)]
@@ -142,8 +153,8 @@ def _expected_silent(
         watched &= rows.entered < np.minimum(ends[1:, None], ends[last_seen])
     at_risk = watched / np.maximum(silent_at_start, 1e-9)
     weight = (at_risk + 1e-6) * rows.weight
-    entering = np.sum(weight * silent[:-1], axis=1)
-    remaining = np.sum(weight * silent[1:], axis=1)
+    entering = np.vecdot(weight, silent[:-1])
+    remaining = np.vecdot(weight, silent[1:])
     return entering, remaining
 
 

@@ -172,24 +172,32 @@ class _Scorer:
     payoff: Payoff | None
 
     def __call__(self, chunk: Followed) -> Scores:
-        finite = np.isfinite(self.horizons)
-        value, predicted, remainder = np.zeros((3, len(finite), *chunk.propensity.shape))
-        if finite.any():
-            value[finite], predicted[finite] = self.ipcw.at(
-                chunk, self.horizons[finite], self.payoff
+        propensity = self.ipcw.weighting.propensity(chunk)
+        if self.model is None:
+            value, predicted = self.ipcw.at(chunk, self.horizons, self.payoff)
+            return Scores(chunk.rows, _side_by_side(value), _side_by_side(predicted), propensity)
+
+        n_rows, n_arms = propensity.shape
+        # Each is (n_horizons, n, n_arms), with a column's rows together in memory.
+        value, predicted, remainder = np.zeros((3, len(self.horizons), n_arms, n_rows)).mT
+        places = [place for place, _, _ in (*self.lent, *self.projected)]
+        arms_ahead = np.bincount(places, minlength=len(self.horizons))
+        followed = np.isfinite(self.horizons) & (arms_ahead < n_arms)
+        if followed.any():
+            value[followed], predicted[followed] = self.ipcw.at(
+                chunk, self.horizons[followed], self.payoff
             )
-        if self.model is not None:
-            paid = np.array(self.model.supported(chunk, self.payoff))  # scores and predictions
-            for place, arm, late in self._remainders(self.model, chunk, paid):
-                value[place, :, arm], predicted[place, :, arm] = paid[..., arm] + late
-                remainder[place, :, arm] = late[0]
+        paid = np.array(self.model.supported(chunk, self.payoff))  # scores and predictions
+        for place, arm, late in self._remainders(self.model, chunk, paid):
+            value[place, :, arm], predicted[place, :, arm] = paid[..., arm] + late
+            remainder[place, :, arm] = late[0]
         return Scores(
             chunk.rows,
-            value=np.hstack(list(value)),
-            predicted=np.hstack(list(predicted)),
-            propensity=self.ipcw.weighting.propensity(chunk),
-            remainder=None if self.model is None else np.hstack(list(remainder)),
-            paces=self._paces(self.model, chunk) if self.model and self.paced else None,
+            value=_side_by_side(value),
+            predicted=_side_by_side(predicted),
+            propensity=propensity,
+            remainder=_side_by_side(remainder),
+            paces=self._paces(self.model, chunk) if self.paced else None,
         )
 
     def _remainders(
@@ -209,16 +217,21 @@ class _Scorer:
 
     def _paces(self, model: Extrapolation, chunk: Followed) -> Array:
         windows = [LatePace.of(self.ipcw.clock, horizon) for horizon in model.horizons]
-        times, places = np.unique([late.times.clip(0) for late in windows], return_inverse=True)
+        times = np.column_stack([late.times.clip(0) for late in windows])  # (3, n_arms)
         scores, _ = self.ipcw.at(chunk, times)
-        by_arm = zip(windows, places.reshape(-1, 3), strict=True)
-        paces = [late.paces(scores[own, :, arm]) for arm, (late, own) in enumerate(by_arm)]
+        paces = [late.paces(scores[..., arm]) for arm, late in enumerate(windows)]
         columns = [
             pace * (late.worth(horizon, self.payoff) if np.isfinite(horizon) else 1.0)
             for horizon in self.horizons
             for late, pace in zip(windows, paces, strict=True)
         ]
-        return np.stack(columns, axis=-1)
+        return np.stack(columns, axis=1).mT
+
+
+def _side_by_side(by_horizon: Array) -> Array:
+    """From (n_horizons, n, n_arms) to (n, n_columns)."""
+    n_horizons, n_rows, n_arms = by_horizon.shape
+    return by_horizon.mT.reshape(n_horizons * n_arms, n_rows).T
 
 
 def _blind_totals(horizon: float, chunk: Scores) -> tuple[Array, Array]:
