@@ -150,5 +150,8 @@ def test_what_is_not_yet_known_has_no_point(fitted, found):
     for panel in looks.chart(daily).panels:
         assert np.isnan(panel.marks[-1].y).tolist() == [True, False]
     assert all("not yet known" in line for line in looks.standings(daily[:2]))
+    values = found.policy.values.assign(verdict="too early")
+    gains = tables.policies(replace(found, policy=replace(found.policy, values=values)))
+    assert [row["gain"] for row in gains[:2]] == ["not yet known", "0"]  # learned, and nobody
     early = replace(found, about=replace(found.about, verdict="too early"))
     assert all(row["gain"].startswith("anywhere from") for row in advice.candidates(early))

@@ -370,7 +370,7 @@ def policies(findings: Findings) -> Table:
     table = []
     for row in records(findings.policy.values):
         name = say.policy(row["policy"])
-        untold = is_untold({**row, "lower": row["gain_lower"]})
+        untold = is_untold({**row, "lower": row["gain_lower"], "upper": row["gain_upper"]})
         lead = leads.get(row["policy"])
         cells = {
             "rule": name if row["within_limit"] else f"{name} (over the limit)",

@@ -239,7 +239,7 @@ def is_eventual(row: Row) -> bool:
 
 def is_untold(row: Row) -> bool:
     """Where it is too early for an eventual figure, only its limits are given."""
-    return is_eventual(row) and row.get("verdict") == "too early" and not np.isnan(row["lower"])
+    return is_eventual(row) and row.get("verdict") == "too early" and row["lower"] < row["upper"]
 
 
 def without_projected(table: pd.DataFrame) -> pd.DataFrame:
