@@ -85,7 +85,7 @@ class _Column:
         if feature.text:
             return number.else_(self._written_number())
         # Not every database makes a number of a boolean, and text has too few digits for a float.
-        return number.else_(exp.cast(self.text if may_be_words else self.stored, "DOUBLE"))
+        return number.else_(_as_double(self.text if may_be_words else self.stored))
 
     def _written_number(self) -> Expression:
         """Of text such as "$1,200.50", "1 200,5" or "12%"."""
@@ -97,7 +97,7 @@ class _Column:
         without_per_cent = database.replaced(self.text, {"%": ""})
         is_bare = exp.Length(this=without_per_cent).eq(exp.Length(this=self.text))
         divisor = exp.case().when(is_bare, constant(1)).else_(constant(100))
-        return exp.Div(this=exp.cast(digits, "DOUBLE"), expression=divisor, typed=True, safe=False)
+        return exp.Div(this=_as_double(digits), expression=divisor, typed=True, safe=False)
 
     def _among(self, levels: list[str]) -> Expression:
         """That a categorical feature has one of these levels."""
@@ -116,7 +116,7 @@ class _Column:
         text = exp.Trim(this=self.text)
         is_numeral = among(self.database.trimmed(text, NUMERALS), [""])
         has_no_digit = among(self.database.trimmed(text, NUMERALS.lstrip("0123456789")), [""])
-        number = exp.cast(self.stored, "DOUBLE")
+        number = _as_double(self.stored)
         return exp.case().when(has_no_digit, exp.null()).when(is_numeral, number)
 
 
@@ -137,6 +137,10 @@ def _spellings(level: str, known: Iterable[str]) -> list[str]:
     if all(other.lower() in (*TRUE_WORDS, *FALSE_WORDS) for other in known):
         spellings += ["true", "1"] if level.lower() in TRUE_WORDS else ["false", "0"]
     return spellings
+
+
+def _as_double(value: Expression) -> Expression:
+    return exp.Cast(this=value.copy(), to=exp.DataType.build("DOUBLE"))
 
 
 def _double(number: float) -> Expression:
