@@ -131,7 +131,8 @@ def write_table(frame: "pd.DataFrame", path: FilePath) -> None:
 
 def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":
     """A copy of `frame` in which no name and no cell would be run as a formula."""
-    safe = frame.rename(columns=_inert_cell)
+    safe = frame.copy(deep=False)
+    safe.columns = frame.columns.map(_inert_cell)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OU":
             safe.isetitem(position, _inert_column(frame.iloc[:, position]))
