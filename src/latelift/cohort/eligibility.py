@@ -237,6 +237,8 @@ class _Search:
             orders = _orders(feature, rows, marked)
             for k, order in enumerate(orders):
                 mirrored = 2 * k >= len(orders)
+                if mirrored and marked[order[0]]:  # nor has it an empty end to offer
+                    continue
                 sums = rows[order].cumsum(), marked[order].cumsum()
                 yield _Cuts(number, feature, order, *sums, mirrored)
 

@@ -220,7 +220,7 @@ def records(table: pd.DataFrame | None) -> list[Row]:
 
 
 def rows_of(table: pd.DataFrame | None, arm: Label) -> list[Row]:
-    return [row for row in records(table) if row["arm"] == arm]
+    return [] if table is None or table.empty else records(table[table["arm"] == arm])
 
 
 def each_horizon(table: pd.DataFrame) -> list[pd.DataFrame]:

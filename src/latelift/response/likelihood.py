@@ -105,6 +105,8 @@ class Prepared:
     exact: _Timed
     within: _Bracketed
     silences: list[_Raised]
+    order: Array  # the rows of each case in turn
+    places: Array  # each row's place in that order
 
     @staticmethod
     def of(family: Family, seen: Observed) -> "Prepared":
@@ -112,6 +114,9 @@ class Prepared:
         silent = np.flatnonzero(~seen.event)
         exact = np.flatnonzero(seen.event & no_width)
         within = np.flatnonzero(seen.event & ~no_width)
+        order = np.concatenate([silent, exact, within])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
         prepared = family.prepared
         silences = []
         for time, power in zip(*(each.T for each in seen.silences or ()), strict=True):
@@ -123,6 +128,8 @@ class Prepared:
             exact=_Timed(exact, prepared(seen.upper[exact])),
             within=_Bracketed(within, prepared(seen.lower[within]), prepared(seen.upper[within])),
             silences=silences,
+            order=order,
+            places=places,
         )
 
     def __call__(self, parameters: Array) -> tuple[Array, Array]:
@@ -130,39 +137,44 @@ class Prepared:
         family = self.family
         logit = parameters[0]
         theta = parameters[1:]
-        value = np.empty(len(logit))
-        gradient = np.ones(parameters.shape)
+        n_silent = len(self.silent.rows)
+        found = []  # for each case: log S, log f or the log mass, and its derivatives
 
         rows, time = self.silent
-        log_sf, by_theta = family.log_sf_gradient(time, theta.take(rows, axis=1))
-        log_odds = logit[rows] + log_sf
-        still_to_respond = expit(log_odds)
-        value[rows] = softplus(log_odds)
-        gradient[0, rows] = still_to_respond
-        gradient[1:, rows] = still_to_respond * by_theta
-
+        found.append(family.log_sf_gradient(time, theta.take(rows, axis=1)))
         rows, time = self.exact
         if len(rows):
-            log_pdf, by_theta = family.log_pdf_gradient(time, theta.take(rows, axis=1))
-            value[rows] = logit[rows] + log_pdf
-            gradient[1:, rows] = by_theta
-
+            found.append(family.log_pdf_gradient(time, theta.take(rows, axis=1)))
         rows, lower, upper = self.within
         if len(rows):
-            log_mass, by_theta = log_mass_gradient(family, theta.take(rows, axis=1), lower, upper)
-            value[rows] = logit[rows] + log_mass
-            gradient[1:, rows] = by_theta
+            found.append(log_mass_gradient(family, theta.take(rows, axis=1), lower, upper))
 
+        # Case after case, so that no step writes to scattered rows.
+        value = np.concatenate([log_chance for log_chance, _ in found]) + logit[self.order]
+        gradient = np.empty(parameters.shape)
+        gradient[0] = 1.0
+        np.concatenate([by_theta for _, by_theta in found], axis=1, out=gradient[1:])
+        value[:n_silent], still_to_respond = _softplus_and_slope(value[:n_silent])
+        gradient[:, :n_silent] *= still_to_respond
+        value = value[self.places]
+        gradient = gradient.take(self.places, axis=1)
+
+        minus_log_never, rate = _softplus_and_slope(logit)
         for rows, time, power in self.silences:
             log_sf, by_theta = family.log_sf_gradient(time, theta.take(rows, axis=1))
-            log_odds = logit[rows] + log_sf
-            still_to_respond = expit(log_odds)
-            value[rows] += power * (softplus(log_odds) - softplus(logit[rows]))
-            gradient[0, rows] += power * (still_to_respond - expit(logit[rows]))
+            log_silent, still_to_respond = _softplus_and_slope(logit[rows] + log_sf)
+            value[rows] += power * (log_silent - minus_log_never[rows])
+            gradient[0, rows] += power * (still_to_respond - rate[rows])
             gradient[1:, rows] += power * still_to_respond * by_theta
 
-        gradient[0] -= expit(logit)
-        return value - softplus(logit), gradient
+        gradient[0] -= rate
+        return value - minus_log_never, gradient
+
+
+def _softplus_and_slope(z: Array) -> tuple[Array, Array]:
+    """The slope is expit(z)."""
+    value = softplus(z)
+    return value, -np.expm1(-value)
 
 
 def log_mass_gradient(

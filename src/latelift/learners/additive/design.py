@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
@@ -188,7 +189,7 @@ class Design:
         places[:, 1:] += codes
         row_starts = np.arange(0, places.size + 1, n_tables + 1, dtype=np.int32)
         shape = (n_rows, len(self.basis) * n_codes)
-        return sparse.csr_array((np.ones(places.size), places.ravel(), row_starts), shape=shape)
+        return sparse.csr_array((_ones(places.size), places.ravel(), row_starts), shape=shape)
 
     def lookup(self, coefficients: Array) -> Lookup:
         by_group = self.weights(coefficients) @ self.basis.T  # (n_outputs, n_columns, n_groups)
@@ -256,6 +257,21 @@ class Design:
         """(n, size): the terms of `gradient`, row by row."""
         shares = self.basis[:, self.layout.term].astype(np.float32)
         return self.spread(gradients, codes).take(self.slots, axis=1) * shares[group]
+
+
+_ONES: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def _ones(size: int) -> Array:
+    """Matrices of about one size share theirs, which then stay in the processor's cache."""
+    step = 2 ** max(size.bit_length() - 3, 0)
+    room = (size // step + 1) * step
+    ones = _ONES.get(room)
+    if ones is None:
+        ones = np.ones(room)
+        ones.flags.writeable = False
+        _ONES[room] = ones
+    return ones[:size]
 
 
 def _plans(n_terms: int) -> list[tuple[int, int]]:
