@@ -85,12 +85,18 @@ def test_people_and_events_are_those_of_the_frames(database):
     assert [each.query for each in found.inputs] == list(queries.values())
 
 
+@pytest.mark.parametrize("end", ["", ";", "; -- it's all;", " ;\n/* the\nend */\n-- of it\n"])
+def test_comments_may_follow_the_semicolon(database, end):
+    found = read_table(database, query=f"SELECT 'a; -- b' AS note{end}")
+    assert found["note"].tolist() == ["a; -- b"]
+
+
 @pytest.mark.parametrize(
     ("query", "said"),
     [
         ("SELECT * FROM peple", "peple"),
         ("SELEC 1", "syntax error"),
-        ("SELECT * FROM people WHERE 1 = 0", "gives no rows"),
+        ("SELECT * FROM people WHERE 1 = 0", "gives no rows: SELECT * FROM people WHERE 1 = 0"),
         ("SELECT arm, arm FROM people", "more than one column called 'arm'"),
         ("", "needs a query"),
         ("DELETE FROM people", "Cannot read"),

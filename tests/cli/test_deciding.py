@@ -148,6 +148,11 @@ def test_the_next_list_has_only_people_who_had_a_chance_and_keeps_to_its_budget(
     assert given.sum() == 1_300
     assert upcoming.loc[given, "score"].min() > 0.6
 
+    upcoming.assign(person=np.arange(len(upcoming)) // 2).to_csv("next.csv", index=False)
+    status, _, err = latelift(f"assign {listing} --id person")
+    assert status == 2
+    assert "a person could get two" in " ".join(err.split())
+
 
 def test_a_holdout_flag_given_as_received_is_refused(latelift):
     plain_test(np.tile(["control", "offer"], 500))

@@ -46,7 +46,7 @@ def test_each_person_has_their_first_row(roles, on_dask):
     cohort = first(dd.from_pandas(log, npartitions=3) if on_dask else log, **roles)
     assert_same(cohort, ll.Cohort.from_frame(PEOPLE, **ROLES | roles))
     seen = (PEOPLE["sent_at"][:10] + 3 * DAY <= ROLES["cutoff"]).sum()
-    assert cohort.exposures.tolist() == [len(log), len(PEOPLE), seen, 0]
+    assert cohort.exposures.tolist() == [len(log), len(PEOPLE), seen, 0, 0]
 
 
 @pytest.mark.parametrize("on_dask", [False, True])

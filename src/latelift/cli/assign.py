@@ -1,8 +1,7 @@
 """latelift assign."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,7 +9,10 @@ from latelift.cli.command import Typed, command
 from latelift.cli.options import Json
 from latelift.cli.predict import Listed, answer_rows, of_policy
 from latelift.cli.source import Source
-from latelift.errors import InputError
+from latelift.errors import InputError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @command
@@ -46,5 +48,25 @@ def assign(
         raise InputError(
             f"{policy} is a model. assign takes a policy: the {POLICY} of `latelift analyze --out`."
         )
-    dealt = partial(saved.assign, budget=budget, holdout=holdout, random_state=random_state)
+
+    def dealt(people: "pd.DataFrame") -> "pd.DataFrame":
+        if listed.id:
+            _refuse_repeats(people[listed.id])
+        return saved.assign(people, budget=budget, holdout=holdout, random_state=random_state)
+
     answer_rows(of_policy(saved)._replace(predict=dealt), policy, source, typed, listed, out, json)
+
+
+def _refuse_repeats(ids: "pd.Series") -> None:
+    import pandas as pd
+
+    from latelift.cohort.ids import hash_ids
+
+    hashes, empty = hash_ids(ids)
+    repeats = pd.Series(hashes).duplicated().to_numpy() & ~empty
+    if repeats.any():
+        raise InputError(
+            f"Column {ids.name!r} repeats an earlier id in {repeats.sum():,} of its rows "
+            f"({listing(ids[repeats].unique().tolist(), 5)}). Each row gets an arm of its own, so "
+            "a person could get two. Keep one row a person."
+        )

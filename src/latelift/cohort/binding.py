@@ -10,7 +10,8 @@ import pandas as pd
 from latelift.cohort import landmark
 from latelift.cohort.arms import Arms
 from latelift.cohort.counts import Counts, personal_keys
-from latelift.cohort.hashes import hash_labels, scramble
+from latelift.cohort.hashes import scramble
+from latelift.cohort.ids import hash_ids
 from latelift.cohort.outcome import Outcome
 from latelift.cohort.records import Records
 from latelift.cohort.roles import Roles
@@ -189,11 +190,8 @@ def _flag_unknown_receipt(frame: pd.DataFrame, roles: Roles, check: Inspection) 
 
 
 def _hashed(column: pd.Series, check: Inspection) -> Array:
-    labels = column if pd.api.types.is_integer_dtype(column) else values.labels(column)
-    missing = labels.isna().to_numpy()
+    hashes, missing = hash_ids(column)
     check.flag(missing, f"Column {column.name!r} is empty", "Give each row a value.")
-    hashes = np.zeros(len(column), np.uint64)
-    hashes[~missing] = hash_labels(labels[~missing])
     return hashes
 
 

@@ -301,7 +301,8 @@ class Cohort:
     @cached_property
     def exposures(self) -> pd.Series | None:
         """With `repeated="first"`: the people's rows "in the log", the "people", those seen "in two
-        arms" by the cut-off, and those whose first rows are "tied" and differ."""
+        arms" by the cut-off, those whose first rows are "tied" and differ, and those with "ids
+        alike", which differ from another's only in case or zeros."""
         return exposures.counts(self.given, self.roles)
 
     @property

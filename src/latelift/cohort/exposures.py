@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from latelift.cohort.hashes import hash_labels, scramble
+from latelift.cohort.hashes import scramble
+from latelift.cohort.ids import hash_ids
 from latelift.cohort.roles import Roles
 from latelift.cohort.timestamps import moments, seconds
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts
-from latelift.tables import values
 from latelift.tables.frames import pieces
 from latelift.types import Array
 
@@ -25,6 +25,8 @@ TWO_ARMS = "two arms"  # and its name where it stops all advice
 MOST_IN_TWO_ARMS = 0.05
 
 _PERSON = "(person)"  # the column of each id's hash, or 0 where it is empty
+_ALIKE = "(alike)"  # of a hash that ids share if they differ only in case or in zeros
+_RESPELLED = "(respelled)"  # of whether another person has such an id
 _N_ROWS = "(exposures)"  # of how many rows each person had
 _CROSSED = "(other arm)"  # of when they were first seen in another arm, in seconds since 1970
 _TIED = "(tied)"  # of whether their first rows, in one arm, differ
@@ -35,7 +37,7 @@ def first_exposures(frames: Parts[pd.DataFrame], roles: Roles) -> Parts[pd.DataF
     if roles.repeated != "first":
         return frames
     if frames.distributed:
-        table = frames.frame(partial(_with_person, roles.id)).shuffle(_PERSON)
+        table = frames.frame(partial(_with_person, roles.id)).shuffle(_ALIKE)
         frames = pieces(table, list(table.columns))
     else:
         frames = frames.map(partial(_with_person, roles.id))
@@ -62,6 +64,13 @@ def doubts(found: pd.Series | None) -> list[Doubt]:
             "feature or another column that describes the person. One was taken at random."
         )
         remedy = "Give the starts their times of day, or the columns as they stood before the test."
+        raised.append(Doubt(EXPOSURES, message, remedy))
+    if found["ids alike"]:
+        message = (
+            f"For {found['ids alike']:,} people, the id differs from another's only in case, "
+            "leading zeros or a final '.0'. Each spelling counts as a person."
+        )
+        remedy = "If they are the same people, write the ids in one way, or rates come out wrong."
         raised.append(Doubt(EXPOSURES, message, remedy))
     return raised
 
@@ -96,6 +105,7 @@ def _counts(roles: Roles, people: pd.DataFrame) -> pd.Series:
             "people": len(people),
             "in two arms": np.isfinite(_crossings(roles, people)).sum(),
             "tied": people[_TIED].sum(),
+            "ids alike": people[_RESPELLED].sum(),
         }
     )
 
@@ -113,16 +123,15 @@ def _crossings(roles: Roles, people: pd.DataFrame) -> Array:
 
 
 def _with_person(id: Hashable, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**{_PERSON: _hashes(frame[id]).view(np.int64)})
+    person = _hashes(frame[id]).view(np.int64)
+    alike = _hashes(frame[id], loose=True).view(np.int64)
+    return frame.assign(**{_PERSON: person, _ALIKE: alike})
 
 
-def _hashes(column: pd.Series) -> Array:
+def _hashes(column: pd.Series, loose: bool = False) -> Array:
     """Of each label, or 0 where there is none."""
-    labels = column if pd.api.types.is_integer_dtype(column) else values.labels(column)
-    present = labels.notna().to_numpy()
-    hashes = np.zeros(len(column), np.uint64)
-    hashes[present] = hash_labels(labels[present]) | np.uint64(1)
-    return hashes
+    hashes, empty = hash_ids(column, loose)
+    return np.where(empty, hashes, hashes | np.uint64(1))
 
 
 def _first_rows(roles: Roles, shuffled: bool, log: pd.DataFrame) -> pd.DataFrame:
@@ -143,12 +152,13 @@ def _first_rows(roles: Roles, shuffled: bool, log: pd.DataFrame) -> pd.DataFrame
     rows = np.append(first[usable[first]], np.flatnonzero(~usable))
     if not shuffled:
         rows.sort()
-    people = log.iloc[rows].drop(columns=_PERSON)
+    people = log.iloc[rows].drop(columns=[_PERSON, _ALIKE])
     for name, source in _first_events(log, roles, person).items():
         people[name] = log[name].array.take(source[person[rows]])
     people[_N_ROWS] = np.bincount(person)[person[rows]]
     people[_CROSSED] = crossed[person[rows]]
     people[_TIED] = tied[person[rows]]
+    people[_RESPELLED] = log[_ALIKE].iloc[first].duplicated(keep=False).to_numpy()[person[rows]]
     return people
 
 

@@ -2,24 +2,27 @@
 
 from collections.abc import Hashable
 from functools import partial
+from numbers import Number
 
 import numpy as np
 import pandas as pd
 
 from latelift.cohort.events import Ragged
 from latelift.cohort.hashes import scramble
+from latelift.cohort.ids import as_text, hash_text, loosely
 from latelift.cohort.roles import PACKED
 from latelift.errors import Doubt, InputError, listing
 from latelift.parallel.parts import Parts
-from latelift.tables import values
+from latelift.tables.cells import distinct_text
 from latelift.tables.frames import is_dask, pieces
+from latelift.tables.spelling import matches
 from latelift.types import Array, Table
 
 KEY = "(key)"  # the column of the hashes to match by
 SPELLING = "(spelling)"  # and that of the hashes of each id's exact spelling
 HARDLY_ANY = 0.02  # of the ids in whichever table has fewer
 EXACT_FLOATS = 2.0**53  # from here on, a float cannot hold every whole number
-_SCIENTIFIC = r"\d\.\d+[eE]\+\d\d"  # as a spreadsheet saves a long number
+_SCIENTIFIC = r"^\d\.\d+[eE]\+\d\d$"  # as a spreadsheet saves a long number
 
 
 def matched(
@@ -66,7 +69,7 @@ def matched(
         )
         remedy = "That is right if they are other people's. Otherwise write the ids in one way."
         doubts.append(Doubt("events", message, remedy))
-    if isinstance(mine[0], str) != isinstance(theirs[0], str):
+    if isinstance(mine[0], Number) != isinstance(theirs[0], Number):
         message = f"Column {id!r} is text in one table and numbers in the other. {examples}"
         remedy = "They are matched by value. Check that they should."
         doubts.append(Doubt("events", message, remedy))
@@ -102,8 +105,8 @@ def rounded_ids(column: pd.Series) -> list[object]:
         return column[column.abs() >= exact].head(1).tolist()
     if pd.api.types.is_integer_dtype(column):
         return []
-    text = column.dropna().astype("string[pyarrow]")
-    return text[text.str.fullmatch(_SCIENTIFIC)].head(1).tolist()
+    _, text = distinct_text(column)
+    return text.filter(matches(text, _SCIENTIFIC))[:1].to_pylist()
 
 
 def _with_events(people: Table, log: Table) -> tuple[Table, int]:
@@ -122,25 +125,15 @@ def _keys(column: pd.Series, loose: bool) -> tuple[Array, Array]:
     if pd.api.types.is_integer_dtype(column) and not column.hasnans:
         exact = scramble(column.to_numpy())
         return exact.view(np.int64), as_floats(exact)
-    found = values.labels(column).cat
-    text = pd.Series(found.categories.astype(str), dtype="string[pyarrow]")
-    bare = text.str.lower().str.replace(r"^0*(\d+)(\.0*)?$", r"\1", regex=True)
-    exact = np.append(_hashed(text), np.uint64(0))[found.codes]
-    key = np.append(_hashed(bare), np.uint64(0))[found.codes] if loose else exact
+    positions, text = as_text(column)
+    exact = np.append(hash_text(text), np.uint64(0))[positions]
+    key = np.append(hash_text(loosely(text)), np.uint64(0))[positions] if loose else exact
     return key.view(np.int64), as_floats(exact)
 
 
 def as_floats(hashes: Array) -> Array:
     """As many of each hash's bits as a float holds exactly."""
     return (hashes >> np.uint64(11)).astype(float)
-
-
-def _hashed(text: pd.Series) -> Array:
-    """A whole number hashes alike as text and as a number."""
-    whole = text.str.fullmatch(r"0|-?[1-9]\d{0,18}").to_numpy(bool)
-    hashes = pd.util.hash_array(text.to_numpy(object), categorize=False)
-    hashes[whole] = scramble(np.array([int(t) % 2**64 for t in text[whole].tolist()], np.uint64))
-    return hashes
 
 
 def _keyed(id: Hashable, loose: bool, frame: pd.DataFrame) -> pd.DataFrame:

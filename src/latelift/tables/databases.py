@@ -4,11 +4,12 @@ PostgreSQL and DuckDB are read through ADBC. Its driver for SQLite rounds number
 in a column that also holds text, such as an empty string, so SQLite is read with Python's own.
 """
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from uuid import UUID
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,13 @@ import pyarrow as pa
 from latelift.errors import InputError, require_extra
 from latelift.tables.cells import spelled
 from latelift.tables.columns import typed
-from latelift.tables.connections import Connection
-from latelift.tables.frames import from_arrow
+from latelift.tables.connections import Connection, without_passwords
+from latelift.tables.frames import from_arrow, hexadecimal, uuids
 from latelift.tables.headers import column_names
 
 CONNECT_SECONDS = 15  # to wait for a server, unless its URL says otherwise
+_QUOTED = 120  # characters of a query, in a message
+_NO_SQL = re.compile(r"(?:[\s;]|--[^\n]*+|/\*(?>.*?\*/))*+", re.DOTALL)  # but spaces and comments
 _MONTH = pd.Timedelta(days=365.25 / 12)
 _FIRST_AND_LAST = (-719_162, 2_932_896)  # 0001-01-01 and 9999-12-31, in days since 1970
 _MICROSECONDS_A_DAY = 86_400 * 10**6
@@ -31,12 +34,22 @@ def read_query(connection: Connection, query: str, wanted: Sequence[str]) -> pd.
     """Rows count from 1. Names differ from those `wanted` in case at most, as in a file."""
     if connection.file is not None and not connection.file.is_file():
         raise InputError(f"There is no file {connection.file}. Check the name and the folder.")
-    table = _fetched(connection, query.strip().rstrip("; \n\t\r"))
+    table = _fetched(connection, _statement(query))
     if not len(table):
-        raise InputError(f"The query of {connection.shown} gives no rows.")
+        quoted = shorten(without_passwords(query), _QUOTED, placeholder=" ...")
+        raise InputError(f"This query of {connection.shown} gives no rows: {quoted}")
     names = column_names(table.column_names, f"The query of {connection.shown}", wanted)
     columns = {name: _plain(table.field(k), table.column(k)) for k, name in names.items()}
     return from_arrow(pa.table(columns)).set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _statement(query: str) -> str:
+    """Less a final semicolon and the comments after it, as PostgreSQL's driver wraps the query."""
+    for semicolon in re.finditer(";", query):
+        end = semicolon.end()
+        if _NO_SQL.fullmatch(query, end) and sqlite3.complete_statement(query[:end]):
+            return query[: end - 1]
+    return query
 
 
 def _fetched(connection: Connection, query: str) -> pa.Table:
@@ -61,7 +74,7 @@ def _first_line(message: str) -> str:
     line = message.strip().partition("\n")[0].rpartition("ERROR: ")[2]
     status, colon, rest = line.partition(": ")
     line = rest if colon and status.isupper() else line
-    return " ".join(line.removeprefix("[libpq]").split()).rstrip(".")
+    return " ".join(line.removeprefix("[libpq]").split()).rstrip(".!")
 
 
 def _of_postgresql(url: str, query: str) -> pa.Table:
@@ -133,11 +146,9 @@ def _plain(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Arr
     if name == b"numeric":  # which comes as text
         return typed(column, ".").values
     if name == b"uuid":
-        return pa.array(
-            [cell and str(UUID(bytes=cell)) for cell in column.to_pylist()], pa.string()
-        )
+        return uuids(column)
     if pa.types.is_binary(kind):
-        return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.string())
+        return hexadecimal(column)
     if pa.types.is_dictionary(kind):  # an enum may have labels that no row has
         return column.cast(kind.value_type)
     if pa.types.is_interval(kind):

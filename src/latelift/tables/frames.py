@@ -3,13 +3,17 @@
 import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from latelift.errors import InputError
 from latelift.parallel.parts import LocalParts, Parts
 from latelift.types import Table
+
+UUID_BYTES = 16
 
 
 def is_dask(frame: Table) -> bool:
@@ -62,7 +66,9 @@ def _without_views(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """Integers with gaps stay integers, as floats would round the long ones."""
+    """Integers with gaps stay integers, as floats would round the long ones. Bytes are text."""
+    for position, name in enumerate(table.column_names):
+        table = table.set_column(position, name, _without_bytes(table.column(position)))
     exact = {
         column.type: pd.ArrowDtype(column.type)
         for column in table.columns
@@ -71,6 +77,30 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     text = dict.fromkeys([pa.string(), pa.large_string()], pd.StringDtype("pyarrow"))
     dtypes = exact | text
     return table.to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=dtypes.get)
+
+
+def _without_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Parquet holds a UUID as its 16 bytes, and old writers hold text as bytes too."""
+    kind = getattr(column.type, "storage_type", column.type)
+    if kind == pa.binary(UUID_BYTES):
+        return uuids(column.cast(kind))
+    if kind not in (pa.binary(), pa.large_binary()) and not pa.types.is_fixed_size_binary(kind):
+        return column
+    column = column.cast(kind).cast(pa.large_binary())
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.large_string())
+    if pc.all(pc.equal(pc.binary_length(column), UUID_BYTES)).as_py():  # as Polars reads UUIDs
+        return uuids(column)
+    return hexadecimal(column)
+
+
+def uuids(column: pa.ChunkedArray) -> pa.Array:
+    text = [cell and str(UUID(bytes=cell)) for cell in column.to_pylist()]
+    return pa.array(text, pa.large_string())
+
+
+def hexadecimal(column: pa.ChunkedArray) -> pa.Array:
+    return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.large_string())
 
 
 def pieces(frame: Table, columns: Sequence[Hashable]) -> Parts[pd.DataFrame]:
