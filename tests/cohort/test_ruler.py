@@ -1,10 +1,12 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from latelift.cohort.ruler import Ruler
 
 
+@example([-1e308, 1e308], [-np.inf])
+@example([0.0, np.inf], [-np.inf])
 @given(st.lists(st.floats(allow_nan=False), max_size=20), st.lists(st.floats(), max_size=20))
 def test_a_ruler_counts_as_a_binary_search_does(marks, numbers):
     marks = np.sort(marks)

@@ -38,5 +38,7 @@ class Ruler:
             return np.zeros(len(numbers), np.intp)
         first, last = self.marks[[0, -1]].astype(float)
         with np.errstate(all="ignore"):
-            position = (numbers - first) * (self._n_cells / (last - first))
+            # Above 0 even where the range is infinite, or minus infinity would become NaN.
+            cells_per_unit = max(self._n_cells / (last - first), np.finfo(float).tiny)
+            position = (numbers - first) * cells_per_unit
         return np.fmin(position, self._n_cells).clip(0).astype(np.intp)
