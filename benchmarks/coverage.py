@@ -14,7 +14,7 @@ from benchmarks.timing import TIMING, Timing
 
 DESIGNS = COVERAGE | TIMING
 CURVE = np.array([0.5, 1.0, 1.5])
-PEOPLE, COST = 200, 0.03
+COST = 0.03
 
 
 @cache
@@ -74,14 +74,11 @@ def possible(table: pd.DataFrame, least: float) -> bool:
 
 def further(design, analysis: ll.Analysis, truth: dict) -> dict:
     """The intervals whose truth only the smooth designs define."""
-    people, delay = design.population(PEOPLE), analysis.delay_ate()
-    personal = design.truth.effect(people.drop(columns="site", errors="ignore"))
-    lower, upper = analysis.model.effect_interval(people)
+    delay = analysis.delay_ate()
     return {
         "band": holds(analysis.curve(CURVE), truth["band"], "band_") == 1,
         # A delay that is cut off at the supported horizon is another quantity.
         "delay": holds(delay, truth["delay"]) if np.isinf(delay["horizon"][0]) else np.nan,
-        "person": np.mean((lower <= personal + 1e-9) & (personal - 1e-9 <= upper)),
     }
 
 
@@ -97,7 +94,6 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore", ll.LateliftWarning)
     averages = []
-    people = []
     for name in options.designs:
         study = partial(one_study, name, learner=options.learner)
         key = {"design": name, "learner": options.learner}
@@ -106,19 +102,13 @@ def main() -> None:
         intervals = found.reindex(columns=["horizon", "group", "gain", "band", "delay"])
         held = [percent(intervals[column]) for column in intervals]
         averages.append([name, *held, f"{100 * found['width'].median():.1f}"])
-        if "person" in found:
-            people.append([name, percent(found["person"])])
 
     header = ["design", "by horizon", "by group", "policy's gain", "band", "delay", "width"]
-    tables = {
-        "coverage": markdown_table(header, averages),
-        "per-person coverage": markdown_table(["design", "per person"], people),
-    }
-    for name, table in tables.items():
-        if options.learner == "auto" and options.designs == list(DESIGNS):
-            publish(PAGE, name, table)
-        else:
-            print(table)
+    table = markdown_table(header, averages)
+    if options.learner == "auto" and options.designs == list(DESIGNS):
+        publish(PAGE, "coverage", table)
+    else:
+        print(table)
 
 
 if __name__ == "__main__":

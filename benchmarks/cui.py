@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks.hard import timed_study
+
 ROWS, TEST_ROWS, FEATURES = 5_000, 2_000, [f"x{j}" for j in range(5)]
 ASSIGNMENTS = {
     "even": lambda x: 0.5,
@@ -51,7 +53,6 @@ class Design:
     draw: int
 
     def study(self):
-        """The table, new rows, a horizon, and those rows' true effects by it."""
         rng = np.random.default_rng([KINDS.index(self.kind), self.draw])
         name, assignment = self.kind.split(", ")
         x, new = (rng.random((len(FEATURES), n)) for n in (ROWS, TEST_ROWS))
@@ -62,4 +63,4 @@ class Design:
         )
         horizon = float(np.quantile(delay, 0.5, method="lower"))
         control, treated = (SETTINGS[name](new, a)[0].cdf(horizon) for a in (0, 1))
-        return table, pd.DataFrame(new.T, columns=FEATURES), horizon, treated - control
+        return timed_study(table, pd.DataFrame(new.T, columns=FEATURES), horizon, treated - control)

@@ -38,15 +38,17 @@ def source_digest(folders: Iterable[Path]) -> str:
 DIGEST = source_digest(SOURCES)
 
 
-def cached(group: str, key: Mapping[str, object], compute: Callable[[], Json]) -> Json:
+def cached(
+    group: str, key: Mapping[str, object], compute: Callable[[], Json], digest: str | None = None
+) -> Json:
     """The JSON-ready result of `compute()`, which runs only if `key` has no stored result.
 
-    Each result is one file in `runs/<DIGEST>/<group>/`, so a stopped benchmark resumes where it
+    Each result is one file in `runs/<digest>/<group>/`, so a stopped benchmark resumes where it
     was, and results of other code are never used. Delete the files to measure the same code again.
     """
     name = ",".join(f"{field}={value}" for field, value in key.items())
     safe_name = re.sub(r"[^\w.,=+-]", "_", name)
-    path = RUNS / DIGEST / group / f"{safe_name}.json"
+    path = RUNS / (digest or DIGEST) / group / f"{safe_name}.json"
     if not path.exists():
         text = json.dumps(compute(), default=lambda value: value.tolist())
         path.parent.mkdir(parents=True, exist_ok=True)

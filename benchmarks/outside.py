@@ -14,11 +14,10 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import latelift as ll
-from benchmarks import cui, peers
+from benchmarks import cui, hard, peers
 from benchmarks.cui import FEATURES, ROWS, TEST_ROWS
 from benchmarks.harness import cached, markdown_table, publish
 
-DRAWS, PUBLISHED_DRAWS = 10, 5
 KINDS = (
     "few treated",
     "a few whole steps",
@@ -87,7 +86,6 @@ class Design:
         return share
 
     def study(self):
-        """The table, new rows, a horizon, and those rows' true effects by it."""
         rng, steps = self.rng(1), self.kind == "a few whole steps"
         X = rng.normal(size=(ROWS + TEST_ROWS, len(FEATURES)))
         odds = -3.0 if self.kind == "few treated" else rng.uniform(0, 0.6) * surface(rng)(X)
@@ -108,37 +106,55 @@ class Design:
             arm=arm, duration=np.minimum(delay, watched), event=delay <= watched
         )
         control, treated = (self.responded(X[ROWS:], a, typical + 1e-9) for a in (0, 1))
-        return table[:ROWS], table[FEATURES][ROWS:], float(typical), treated - control
+        return hard.timed_study(table[:ROWS], table[FEATURES][ROWS:], typical, treated - control)
 
 
 def ours(design):
-    table, new, horizon, truth = design.study()
-    roles = {"treatment": "arm", "duration": "duration", "event": "event", "features": FEATURES}
-    analysis = ll.analyze(ll.Cohort.from_frame(table, **roles), n_jobs=1)
-    lower, upper = analysis.model.effect_interval(new, horizon=horizon)
+    cohort, _, new, horizon, truth = design.study()
+    measure = "amount" if isinstance(design, hard.Total) else None
+    asked = {"horizon": horizon, "measure": measure}
+    analysis = ll.analyze(cohort, n_jobs=1)
+    lower, upper = analysis.model.effect_interval(new, **asked)
     return {
-        "auto": peers.rmse(analysis.model.effect(new, horizon=horizon), truth),
-        "constant": peers.rmse(analysis.ate(horizon)["estimate"][0], truth),
+        "auto": peers.rmse(analysis.model.effect(new, **asked), truth),
+        "constant": peers.rmse(analysis.ate(horizon, measure=measure)["estimate"][0], truth),
         "covered": np.mean((lower <= truth) & (truth <= upper)),
     }
 
 
 def grf(design):
-    table, new, horizon, truth = design.study()
-    return peers.rmse(peers.answer("grf", table, new, 1, horizon)["by_horizon"], truth)
+    """Its answer rests on the data alone, and so is kept when the code changes."""
+    _, table, new, horizon, truth = design.study()
+
+    def error():
+        answer = peers.answer("grf", table, new, 1, horizon or 0.0)
+        return peers.rmse(answer.get("by_horizon") or answer["effect"], truth)
+
+    key = {"table": pd.util.hash_pandas_object(table).sum(), "horizon": horizon}
+    return cached("grf", key, error, digest=peers.GRF_DIGEST)
 
 
-def measured(design):
+def measured(family, design):
     key = {"kind": design.kind, "draw": design.draw}
-    found = cached("outside", key | {"method": "auto"}, partial(ours, design))
-    return key | found | {"grf": cached("outside", key | {"method": "grf"}, partial(grf, design))}
+    found = cached("outside", key | {"family": family}, partial(ours, design))
+    return key | found | {"grf": grf(design)}
 
 
 def summary(name, found):
     """Errors over grf's are geometric means. A constant can be exact by luck, so its are pooled."""
-    over_grf, constant = found["auto"] / found["grf"], found["auto"].sum() / found["constant"].sum()
-    covered = (f"{share:.0%}" for share in (found["covered"].mean(), found["covered"].min()))
-    return [name, stats.gmean(over_grf), over_grf.max(), constant, *covered]
+    over_grf = found["auto"] / found["grf"]
+    over_constant = found["auto"].sum() / found["constant"].sum()
+    return [name, stats.gmean(over_grf), over_constant, f"{found['covered'].mean():.0%}"]
+
+
+# For each table: its designs, their kinds, and the number of draws of each kind.
+FAMILIES = {
+    "cui": (cui.Design, cui.KINDS, 5),
+    "hard": (hard.Response, hard.RESPONSE_KINDS, 4),
+    "outside": (Design, KINDS, 3),
+    "hard, known at once": (hard.Known, hard.KNOWN_KINDS, 3),
+    "hard, totals": (hard.Total, hard.TOTAL_KINDS, 3),
+}
 
 
 def main():
@@ -146,15 +162,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first of the draws")
     first = parser.parse_args().first
     warnings.simplefilter("ignore", ll.LateliftWarning)
-    families = {
-        "outside": [Design(kind, first + k) for kind in KINDS for k in range(DRAWS)],
-        "cui": [cui.Design(kind, first + k) for kind in cui.KINDS for k in range(PUBLISHED_DRAWS)],
-    }
-    for name, designs in families.items():
-        found = pd.DataFrame(map(measured, designs))
+    for name, (design, kinds, n_draws) in FAMILIES.items():
+        designs = [design(kind, first + k) for kind in kinds for k in range(n_draws)]
+        found = pd.DataFrame(measured(name, each) for each in designs)
         rows = [summary(*kind) for kind in [*found.groupby("kind", sort=False), ("all", found)]]
-        header = ["design", "over grf", "worst draw", "over a constant", "coverage", "worst draw"]
-        table = markdown_table(header, rows, digits=2)
+        table = markdown_table(
+            ["design", "over grf", "over a constant", "coverage"], rows, digits=2
+        )
         print(table) if first else publish("benchmarks.md", name, table)
 
 

@@ -4,6 +4,7 @@ grf needs R: the variable RSCRIPT names its Rscript, if that is not on the path.
 a Python that has EconML, if this one does not.
 """
 
+import hashlib
 import json
 import os
 import subprocess
@@ -19,6 +20,7 @@ import psutil
 from latelift.simulate import Study
 
 HERE = Path(__file__).parent
+GRF_DIGEST = hashlib.sha256((HERE / "grf.R").read_bytes()).hexdigest()[:16]
 THREADS = 2
 OUTCOME = ["arm", "duration", "event"]
 

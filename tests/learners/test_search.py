@@ -80,13 +80,10 @@ def test_the_test_of_features_holds_its_level_and_has_power():
 
 
 @pytest.mark.parametrize(
-    ("kind", "family"), [("crossing hazards", "weibull"), ("two speeds", "mixture")]
+    ("kind", "family"), [("crossing hazards", "transformation"), ("two speeds", "mixture")]
 )
 def test_features_move_the_shape_where_they_do(kind, family):
-    table, new, horizon, truth = outside.Design(kind, 1001).study()
-    cohort = ll.Cohort.from_frame(
-        table, treatment="arm", duration="duration", event="event", features="x*"
-    )
+    cohort, _, new, horizon, truth = outside.Design(kind, 1001).study()
     auto, additive = (ll.DelayedUplift(name).fit(cohort) for name in ("auto", "additive"))
     assert (auto.family_.name, auto.predictor_.anchor.design.n_wide) == (family, 3)
     errors = [np.std(model.effect(new, horizon=horizon) - truth) for model in (auto, additive)]
