@@ -6,6 +6,7 @@ import pandas as pd
 
 from latelift.decision.record import Decision
 from latelift.errors import Doubt
+from latelift.findings.scope import with_verdict
 from latelift.policy import Policy, wording
 from latelift.policy.tree import TreeRule
 from latelift.types import Json
@@ -52,8 +53,8 @@ class Rules:
         return Rules(
             rules=policy.rules(),
             sql=sql_of(policy, dialect),
-            values=_with_verdict(policy.values),
-            comparison=_with_verdict(policy.comparison),
+            values=with_verdict(policy.values),
+            comparison=with_verdict(policy.comparison),
             options=policy.options,
             advice=Advice.of(decision, dialect),
         )
@@ -72,8 +73,3 @@ def doubts_about(decision: Decision) -> list[Doubt]:
     learned = decision.learned.doubts if decision.learned else []
     general = [doubt for doubt in learned if doubt.check != "reversal"]
     return list(dict.fromkeys([*advised, *general]))
-
-
-def _with_verdict(table: pd.DataFrame) -> pd.DataFrame:
-    """As in the table of effects, it is empty by a horizon."""
-    return table if "verdict" in table else table.assign(verdict=None)

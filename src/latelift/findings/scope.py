@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from latelift.analysis import Analysis
 from latelift.errors import Doubt, InputError, Lack, cannot
@@ -109,3 +110,8 @@ def _has_answer(analysis: Analysis, measure: str) -> bool:
         own = analysis.about(measure)
         return bool(own.ate(own.source.firm_horizon)["estimate"].notna().all())
     return False
+
+
+def with_verdict(table: pd.DataFrame) -> pd.DataFrame:
+    """As in the table of effects, it is empty by a horizon."""
+    return table if "verdict" in table else table.assign(verdict=None)

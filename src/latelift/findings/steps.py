@@ -12,7 +12,7 @@ from latelift.analysis.replays import replay
 from latelift.decision.monitoring import looks_until
 from latelift.errors import InputError
 from latelift.findings.record import Findings
-from latelift.findings.scope import Times, scored_measures
+from latelift.findings.scope import Times, scored_measures, with_verdict
 from latelift.learners.training import seed_from
 from latelift.metrics.response.strata import shares
 from latelift.modifiers import find_modifiers, modifier_profiles
@@ -165,7 +165,9 @@ def firm_evaluation(
     found = evaluate(analysis, scores=scores, horizon=horizon, level=level)
     if "too early" not in list(found.calibration.get("verdict", [])):
         return found
-    return evaluate(analysis, scores=scores, horizon=analysis.supported_horizon, level=level)
+    firm = evaluate(analysis, scores=scores, horizon=analysis.supported_horizon, level=level)
+    tables = (firm.summary, firm.curves, firm.calibration, firm.heterogeneity)
+    return Evaluation(*map(with_verdict, tables))
 
 
 def quick_replay(analysis: Analysis, horizon: float | None = None) -> pd.DataFrame:

@@ -62,7 +62,8 @@ def summary(looks: pd.DataFrame, remark: str = "") -> str:
         }
         for row in records(looks[listed])
     ]
-    title = f"Some of the {len(cutoffs)} looks. These intervals hold however often one looks."
+    which = "The" if listed.all() else "Some of the"
+    title = f"{which} {len(cutoffs)} looks. These intervals hold however often one looks."
     title += "\nLooks reuse earlier fits, so the last can differ a little from the decision."
     if looks["arm"].nunique() > 1:
         title += "\nEach is one arm's own, while the action allows for all the arms."

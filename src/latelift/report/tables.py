@@ -153,7 +153,7 @@ def confounding(findings: Findings) -> Table:
         {
             **_arm(row),
             **_when(row, say),
-            "to erase it": amount(row["e_value"]),
+            "to erase it": amount(row["e_value"]) if np.isfinite(row["e_value"]) else "no limit",
             "to reach zero": amount(row["e_value_interval"]),
             **verdict_cells(row),
         }
