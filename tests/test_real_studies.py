@@ -185,8 +185,10 @@ def test_without_features_rates_and_time_gained_are_kaplan_meiers(study, name):
 @pytest.mark.parametrize("name", FIGURES["causal_survival_forest"])
 def test_with_features_the_effect_is_near_grfs(study, name):
     figures = FIGURES["causal_survival_forest"][name]
-    found = ll.analyze(study(name, figures["features"])).ate(figures["horizon"])
-    # Rotterdam is no trial. Overlap is poor, so much rests on each method's model of assignment.
+    # Rotterdam is no trial. Overlap is poor, so much rests on each method's model of assignment,
+    # and on the folds in which a few heavy rows fall.
+    repeats = 4 if name == "rotterdam_with_nodes" else 1
+    found = ll.analyze(study(name, figures["features"]), repeats=repeats).ate(figures["horizon"])
     limits = (1.0, (0.8, 2.2)) if name == "rotterdam_with_nodes" else (0.4, (0.85, 1.15))
     assert_near(
         found.set_index("arm").loc[[figures["arm"]]],

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
     from latelift.response.kernel import Kernel
     from latelift.response.mixture import Mixture
+    from latelift.response.transformation import Transformation
 
 _HOMES = {
     "Analysis": "analysis",
@@ -73,6 +74,7 @@ _HOMES = {
     "LogLogistic": "response.families",
     "LogNormal": "response.families",
     "Weibull": "response.families",
+    "Transformation": "response.transformation",
     "Kernel": "response.kernel",
     "Mixture": "response.mixture",
     "DelayedUplift": "model",

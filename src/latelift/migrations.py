@@ -94,6 +94,8 @@ def _listed(first: Json, arrays: dict[str, Array]) -> tuple[Json, dict[str, Arra
     moved: dict[str, Array] = {}
     for number, (settings, its) in enumerate(each):
         settings.setdefault("shares", {})
+        for fit in _with_key(settings, "n_shapes", "specific"):
+            fit["basis"] = its["cohort/basis"].tolist()
         settings["kind"] = next((key for key in ("mean", "total") if key in settings), "response")
         if settings["kind"] == "response":
             _describe_courses(settings, its)

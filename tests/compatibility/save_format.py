@@ -184,6 +184,7 @@ def main():
         "boosted": ll.DelayedUplift(trees, delay="lognormal").fit(cohort),
         "stack": analysis.model,
         "cfr-df": ll.DelayedUplift(ll.CFRDF(**network), delay=ll.Kernel(3)).fit(cohort),
+        "transformation": ll.DelayedUplift(small, delay=ll.Transformation(3)).fit(cohort),
         "t-df": ll.DelayedUplift(ll.TDF(**network), delay="loglogistic").fit(cohort),
         "doses": ll.DelayedUplift(small).fit(ll.Cohort.from_frame(frame, dose="dose", **ROLES)),
         "tree-policy": ll.learn_policy(analysis, value=10, cost={"low": 0.5, "high": 1.5}),

@@ -59,7 +59,7 @@ def test_boosted_follows_effects_that_jump(tmp_path):
         (stats.weibull_min(2), "weibull"),
         (stats.lognorm(0.7), "lognormal"),
         (stats.fisk(3), "loglogistic"),
-        (stats.uniform(0, 2), "kernel"),
+        (stats.uniform(0, 2), "transformation"),
         (TWO_HUMPS, "mixture"),
     ],
 )

@@ -106,10 +106,13 @@ def test_training_starts_from_the_mean_rate_where_logits_spread_widely():
     np.testing.assert_allclose(expit(starting_levels(task)[:, 0]), true, atol=0.05)
 
 
-def test_em_and_direct_training_reach_the_same_fit(model, data):
-    em = fit(data.cohort, TDF(training="em", **SMALL))
-    assert 0 < rmse(em.effect(data.X), model.effect(data.X)) < 0.015
-    assert rmse(em.delay_effect(data.X), model.delay_effect(data.X)) < 0.04
+@pytest.mark.filterwarnings("ignore:.*still improving")
+def test_em_and_direct_training_reach_the_same_fit(data):
+    """After as many steps. Early stopping would end each at its own lucky check."""
+    steps = {"tolerance": 0.0, "max_steps": 200}
+    em, direct = (fit(data.cohort, TDF(training=way, **SMALL, **steps)) for way in ("em", "direct"))
+    assert 0 < rmse(em.effect(data.X), direct.effect(data.X)) < 0.002
+    assert rmse(em.delay_effect(data.X), direct.delay_effect(data.X)) < 0.004
 
 
 def test_a_seed_fixes_the_fit(model, data):

@@ -32,7 +32,7 @@ def campaign():
 
 def test_no_rate_falls_under_the_default_learner(campaign):
     study, model = campaign
-    assert model.confirmed_["reminder"] < 1
+    assert model.confirmed_["coupon"] < 1
     for arm in ("control", "coupon", "reminder"):
         assert np.diff(rates(model, study.X.head(300), arm), axis=0).min() > -1e-12
 
@@ -42,15 +42,15 @@ def test_effects_are_differences_of_rates_and_no_less_accurate(campaign):
     people = study.X.head(1_000)
     predictor = model.predictor_
     codes = predictor.encoding.encode(people)
-    pair = ("control", "reminder")
+    pair = ("control", "coupon")
     fitted = [predictor.parameters(codes, arm) for arm in pair]
     errors = []
     for horizon in (3, 7, 14, 21, 28, np.inf):
-        effect = model.effect(people, arm="reminder", horizon=horizon)
+        effect = model.effect(people, arm="coupon", horizon=horizon)
         control, treated = (model.response_rate(people, arm=a, horizon=horizon) for a in pair)
         np.testing.assert_allclose(effect, treated - control, atol=1e-12)
         falling = Predictor.means(predictor, pair, fitted, horizon)[1] - control
-        truth = study.truth.effect(people, arm="reminder", horizon=horizon)
+        truth = study.truth.effect(people, arm="coupon", horizon=horizon)
         errors.append([np.mean((each - truth) ** 2) for each in (effect, falling)])
     kept_rising, left_to_fall = np.mean(errors, axis=0)
     assert kept_rising <= left_to_fall
@@ -59,12 +59,12 @@ def test_effects_are_differences_of_rates_and_no_less_accurate(campaign):
 def test_no_rate_falls_however_the_average_effect_swings(campaign):
     study, model = campaign
     rng = np.random.default_rng(0)
-    drawn = model.predictor_.shrinkage("reminder")
+    drawn = model.predictor_.shrinkage("coupon")
     swinging = replace(drawn, share=0.01, averages=rng.normal(0, 0.3, len(drawn.averages)))
     clock = replace(model.predictor_.clock, resolution=0.0)
-    predictor = replace(model.predictor_, shrinkages={2: swinging}, clock=clock)
+    predictor = replace(model.predictor_, shrinkages={1: swinging}, clock=clock)
     codes = predictor.encoding.encode(study.X.head(20))
-    pair = ("control", "reminder")
+    pair = ("control", "coupon")
     fitted = [predictor.parameters(codes, arm) for arm in pair]
     times = np.union1d(np.geomspace(1e-3, 1e6, 300), drawn.horizons)
     one_by_one = np.array([predictor.means(pair, fitted, time)[1] for time in times])

@@ -81,15 +81,27 @@ def test_the_scorecard_says_what_ate_says(analysis, measure):
     assert card["finding"] == ("worse" if bad else "better")
 
 
+@pytest.fixture(scope="module")
+def without_past(study):
+    """With no past orders among the features, a person's true effect is that of their group."""
+    return ll.analyze(study.cohort(past=0), delay="weibull")
+
+
 @every_metric
-def test_people_get_effects_that_a_saved_model_repeats(analysis, saved, truth, measure):
+def test_peoples_intervals_hold_their_effects(study, without_past, truth, measure):
+    asked = {"horizon": horizon_of(measure), "measure": measure}
+    lower, upper = without_past.model.effect_interval(study.people, **asked)
+    by_member = truth[1][measure]
+    true_effect = study.people["member"].map(by_member["offer"] - by_member["control"])
+    assert np.mean((lower <= true_effect) & (true_effect <= upper)) > 0.75
+
+
+@every_metric
+def test_people_get_effects_that_a_saved_model_repeats(analysis, saved, measure):
     asked = {"horizon": horizon_of(measure), "measure": measure}
     table = analysis.model.predict_frame(analysis.cohort, **asked)
     pd.testing.assert_frame_equal(table, saved.predict_frame(analysis.cohort, **asked))
-    by_member = truth[1][measure]
     member = analysis.cohort.tables.frame(lambda people: people["member"])
-    true_effect = member.map(by_member["offer"] - by_member["control"])
-    assert np.mean((table["lower"] <= true_effect) & (true_effect <= table["upper"])) > 0.75
     # A ratio's `ate` weighs people by their denominator, and members order twice as often.
     of_group = analysis.ate(by="member", **asked).set_index("member")["estimate"]
     std_error = analysis.ate(**asked)["std_error"].iloc[0]

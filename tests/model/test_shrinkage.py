@@ -34,15 +34,25 @@ def late():
 
 def test_only_the_arm_whose_effect_differs_keeps_its_differences(late):
     frame, analysis = late
-    assert analysis.model.confirmed_.to_dict() == {1: 0.01, 2: 1.0}
+    assert analysis.model.confirmed_[1] < 0.5
+    assert analysis.model.confirmed_[2] == 1
     assert analysis.model.effect(frame, arm=2).std() > 0.15
 
 
+@pytest.fixture(scope="module")
+def unshrunk(late):
+    return ll.DelayedUplift(["additive", "boosted"]).fit(late[1].cohort)
+
+
 @pytest.mark.parametrize("horizon", [3, 10, None])
-def test_unconfirmed_effects_are_the_average_effect(late, horizon):
+def test_what_is_not_kept_of_an_effect_is_the_average_effect(late, unshrunk, horizon):
     frame, analysis = late
+    share = analysis.model.confirmed_[1]
+    own = unshrunk.effect(frame, arm=1, horizon=horizon)
+    mixed = share * own + (1 - share) * analysis.ate(horizon)["estimate"][0]
     effects = analysis.model.effect(frame, arm=1, horizon=horizon)
-    assert np.abs(effects - analysis.ate(horizon)["estimate"][0]).mean() < 0.001
+    assert np.abs(effects - mixed).mean() < 0.001
+    assert effects.std() < 0.005
     assert len(np.unique(effects)) > 1_000  # they can still be ranked
 
 
@@ -71,7 +81,7 @@ def test_fit_and_a_saved_file_shrink_as_analyze_does(late, tmp_path):
 
 def test_the_report_says_whose_predictions_are_averages(late):
     findings = gather(late[1], replay=False)
-    assert findings.about.confirmed == [0.01, 1.0]
+    assert findings.about.confirmed == late[1].model.confirmed_.tolist()
     assert render(findings, None).count("close to its average effect") == 1
 
 
@@ -118,4 +128,4 @@ def test_a_feature_with_no_values_confirms_nothing():
     frame = frame[["arm"]].assign(x=np.nan, y=rng.lognormal(0, 2, 12), arm=np.arange(12) % 2)
     with np.errstate(over="raise"):
         analysis = ll.analyze(ll.Cohort.from_frame(frame, outcome="y", **ROLES))
-    assert analysis.model.confirmed_[1] == 0.01
+    assert analysis.model.confirmed_[1] < 0.01

@@ -175,5 +175,5 @@ def test_a_rule_learned_from_noise_is_not_flattered():
         analysis = ll.analyze(cohort, learner="additive", n_jobs=1)
         return ll.learn_policy(analysis, depth=1).values["gain"][0]
 
-    gains = pd.Series(map(gain, range(40)))
+    gains = pd.Series(map(gain, range(120)))
     assert gains.mean() < 2 * gains.sem()

@@ -6,8 +6,11 @@ import latelift as ll
 from latelift.cohort.clock import INSTANT, Observed
 from latelift.response.likelihood import log_likelihood, log_likelihood_gradient, pending
 
-KERNEL = ll.Kernel().adapted(np.random.default_rng(0).exponential(size=200))
-FAMILIES = [ll.Exponential(), ll.Weibull(), ll.LogNormal(), ll.LogLogistic(), KERNEL, ll.Mixture()]
+DELAYS = np.random.default_rng(0).exponential(size=200)
+KERNEL = ll.Kernel().adapted(DELAYS)
+TRANSFORMATION = ll.Transformation().adapted(DELAYS)
+SIMPLE = [ll.Exponential(), ll.Weibull(), ll.LogNormal(), ll.LogLogistic()]
+FAMILIES = [*SIMPLE, TRANSFORMATION, KERNEL, ll.Mixture()]
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
 
 
@@ -35,6 +38,8 @@ def test_derivatives_match_finite_differences(family):
         (ll.Weibull(), 0, 7.0),
         (ll.LogNormal(), 0, 7.0),
         (ll.LogLogistic(), 0, -7.0),
+        (TRANSFORMATION, 0, 7.0),
+        (TRANSFORMATION, 1, -6.0),
         (ll.Mixture(), 1, -6.0),
         (ll.Mixture(), 1, 3.5),
         (ll.Mixture(), 2, -7.0),
@@ -87,3 +92,33 @@ def test_pending_is_bayes_rule():
     np.testing.assert_allclose(
         pending(ll.Exponential(), np.zeros((2, 2)), seen), [waiting / (0.5 + waiting), 1]
     )
+
+
+@pytest.mark.parametrize("r", [0.01, 0.3, 1.0, 4.0])
+def test_a_transformation_with_a_straight_baseline_is_burrs_distribution(r):
+    location, spread = 0.3, 0.2
+    theta = np.array([[location, np.log(spread), np.log(2 * r), 0, 0, 0, 0, 0]]).T
+    burr = stats.burr12(1 / spread, 1 / r, scale=np.exp(location) * r**-spread)
+    times = np.array([0.01, 0.5, 1.0, 2.0])
+    np.testing.assert_allclose(np.exp(TRANSFORMATION.log_sf(times, theta)), burr.sf(times))
+    np.testing.assert_allclose(np.exp(TRANSFORMATION.log_pdf(times, theta)), burr.pdf(times))
+    assert TRANSFORMATION.mean(theta)[0] == pytest.approx(burr.mean(), rel=2e-3)
+
+
+def test_a_transformation_with_a_heavy_tail_has_no_mean():
+    theta = np.array([[0, 0, np.log(2), 0, 0, 0, 0, 0]]).T
+    assert TRANSFORMATION.mean(theta)[0] == np.inf
+
+
+def test_tied_delays_share_their_knots():
+    family = ll.Transformation().adapted(np.ones(50))
+    assert family.knots == (1.0,)
+    parameters, seen = mixed_rows(family)
+    value, _ = log_likelihood_gradient(family, parameters, seen)
+    np.testing.assert_allclose(value, log_likelihood(family, parameters, seen))
+
+
+@pytest.mark.parametrize("settings", [{"n_knots": 0}, {"knots": (0, 1)}, {"knots": (2, 1)}])
+def test_impossible_knots_are_refused(settings):
+    with pytest.raises(ll.InputError, match="knots"):
+        ll.Transformation(**settings)

@@ -36,8 +36,8 @@ def analyze(
     Args:
         cohort: A `Cohort`. If it has doses, the analysis has only `dose_curve` and `model`.
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list.
-        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", "mixture", or
-            a family.
+        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "transformation",
+            "kernel", "mixture", or a family.
         random_state: The seed of the folds and the learners.
         n_jobs: Threads to use; by default every core. It changes no result.
         history: Finished studies that show how responses and totals go on past follow-up: a

@@ -65,7 +65,11 @@ class Fitting:
         Option(help="auto, additive, boosted, cfr-df or t-df. Several are stacked."),
     ] = None
     delay: Annotated[
-        str, Option(help="auto, exponential, weibull, lognormal, loglogistic, kernel or mixture.")
+        str,
+        Option(
+            help="auto, exponential, weibull, lognormal, loglogistic, transformation, kernel or "
+            "mixture."
+        ),
     ] = "auto"
     random_state: Annotated[int, Option("--random-state", "--seed", help="The folds' seed.")] = 0
     n_jobs: Annotated[int | None, Option(help="Threads to use. Default: every core.")] = None

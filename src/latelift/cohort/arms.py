@@ -93,6 +93,11 @@ class Arms:
         return len(self.labels)
 
     @property
+    def from_control(self) -> Array:
+        """A basis of the control, and of what each treatment adds to it. For doses, `basis`."""
+        return self.basis if self.continuous else _with_constant(np.eye(len(self))[:, 1:])
+
+    @property
     def doses(self) -> Array | None:
         return np.array(self.labels) if self.continuous else None
 

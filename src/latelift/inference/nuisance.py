@@ -6,7 +6,7 @@ import numpy as np
 
 from latelift.learners.additive import AdditiveFit, misfit, search, solver
 from latelift.learners.additive.design import Design
-from latelift.learners.additive.prior import Prior
+from latelift.learners.additive.prior import Prior, Scales
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.learners.boosted import grown
@@ -17,6 +17,7 @@ from latelift.learners.task import Task
 from latelift.learners.trees import Growth
 
 INTERCEPT_SIZE = 4.0  # the prior's scale for intercepts
+UNIT = 0.5  # features move assignment and follow-up less than they move an outcome
 LEAST_EVIDENCE = 1.5  # in log marginal likelihood; a needless model costs little here
 GROWTH = Growth(learning_rate=0.15, n_leaves=8, rounds=150, leaf_rows=50)
 WORTH_FITTING = 0.1  # a p-value; features that miss it would seldom show the evidence asked for
@@ -81,4 +82,5 @@ def _without_features(problem: Problem) -> Solution:
 
 def _prior(design: Design) -> Prior:
     intercept_sizes = np.full((design.n_wide, 2), INTERCEPT_SIZE)
-    return Prior.start(design, intercept_sizes, scale=0.4, alike=True)
+    units = np.full(design.n_wide, UNIT)
+    return Prior.start(design, Scales(intercept_sizes, units, design.n_wide, alike=True))

@@ -18,6 +18,8 @@ from latelift.response.mixture import Mixture
 from latelift.types import Array
 
 LEAST_RATE = 1e-5  # keeps a first guess at a logit finite
+USUAL_SPREAD = 1.28  # of log delays: an exponential's, whose location is a log hazard
+UNITS = (0.1, 3.0)  # the least and the most that other spreads make of the location's unit
 PRIOR_ROWS = 20  # how many rows the pooled variance counts for in each arm's own
 SAME_VARIANCE = 0.15  # in logs: a smaller change is not worth another fit
 
@@ -66,6 +68,10 @@ class Likelihood(ABC):
     def start(self, rows: Rows) -> Array:
         """The first guess at the intercept of each parameter that features move."""
         return np.zeros(1)
+
+    def units(self, rows: Rows) -> Array:
+        """For the same parameters, a change that is about as large as 1 is for a logit."""
+        return np.ones(len(self.start(rows)))
 
     def dispersed(self, rows: Rows, parameters: Array, dof: float) -> "Likelihood":
         """This likelihood with its noise estimated from a fit, or itself if that changes little."""
@@ -122,6 +128,14 @@ class Cure(Likelihood):
         by_heap = 0.5 * (at_once * (1 - at_once) * typical + gradient[2:first_shape] ** 2)
         by_first_shape = 0.5 * (typical + gradient[first_shape:][:1] ** 2)  # likewise
         return np.vstack([by_logit, by_location, by_heap, by_first_shape])
+
+    def units(self, rows: Rows) -> Array:
+        """Where log delays spread little, features move their location little."""
+        lower, upper, event, _ = self.observed(rows)
+        later = event & (lower > INSTANT) if self.heaped else event
+        log_delays = np.log((lower + upper)[later] / 2)
+        spread = np.clip(log_delays.std() / USUAL_SPREAD, *UNITS) if later.sum() > 1 else 1.0
+        return np.array([1.0, spread, 1.0])[: 2 + self.heaped]
 
     def start(self, rows: Rows) -> Array:
         """A rate a fifth above the share seen so far, and a delay of one time scale."""

@@ -15,18 +15,20 @@ from latelift.learners.stack import Stack, StackFit
 from latelift.response.families import Exponential, Family, LogLogistic, LogNormal, Weibull
 from latelift.response.kernel import Kernel
 from latelift.response.mixture import Mixture
+from latelift.response.transformation import Transformation
 from latelift.storage.archive import under, within
 from latelift.types import Json
 
 T = TypeVar("T")
 
 BuiltInLearner = Additive | Boosted | CFRDF | TDF
-BuiltInFamily = Weibull | Exponential | LogNormal | LogLogistic | Kernel | Mixture
+BuiltInFamily = Weibull | Exponential | LogNormal | LogLogistic | Transformation | Kernel | Mixture
 BuiltInFit = AdditiveFit | BoostedFit | NeuralFit
 
 LEARNERS: dict[str, type[BuiltInLearner]] = {kind.name: kind for kind in get_args(BuiltInLearner)}
 FAMILIES: dict[str, type[BuiltInFamily]] = {kind.name: kind for kind in get_args(BuiltInFamily)}
 FITS: dict[str, type[BuiltInFit]] = {fit.kind: fit for fit in get_args(BuiltInFit)}
+CONTENDERS = (Weibull, Exponential, LogNormal, LogLogistic, Transformation, Mixture)  # for "auto"
 PARTS = LEARNERS | FAMILIES
 
 LearnerOption = str | Learner | Sequence[str | Learner]
@@ -57,8 +59,10 @@ def families_from(option: DelayOption) -> list[Family]:
     """The families to choose among."""
     if isinstance(option, Family):
         return [option]
-    if isinstance(option, str) and option in ("auto", *FAMILIES):
-        return [family() for name, family in FAMILIES.items() if option in ("auto", name)]
+    if option == "auto":
+        return [family() for family in CONTENDERS]
+    if isinstance(option, str) and option in FAMILIES:
+        return [FAMILIES[option]()]
     raise InputError(
         f"delay must be one of {listing(['auto', *FAMILIES])} or a Family, not {option!r}."
     )

@@ -155,6 +155,8 @@ class FittedPredictor(Predictor):
             codes = _with_period(codes, 0)  # a missing level is the average
         roots = [design.in_groups(self.arms.mixture(arm)) @ self.anchor.root for arm in pair]
         root = np.vstack(roots)
+        if root.shape[1] > 2 * len(root):  # with many arms, a square root is far smaller
+            root = np.transpose(np.linalg.qr(root.T, mode="r"))
         variance = np.empty(len(codes))
         for at in slices(len(codes), INTERVAL_ROWS):
             spread = np.hstack([design.spread(own[:, at], codes[at]) for own in gradients])

@@ -1,7 +1,8 @@
-"""How much of a model's differences between people its held-out scores confirm.
+"""Whether people's effects differ as a model has them, or are all the same.
 
-The scores of an effect are regressed on the held-out predictions of it, as in the best linear
-predictor of Chernozhukov, Demirer, Duflo and Fernández-Val (2025).
+A link bends effects, so no fit gives everyone quite the same one. The two accounts are weighed by
+held-out scores, regressed on held-out predictions as in the best linear predictor of Chernozhukov,
+Demirer, Duflo and Fernández-Val (2025): the slope is 1 under the first, and 0 under the second.
 """
 
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from latelift.cohort.rows import Rows
 from latelift.inference.scores import Estimand, Scores, unchanged
@@ -24,11 +26,8 @@ N_TESTED = 5  # horizons
 N_BUCKETS = 256  # of clusters in a fold, for the slope's variance
 AVERAGED_COLUMNS = 128  # horizons times arms, in one pass over the rows
 FEWEST_AVERAGED = 16  # horizons
-# The model's share rises from next to nothing to all as the slope's z plus the model's own signal
-# crosses the first span, or the signal alone the second.
-TOGETHER = (1.5, 3.0)
-ALONE = (1.0, 1.5)
-LEAST_SHARE = 0.01  # so that people keep their order
+EVEN_SIGNAL = 0.5  # the prior odds on the model are its signal over this, to the fourth power
+BEYOND_DOUBT = 4.0  # log odds, from which its effects are kept whole
 
 
 def confirmed(
@@ -40,12 +39,13 @@ def confirmed(
     codes = sample.codes[np.argsort(sample.key, kind="stable")[:N_PEOPLE]]
     horizons = model.horizons(sample, N_TESTED)
     signal = np.array([model.signal(codes, arm, horizons) for arm in model.arms.labels[1:]])
-    shares = np.interp(signal, ALONE, (LEAST_SHARE, 1.0))
-    source = None if (shares == 1).all() else scored()
+    log_odds = 4 * np.log(signal / EVEN_SIGNAL + 1e-3)
+    in_doubt = log_odds < BEYOND_DOUBT
+    source = scored() if in_doubt.any() else None
     if source is None:
         return model
-    evidence = signal + _slope_z(source, _supported(source, horizons))
-    shares = np.maximum(shares, np.interp(evidence, TOGETHER, (LEAST_SHARE, 1.0)))
+    log_odds += in_doubt * _log_bayes_factors(source, _supported(source, horizons))
+    shares = np.where(log_odds < BEYOND_DOUBT, expit(log_odds), 1.0)
     if (shares == 1).all():
         return model
     horizons, averages = _averages(model, source, sample, codes)
@@ -73,8 +73,8 @@ def _effects(columns: Array, n_arms: int) -> Array:
     return columns[:, :, 1:] - columns[:, :, :1]
 
 
-def _slope_z(source: ScoreSource, horizons: Array) -> Array:
-    """For each arm, one slope over all horizons, with an intercept for each horizon and fold."""
+def _log_bayes_factors(source: ScoreSource, horizons: Array) -> Array:
+    """For each arm, of a slope of 1 over one of 0. Each horizon and fold has its own intercept."""
     table = source.retuned().for_people(_estimands(source, horizons))
     sums = table.map(partial(_moments, source.folds)).sum(unchanged)
     weight, score, predicted, product, square = sums
@@ -89,14 +89,13 @@ def _slope_z(source: ScoreSource, horizons: Array) -> Array:
     pull = product.sum(axis=(0, 1))
     spread = square.sum(axis=(0, 1))
     slope = pull / np.maximum(spread, rounding)
-    if (
-        source.folds.by_piece
-    ):  # a bucket then has whole rows of people, who are far from independent
+    if source.folds.by_piece:  # a bucket then has whole rows of people, far from independent
         by_person = partial(_squared_errors, source.folds, x[:, 0], y[:, 0], slope)
         variance = table.map(by_person).sum(unchanged)
     else:
         variance = ((product - slope * square) ** 2).sum(axis=(0, 1))
-    return np.where(spread > rounding, pull / np.sqrt(SHARED_FOLDS * variance + 1e-300), 0.0)
+    precision = spread**2 / (SHARED_FOLDS * variance + 1e-300)  # of the slope
+    return np.where(spread > rounding, (slope - 0.5) * precision, 0.0)
 
 
 def _precision(chunk: Scores) -> Array:

@@ -49,8 +49,8 @@ class DelayedUplift(BaseEstimator):
     Args:
         learner: "auto", "additive", "boosted", "cfr-df", "t-df", a configured learner, or a list
             to stack.
-        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "kernel", "mixture", or
-            a family.
+        delay: "auto", "exponential", "weibull", "lognormal", "loglogistic", "transformation",
+            "kernel", "mixture", or a family.
         random_state: The seed of the folds and the learners.
         n_jobs: Threads to use; by default every core. It changes no result.
 

@@ -13,7 +13,7 @@ from latelift.learners.additive.misfit import (
     log_bayes_factor,
     standardised,
 )
-from latelift.learners.additive.prior import TYPICAL, order_class
+from latelift.learners.additive.prior import first_sizes
 from latelift.parallel.parts import in_threads
 from latelift.types import Array
 
@@ -48,7 +48,7 @@ def _jump(misfit: Misfit, feature: int) -> Term | None:
     curves = design.tables[feature][1:, smooth].astype(float)  # (n_codes - 1, n_terms)
     fitted = misfit.weights[:, own][:, smooth] @ curves.T
     scores_without_curve = scores + information * fitted
-    sizes = CURVE_SIZES[:, None] * TYPICAL[order_class(design.orders[own][smooth])]
+    sizes = CURVE_SIZES[:, None] * first_sizes(design.orders[own][smooth])
     factors = _beside_curve(scores_without_curve, information, curves, sizes, shares, places)
 
     log_posterior = in_any_block(factors) + np.log(chances)

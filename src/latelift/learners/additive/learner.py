@@ -1,4 +1,4 @@
-"""The additive learner: penalised splines, tuned by marginal likelihood (Wood, 2017)."""
+"""The additive learner: splines (Wood, 2017), each under a spike and slabs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,9 +13,10 @@ from latelift.cohort.encoding import Encoding
 from latelift.cohort.rows import Rows
 from latelift.errors import InputError
 from latelift.learners.additive import search, solver
-from latelift.learners.additive.contest import afresh, best_family
+from latelift.learners.additive.contest import afresh, best_basis, best_family
 from latelift.learners.additive.covariance import root_covariance
 from latelift.learners.additive.design import Design, Lookup, Pair
+from latelift.learners.additive.prior import Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.additive.solver import Solution
 from latelift.learners.likelihoods import Likelihood
@@ -28,7 +29,7 @@ DISPERSION_ROUNDS = 4  # the most times that the noise is estimated and the mode
 
 @dataclass(frozen=True)
 class Additive:
-    """One curve per feature, with a part common to the arms and a shrunken part for each.
+    """One curve per feature for the control, and one for what each treatment changes in it.
 
     `n_terms` is the most spline terms for a number; by default it grows with the responses.
     A fit that has not converged after `max_steps` steps says so.
@@ -51,8 +52,9 @@ class Additive:
         winners = []  # among the candidates in which features move as many parameters
         for n_wide, alike in groupby(candidates, lambda each: len(each.start(task.sample))):
             leader, *others = alike
-            design = Design.build(task.encoding, task.arms.basis, n_wide, n_terms)
+            design = Design.build(task.encoding, task.arms.from_control, n_wide, n_terms)
             first, tuned = _tuned_with_noise(Problem.of(design, task).under(leader))
+            first, tuned = best_basis(first, tuned, task.arms.basis)
             winners.append(best_family(first, tuned, others))
 
         problem, solution = max(winners, key=lambda entry: entry.solution.evidence)
@@ -62,9 +64,9 @@ class Additive:
 
 
 def _usual_terms(rows: Rows) -> int:
-    """From 3 spline terms at about 300 responses, to 10 at 100,000."""
+    """From 4 spline terms at about 300 responses, to 10 at 100,000."""
     responses = rows.weight @ rows.outcome.informative
-    return int(np.interp(np.log10(responses + 1), [2.5, 5], [3, 10]))
+    return int(np.interp(np.log10(responses + 1), [2.5, 3.5, 5], [4, 7, 10]))
 
 
 def _tuned_with_noise(problem: Problem) -> tuple[Problem, Solution]:
@@ -137,8 +139,8 @@ class AdditiveFit:
     @property
     def intercepts(self) -> Array:
         """The parameters of an average row in an average arm."""
-        layout = self.design.layout
-        return self.coefficients[(layout.column == 0) & (layout.term == 0)]
+        constants = self.design.weights(self.coefficients)[:, 0]
+        return constants @ self.design.basis.mean(axis=0)
 
     def parameters(self, codes: Array, arm: Array) -> Array:
         group = self.design.groups(arm)
@@ -155,7 +157,8 @@ class AdditiveFit:
 
     def retuned(self) -> "AdditiveFit":
         assert self.likelihood is not None
-        coefficients = solver.relearned(self.solved, self.likelihood, self.effective_rows)
+        first = Prior.start(self.design, self.solved.prior.scales)
+        coefficients = solver.relearned(self.solved, first, self.likelihood, self.effective_rows)
         return AdditiveFit(self.design, coefficients)
 
     def save(self) -> Saved:
@@ -168,6 +171,7 @@ class AdditiveFit:
             "n_wide": design.n_wide,
             "n_shapes": design.n_narrow,
             "specific": design.specific,
+            "basis": design.basis.tolist(),
             "pairs": [(pair.first, pair.second) for pair in design.pairs],
         }
         return settings, arrays
@@ -190,7 +194,7 @@ class AdditiveFit:
         design = Design(
             tables=tables,
             orders=arrays["orders"],
-            basis=arms.basis,
+            basis=np.array(settings["basis"], float).reshape(len(arms), -1),
             n_wide=n_wide,
             n_narrow=settings["n_shapes"],
             specific=settings["specific"],

@@ -90,11 +90,18 @@ def _score_statistics(problem: Problem, coefficients: Array, outputs: slice) -> 
     sums, squares = np.split(totals, 2, axis=2)  # (n_groups, all codes, n_outputs) each
 
     basis = design.basis if design.specific else design.basis[:, :1]
-    basis = basis - np.append(0.0, basis[problem.sample.group, 1:].mean(axis=0))
+    basis = _uncorrelated(basis, problem.sample.group)
     scores = np.tensordot(basis, [design.sums(group) for group in sums], (0, 0))
     information = np.tensordot(basis**2, [design.squares(group) for group in squares], (0, 0))
     statistics = scores**2 / np.maximum(information, 1e-300)
     return statistics[:, 1:]
+
+
+def _uncorrelated(basis: Array, group: Array) -> Array:
+    """The terms of a basis, each without what the ones before it explain among these rows."""
+    root_counts = np.sqrt(np.bincount(group, minlength=len(basis)) + 1e-9)[:, None]
+    orthonormal, _ = np.linalg.qr(root_counts * basis)
+    return orthonormal / root_counts
 
 
 def _one_feature_and_many(statistics: Array, design: Design) -> list[float]:

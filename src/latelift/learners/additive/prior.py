@@ -1,175 +1,176 @@
-"""The penalties of an additive model, as prior variances chosen by marginal likelihood.
+"""The one prior of an additive model, and the normal prior that stands in for it in a fit.
 
-A coefficient's variance is the product of two learned numbers: one for its order (lines, parabolas,
-rougher terms, levels) and one for its feature. Both are separate for each output, and for the part
-common to the arms against the parts in which they differ. The orders' numbers lean on first guesses
-times a `pooled` factor for each of those two parts, which fades where the rows show nothing.
+Each curve has a spike and slabs, as `slabs` describes. Taking the stand-in out of the fit's
+posterior leaves a score and an information for each coefficient, as in expectation propagation
+(Minka, 2001). Those give the posterior over states exactly, and the next stand-in is the normal
+prior that shrinks each coefficient as much as that posterior does.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp, softmax
 
-from latelift.learners.additive.design import CONSTANT, Design
+from latelift.learners.additive import slabs
+from latelift.learners.additive.design import CONSTANT, FLAG, SURFACE, Design
+from latelift.learners.additive.slabs import Role
 from latelift.types import Array
 
-# First guesses at a coefficient's size, by the class of its column.
-TYPICAL = np.array(
-    [
-        0.25,  # a flag
-        0.2,  # a line
-        0.08,  # a parabola
-        0.04,  # the third and fourth spline terms
-        0.02,  # rougher ones
-        0.04,  # a pair's surface
-        0.15,  # a pair's plain product
-    ]
-)
-ORDER_CLASSES = np.array([0, 1, 2, 3, 3, 4, 5, 6, 0])  # negative orders count from the end
-ARMS_DIFFER = 0.6  # the guess for what differs between arms, over that for what they share
-# In coefficients: how firmly an order is held at its guess, in the common part and the other.
-GUESS_WEIGHTS = np.array([0.4, 2.0])
-POOLED_WEIGHT = 0.2  # how firmly a pooled factor is held at 1
-LEAST_POOLED = 0.05  # how far a pooled factor may fade
-STRIDE = 2.0  # the most that one step multiplies or divides a factor by
-FEATURE_WEIGHT = 0.7  # how firmly a feature's own factor is held at 1
-RELEARNING_STEPS = 12  # from the first guesses
+FLAG_SIZE = 1.5  # the coefficient of a level or an arm, over that of a standardised number
+LEAST_VARIANCE = 1e-6  # of an absent curve's term, in the stand-in
+STRIDE = 0.7  # of the way to the next stand-in, in logs: curves that are alike would swing
 
 
-def order_class(orders: Array) -> Array:
-    """The place in `TYPICAL` of columns of these orders."""
-    return ORDER_CLASSES[np.minimum(orders, 5)]
+class Scales(NamedTuple):
+    """What is expected of each output before any row is seen."""
+
+    intercepts: Array  # (n_outputs, 2): the size of the control's intercept, and of an arm's change
+    units: Array  # (n_outputs,): a change that is as large as 1 is for a logit
+    n_placed: int  # the first outputs; in the others, which are shapes, arms may well be alike
+    alike: bool = False  # whether the curves of all outputs are of one population
 
 
-def _within_stride(factor: Array, before: Array) -> Array:
-    return np.clip(factor, before / STRIDE, before * STRIDE)
+def first_sizes(ranks: Array) -> Array:
+    """Of a curve's terms, before the rows have said anything."""
+    return 0.8 * slabs.TYPICAL_SIZE / ranks**1.3
+
+
+class _Curves(NamedTuple):
+    """How the coefficients that have a spike and slabs belong together."""
+
+    learned: Array  # (size,): whether each coefficient is one of them
+    units: Array  # (n_learned,)
+    ranks: Array  # (n_learned,)
+    curve: Array  # (n_learned,): the curve of each
+    population: Array  # (n_curves,): the population of each
+    role: Array  # (n_populations,)
+
+    @staticmethod
+    def of(design: Design, scales: Scales) -> "_Curves":
+        is_intercept = design.layout.column == 0
+        is_shape = (design.layout.output >= scales.n_placed) & (design.layout.term > 0)
+        learned = ~is_intercept | is_shape
+        output, column, term = (each[learned] for each in design.layout)
+        orders = design.orders[column]
+        owner = design.owners[column]
+
+        found = owner >= len(design.tables) - len(design.pairs)
+        by_feature = np.where(term == 0, Role.CONTROL, Role.TREATED)
+        role = np.select([orders == CONSTANT, found], [Role.SHAPE, Role.FOUND], by_feature)
+        block = np.minimum(
+            output, 0 if scales.alike else scales.n_placed + 1
+        )  # later shapes are one
+        population, n_populations = _numbered(role, block, term > 0)
+        curve, n_curves = _numbered(population, owner, term)
+
+        ranks = np.where(orders == SURFACE, 2, np.maximum(orders, 1))
+        return _Curves(
+            learned=learned,
+            units=scales.units[output]
+            * np.where(np.isin(orders, (FLAG, CONSTANT)), FLAG_SIZE, 1.0),
+            ranks=np.minimum(ranks, len(slabs.RANKS)),
+            curve=curve,
+            population=_shared(population, curve, n_curves),
+            role=_shared(role, population, n_populations),
+        )
+
+    def posterior(self, log_factors: Array) -> tuple[Array, float]:
+        """From each coefficient's log Bayes factor of each state: their chances, and the evidence.
+
+        Both arrays are (n_learned, n_states).
+        """
+        by_curve = _summed(self.curve, log_factors)
+        largest = by_curve.max(axis=1, keepdims=True)
+        factors = np.exp(by_curve - largest)
+        in_population = factors @ slabs.state_chances().T + 1e-300  # (n_curves, n_populations)
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(slabs.population_chances()[self.role])
+        log_joint = log_prior + _summed(self.population, np.log(in_population))
+        evidence = logsumexp(log_joint, axis=1).sum() + largest.sum()
+
+        without_own = softmax(log_joint, axis=1)[self.population] / in_population
+        chances = factors * (without_own @ slabs.state_chances())
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances[self.curve], float(evidence)
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A block is one output's common part, or the part in which its arms differ."""
+    """`variances` (size,) is the stand-in. It leaves two things out of a fit's normal posterior.
 
-    fixed: Array  # (size,): the intercepts' variances, and NaN where the variance is learned
-    order: Array  # (n_learned,): each learned coefficient's place in `by_order`
-    feature: Array  # (n_learned,): and its place in `by_feature`
-    guesses: Array  # (n_blocks * n_classes,): the first guesses at `by_order`
-    by_order: Array  # (n_blocks * n_classes,)
-    by_feature: Array  # (n_blocks * n_tables,)
-    alike: bool  # whether all outputs share the first one's blocks
-    pooled: Array  # (2,): for the common parts, and for the others
+    `doubt` (size,) is the variance that each coefficient has from not knowing its curve's state.
+    `excess` is the log evidence under the spikes and slabs, less that under the stand-in.
+    """
+
+    scales: Scales
+    curves: _Curves
+    variances: Array
+    doubt: Array
+    excess: float = 0.0
 
     @staticmethod
-    def start(
-        design: Design, intercepts: Array, *, scale: float = 1.0, alike: bool = False
-    ) -> "Prior":
-        """`intercepts` (n_outputs, 2) has the sizes expected of the common and the arms' own.
-
-        `scale` multiplies the first guesses. With `alike`, all outputs share their variances.
-        """
-        output, column, term = design.layout
-        differs = np.minimum(term, 1)
-        orders = design.orders[column]
-        learned = orders != CONSTANT
-        block = differs if alike else 2 * output + differs
-        block = block[learned]
-        sizes = np.append(TYPICAL, ARMS_DIFFER * TYPICAL) * scale
-        guesses = np.tile(sizes, design.n_wide) ** 2
-        return Prior(
-            fixed=np.where(learned, np.nan, intercepts[output, differs] ** 2),
-            order=block * len(TYPICAL) + order_class(orders[learned]),
-            feature=block * len(design.tables) + design.owners[column[learned]],
-            guesses=guesses,
-            by_order=guesses / scale**2,
-            by_feature=np.ones(2 * design.n_wide * len(design.tables)),
-            alike=alike,
-            pooled=np.ones(2),
-        )
+    def start(design: Design, scales: Scales) -> "Prior":
+        curves = _Curves.of(design, scales)
+        output, _, term = design.layout
+        sizes = scales.intercepts[output, np.minimum(term, 1)]
+        sizes[curves.learned] = curves.units * first_sizes(curves.ranks)
+        return Prior(scales, curves, variances=sizes**2, doubt=np.zeros(design.size))
 
     def widened(self, design: Design, wider: Design) -> "Prior":
         """This prior of `design`, for a design with more tables or more wide outputs."""
-        output, column, term = design.layout
-        constant = column == 0
-        differs = np.minimum(term[constant], 1)
-        intercepts = np.ones((design.n_wide + design.n_narrow, 2))
-        intercepts[output[constant], differs] = np.sqrt(self.fixed[constant])
-        fresh = Prior.start(wider, intercepts, alike=self.alike)
+        fresh = Prior.start(wider, self.scales)
+        known = design.carried(self.variances, wider)
+        return replace(fresh, variances=np.where(known > 0, known, fresh.variances))
 
-        n_blocks = 2 * design.n_wide
-        by_feature = np.ones((2 * wider.n_wide, len(wider.tables)))
-        by_feature[:n_blocks, : len(design.tables)] = self.by_feature.reshape(n_blocks, -1)
-        new_guesses = fresh.guesses[len(self.guesses) :]
-        return replace(
-            fresh,
-            guesses=np.append(self.guesses, new_guesses),
-            by_order=np.append(self.by_order, new_guesses),
-            by_feature=by_feature.ravel(),
-            pooled=self.pooled,
+    def updated(self, mean: Array, variance: Array, stride: float = STRIDE) -> "Prior":
+        """The next stand-in, from each coefficient's posterior mean and variance under this one."""
+        curves = self.curves
+        learned = curves.learned
+        if not learned.any():
+            return self
+        before = self.variances[learned]
+        score = (mean / variance)[learned]
+        information = np.maximum(1 / variance[learned] - 1 / before, 0)
+
+        states = slabs.state_variances()[curves.ranks - 1] * curves.units[:, None] ** 2
+        chances, evidence = curves.posterior(
+            _log_bayes_factors(score[:, None], information[:, None], states)
         )
+        left = 1 / (1 + states * information[:, None])  # of a state's variance, by the rows
+        gain = states * left  # times the score, it is the posterior mean in that state
+        mean_gain = np.sum(chances * gain, axis=1)
+        gain_variance = np.sum(chances * (gain - mean_gain[:, None]) ** 2, axis=1)
+        matched = np.maximum(mean_gain / np.sum(chances * left, axis=1), LEAST_VARIANCE)
 
-    @cached_property
-    def variances(self) -> Array:
-        """(size,): each coefficient's prior variance."""
-        variances = self.fixed.copy()
-        variances[np.isnan(self.fixed)] = self.by_order[self.order] * self.by_feature[self.feature]
-        return variances
+        variances = self.variances.copy()
+        variances[learned] = before * (matched / before) ** stride
+        doubt = np.zeros(len(variances))
+        doubt[learned] = gain_variance * score**2
+        excess = evidence - _log_bayes_factors(score, information, variances[learned]).sum()
+        return replace(self, variances=variances, doubt=doubt, excess=float(excess))
 
-    def updated(self, mean: Array, variance: Array) -> "Prior":
-        """MacKay's (1992) step, from each coefficient's posterior mean and variance.
 
-        The step is bounded: where features predict almost perfectly, a free one swings for ever.
-        """
-        learned = np.isnan(self.fixed)
-        squares = mean[learned] ** 2
-        determined = np.clip(1 - variance / self.variances, 0, 1)[learned]
-        part = np.arange(len(self.guesses)) // len(TYPICAL) % 2  # 0 if common, 1 if by arm
+def _log_bayes_factors(score: Array, information: Array, variance: Array) -> Array:
+    """Of a coefficient that is normal with this `variance`, over one that is zero."""
+    precision = variance * information  # in units of the prior's
+    return 0.5 * (variance * score**2 / (1 + precision) - np.log1p(precision))
 
-        def estimate(
-            groups: Array, other_factor: Array, guess: Array, weight: Array | float
-        ) -> Array:
-            """Each group's factor, under an inverse gamma prior of some `weight` at the `guess`."""
-            spread = np.bincount(groups, squares / other_factor, len(guess)) + weight * guess
-            count = np.bincount(groups, determined, len(guess)) + weight
-            return spread / count
 
-        change = self._pooled_change(
-            part[self.order], squares / self.variances[learned], determined
-        )
-        pooled = self.pooled * change
+def _numbered(*keys: Array) -> tuple[Array, int]:
+    """A number for each entry's combination of the keys, and the count of combinations."""
+    distinct, numbers = np.unique(np.column_stack(keys), axis=0, return_inverse=True)
+    return numbers.ravel(), len(distinct)
 
-        guesses = self.guesses * pooled[part]
-        by_order = estimate(self.order, self.by_feature[self.feature], guesses, GUESS_WEIGHTS[part])
-        by_order = _within_stride(by_order, self.by_order * change[part])
 
-        ones = np.ones_like(self.by_feature)
-        by_feature = estimate(self.feature, by_order[self.order], ones, FEATURE_WEIGHT)
-        by_feature = _within_stride(by_feature, self.by_feature)
-        return replace(self, by_order=by_order, by_feature=by_feature, pooled=pooled)
+def _shared(values: Array, group: Array, n_groups: int) -> Array:
+    """For each group, the value that all of its entries have."""
+    shared = np.zeros(n_groups, int)
+    shared[group] = values
+    return shared
 
-    def _pooled_change(self, part: Array, standard_squares: Array, determined: Array) -> Array:
-        """(2,): what multiplies the pooled factors. Their gamma priors let them fall freely."""
-        seen = np.bincount(part, standard_squares, 2) + POOLED_WEIGHT
-        expected = np.bincount(part, determined, 2) + POOLED_WEIGHT * self.pooled
-        least = np.maximum(1 / STRIDE, LEAST_POOLED / self.pooled)
-        return np.clip(seen / expected, least, STRIDE)
 
-    def advanced(self, mean: Array, variance: Array, start: "Prior", steps: int) -> "Prior":
-        """Several steps from `start`, given each coefficient's posterior under this prior.
-
-        That prior is divided out, which leaves what the rows say of each coefficient, as in
-        expectation propagation. So no step needs the rows or their curvature.
-        """
-        rows_precision = np.maximum(1 / variance - 1 / self.variances, 0)
-        precision_times_mean = mean / variance
-        prior = start
-        for _ in range(steps):
-            new_variance = 1 / (rows_precision + 1 / prior.variances)
-            prior = prior.updated(new_variance * precision_times_mean, new_variance)
-        return prior
-
-    def relearned(self, mean: Array, variance: Array) -> "Prior":
-        """The prior that the same rows would teach from the first guesses."""
-        first = replace(
-            self, by_order=self.guesses, by_feature=np.ones_like(self.by_feature), pooled=np.ones(2)
-        )
-        return self.advanced(mean, variance, first, RELEARNING_STEPS)
+def _summed(group: Array, rows: Array) -> Array:
+    n_rows = len(group)
+    return sparse.csr_array((np.ones(n_rows), (group, np.arange(n_rows)))) @ rows

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 
-from latelift.learners.additive.prior import Prior
+from latelift.learners.additive.prior import STRIDE, Prior
 from latelift.learners.additive.problem import Problem
 from latelift.learners.likelihoods import Likelihood
 from latelift.types import Array
@@ -22,7 +22,7 @@ STEPS_PER_CURVATURE = 10  # before the curvature is summed again
 MOST_STEPS = 200  # of a fit, unless the learner says otherwise
 MOST_REFIT_STEPS = 25  # on the curvature of other rows
 TUNING_ROUNDS = 8  # the most alternations between coefficients and prior
-STEPS_PER_TUNING = 4  # of the prior, in each round
+STEPS_PER_TUNING = 2  # of the prior, in each round
 SETTLED = 0.002  # per coefficient: a gain that is far below the sampling error
 STEP_LENGTHS = 0.4 ** np.arange(16)  # tried in turn, as shares of the full step
 SUFFICIENT = 1e-3  # Armijo's constant: the share of its promise that a step must keep
@@ -115,7 +115,7 @@ class Solution:
         """The log marginal likelihood, by Laplace's approximation."""
         narrowing = np.diag(self.posterior.factor) * np.sqrt(self.prior.variances)
         occam_penalty = float(np.log(narrowing).sum())
-        return self.objective - occam_penalty
+        return self.objective - occam_penalty + self.prior.excess
 
 
 def tune(problem: Problem, start: Array, prior: Prior) -> Solution:
@@ -123,7 +123,7 @@ def tune(problem: Problem, start: Array, prior: Prior) -> Solution:
     solution = Solution.at(problem, start, prior)
     solution = climb(problem, solution, tolerance=0.5, most_steps=6)
     for _ in range(TUNING_ROUNDS):
-        solution = _with_better_prior(refreshed(problem, solution))
+        solution = with_better_prior(refreshed(problem, solution))
         settled = solution.promise < max(0.25, SETTLED * problem.design.size)
         solution = climb(problem, solution, tolerance=0.1, most_steps=6)
         if settled:
@@ -222,29 +222,31 @@ def refreshed(problem: Problem, solution: Solution) -> Solution:
     return replace(solution, posterior=Posterior(curvature, solution.prior))
 
 
-def _with_better_prior(solution: Solution) -> Solution:
+def with_better_prior(solution: Solution, stride: float = STRIDE) -> Solution:
     """The prior is found on the likelihood's quadratic approximation, without reading rows."""
-    prior = solution.prior
-    mean = solution.coefficients + solution.step
-    better = prior.advanced(mean, solution.posterior.variance, start=prior, steps=STEPS_PER_TUNING)
-    return solution.under(better)
+    for _ in range(STEPS_PER_TUNING):
+        mean = solution.coefficients + solution.step
+        prior = solution.prior.updated(mean, solution.posterior.variance, stride)
+        solution = solution.under(prior)
+    return solution
 
 
-def relearned(solution: Solution, likelihood: Likelihood, n_rows: float) -> Array:
+def relearned(solution: Solution, first: Prior, likelihood: Likelihood, n_rows: float) -> Array:
     """The coefficients under a prior and a noise that are learned from the solution's own rows.
 
-    Those are `n_rows` in effect. A noise that other rows helped to estimate would carry their
-    outcomes into every penalty.
+    Those are `n_rows` in effect, and learning starts from the `first` prior. A prior or a noise
+    that other rows helped to estimate would carry their outcomes into every penalty.
     """
-    solution = solution.under(solution.prior)  # so that its factor is not kept
+    # The curvature is other rows'. Where few of them inform a coefficient it can be far too low,
+    # but a likelihood that levels off, as a logit's does, has about as much curvature as slope.
+    curvature = solution.posterior.curvature + np.diag(np.abs(solution.gradient))
+    solution = replace(solution, posterior=Posterior(curvature, solution.prior))
     dispersion = likelihood.dispersion(solution.value, n_rows - solution.dof)
     if dispersion != 1:
-        posterior = Posterior(solution.posterior.curvature / dispersion, solution.prior)
+        posterior = Posterior(curvature / dispersion, solution.prior)
         value = solution.value / dispersion
         solution = Solution(solution.coefficients, posterior, value, solution.gradient / dispersion)
-    mean = solution.coefficients + solution.step
-    prior = solution.prior.relearned(mean, solution.posterior.variance)
-    return solution.coefficients + solution.under(prior).step
+    return solution.coefficients + with_better_prior(solution.under(first), stride=1.0).step
 
 
 def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -> Solution:
@@ -253,9 +255,9 @@ def extend(problem: Problem, solution: Solution, most_steps: int = MOST_STEPS) -
         rough = replace(problem, rough=problem.costly)
         solution = Solution.at(rough, solution.coefficients, solution.prior)
         for _ in range(2):
-            solution = climb(rough, _with_better_prior(solution), tolerance=1.0, most_steps=2)
+            solution = climb(rough, with_better_prior(solution), tolerance=1.0, most_steps=2)
     if problem.costly or not problem.task.complete:
-        solution = _with_better_prior(refreshed(problem, solution))
+        solution = with_better_prior(refreshed(problem, solution))
     return converge(problem, solution, _tolerance(problem), most_steps)
 
 

@@ -13,6 +13,7 @@ from latelift.learners.protocol import Fit, Saved
 from latelift.metrics.predictor import Common, Predictor, pack_all, unpack_all
 from latelift.metrics.ratio.scores import Pivot
 from latelift.metrics.total.ahead import FURTHER
+from latelift.response.ceiling import Z95
 from latelift.response.horizons import checked_horizon
 from latelift.types import Array, Label
 
@@ -70,7 +71,15 @@ class RatioPredictor(Predictor):
         return self._pivot(arm, parameters, horizon).ratio
 
     def signal(self, codes: Array, arm: Label, horizons: Array) -> float:
-        return 0.0
+        pair = (self.arms.control, arm)
+        fitted = [self.parameters(codes, each) for each in pair]
+        spread = 0.0
+        error = 0.0
+        for horizon in horizons:
+            effect, lower, upper = self.effect_interval(codes, arm, fitted, horizon, 0.95)
+            spread += np.var(effect)
+            error += np.mean(((upper - lower) / (2 * Z95)) ** 2)
+        return float(np.sqrt(spread / (error + 1e-300)))
 
     def effect_interval(
         self, codes: Array, arm: Label, fitted: Sequence[Array], horizon: float, level: float
