@@ -118,7 +118,20 @@ def test_tied_delays_share_their_knots():
     np.testing.assert_allclose(value, log_likelihood(family, parameters, seen))
 
 
-@pytest.mark.parametrize("settings", [{"n_knots": 0}, {"knots": (0, 1)}, {"knots": (2, 1)}])
+def test_knots_may_be_an_array():
+    assert ll.Transformation(knots=np.array([0.5, 2])) == ll.Transformation(knots=(0.5, 2))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_knots": 0},
+        {"n_knots": 2.5},
+        {"knots": (0, 1)},
+        {"knots": (2, 1)},
+        {"knots": (1, np.inf)},
+    ],
+)
 def test_impossible_knots_are_refused(settings):
     with pytest.raises(ll.InputError, match="knots"):
         ll.Transformation(**settings)

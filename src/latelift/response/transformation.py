@@ -7,6 +7,7 @@ beyond. So a feature may multiply a hazard or an odds, stretch time, or shift a 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from types import ModuleType
 from typing import ClassVar, NamedTuple
 
@@ -58,8 +59,11 @@ class Transformation(Family):
     name: ClassVar[str] = "transformation"
 
     def __post_init__(self) -> None:
-        if self.n_knots < 1 or not (np.diff([0, *self.knots]) > 0).all():
-            raise InputError("A transformation needs 1 or more knots, positive and ascending.")
+        object.__setattr__(self, "knots", tuple(map(float, self.knots)))
+        if not isinstance(self.n_knots, Integral) or self.n_knots < 1:
+            raise InputError("A transformation's n_knots must be a whole number, 1 or more.")
+        if not np.isfinite(self.knots).all() or (np.diff([0, *self.knots]) <= 0).any():
+            raise InputError("A transformation's knots must be finite, positive and ascending.")
 
     @property
     def n_shapes(self) -> int:
