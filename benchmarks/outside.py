@@ -151,7 +151,7 @@ def summary(name, found):
 FAMILIES = {
     "cui": (cui.Design, cui.KINDS, 5),
     "hard": (hard.Response, hard.RESPONSE_KINDS, 4),
-    "outside": (Design, KINDS, 3),
+    "outside": (Design, KINDS, 6),
     "hard, known at once": (hard.Known, hard.KNOWN_KINDS, 3),
     "hard, totals": (hard.Total, hard.TOTAL_KINDS, 3),
 }

@@ -51,5 +51,5 @@ def _unseen_term(root: Array, design: Design) -> Array:
     intercepts = design.layout.column == 0
     square_root = np.linalg.qr(root[intercepts].T).R.T  # (n_intercepts, n_intercepts)
     unseen = np.zeros((design.size, np.count_nonzero(intercepts)), np.float32)
-    unseen[intercepts] = np.sqrt(UNSEEN + len(design.pairs)) * square_root
+    unseen[intercepts] = np.sqrt(UNSEEN * (1 + len(design.pairs))) * square_root
     return unseen
