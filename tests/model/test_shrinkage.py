@@ -128,4 +128,15 @@ def test_a_feature_with_no_values_confirms_nothing():
     frame = frame[["arm"]].assign(x=np.nan, y=rng.lognormal(0, 2, 12), arm=np.arange(12) % 2)
     with np.errstate(over="raise"):
         analysis = ll.analyze(ll.Cohort.from_frame(frame, outcome="y", **ROLES))
-    assert analysis.model.confirmed_[1] < 0.01
+    assert analysis.model.confirmed_[1] == pytest.approx(0.01)
+
+
+def test_a_few_huge_outcomes_do_not_pass_for_differences_between_people():
+    spreads = []
+    for seed in range(12):
+        rng, frame = people(3_000, seed)
+        frame["arm"] %= 2
+        frame["y"] = np.exp(0.7 * frame["x0"]) * rng.lognormal(-1.125, 1.5, len(frame))
+        analysis = ll.analyze(ll.Cohort.from_frame(frame, outcome="y", **ROLES), n_jobs=1)
+        spreads.append(analysis.model.effect(frame).std() / analysis.ate()["std_error"][0])
+    assert max(spreads) < 1

@@ -106,13 +106,13 @@ class FittedPredictor(Predictor):
         return np.tensordot(weights, each, 1)
 
     def signal(self, codes: Array, arm: Label, horizons: Array) -> float:
+        """The additive fit's. What other learners add has no posterior, and may be one whale."""
         pair = (self.arms.control, arm)
-        fitted = [self.parameters(codes, each) for each in pair]
         additive = [self.parameters(codes, each, self.anchor) for each in pair]
         spread = 0.0
         error = 0.0
         for horizon in horizons:
-            control, treated = self.means(pair, fitted, horizon)
+            control, treated = self.means(pair, additive, horizon)
             spread += np.var(treated - control)
             error += self._variance(codes, pair, additive, horizon).mean()
         return float(np.sqrt(spread / (self.inflation * error + 1e-300)))

@@ -27,7 +27,7 @@ N_BUCKETS = 256  # of clusters in a fold, for the slope's variance
 AVERAGED_COLUMNS = 128  # horizons times arms, in one pass over the rows
 FEWEST_AVERAGED = 16  # horizons
 EVEN_SIGNAL = 0.5  # the prior odds on the model are its signal over this, to the fourth power
-BEYOND_DOUBT = 4.0  # log odds, from which its effects are kept whole
+BEYOND_DOUBT = float(np.log(99))  # log odds: from these the model is kept whole
 
 
 def confirmed(
@@ -39,7 +39,8 @@ def confirmed(
     codes = sample.codes[np.argsort(sample.key, kind="stable")[:N_PEOPLE]]
     horizons = model.horizons(sample, N_TESTED)
     signal = np.array([model.signal(codes, arm, horizons) for arm in model.arms.labels[1:]])
-    log_odds = 4 * np.log(signal / EVEN_SIGNAL + 1e-3)
+    with np.errstate(divide="ignore"):  # with no signal at all, held-out rows may still confirm
+        log_odds = np.maximum(4 * np.log(signal / EVEN_SIGNAL), -BEYOND_DOUBT)
     in_doubt = log_odds < BEYOND_DOUBT
     source = scored() if in_doubt.any() else None
     if source is None:

@@ -58,7 +58,8 @@ def best_basis(first: Problem, tuned: Solution, other: Array) -> Entry:
     rival = replace(first, design=replace(design, basis=other))
     by_arm = design.weights(tuned.coefficients) @ design.basis.T
     start = (by_arm @ np.linalg.inv(other).T)[design.layout]
-    solution = Solution.at(rival.cheaper(), start, first_prior(rival))
+    prior = replace(first_prior(rival), overdispersion=tuned.prior.overdispersion)
+    solution = Solution.at(rival.cheaper(), start, prior)
     for _ in range(2):
         solution = solver.with_better_prior(solution)
     if solution.evidence + solution.promise < tuned.evidence + LEANING:

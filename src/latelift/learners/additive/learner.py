@@ -157,7 +157,8 @@ class AdditiveFit:
 
     def retuned(self) -> "AdditiveFit":
         assert self.likelihood is not None
-        first = Prior.start(self.design, self.solved.prior.scales)
+        tuned = self.solved.prior
+        first = replace(Prior.start(self.design, tuned.scales), overdispersion=tuned.overdispersion)
         coefficients = solver.relearned(self.solved, first, self.likelihood, self.effective_rows)
         return AdditiveFit(self.design, coefficients)
 

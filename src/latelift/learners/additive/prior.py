@@ -102,12 +102,14 @@ class Prior:
 
     `doubt` (size,) is the variance that each coefficient has from not knowing its curve's state.
     `excess` is the log evidence under the spikes and slabs, less that under the stand-in.
+    `overdispersion` (size,) is how many times its information each coefficient's score varies.
     """
 
     scales: Scales
     curves: _Curves
     variances: Array
     doubt: Array
+    overdispersion: Array
     excess: float = 0.0
 
     @staticmethod
@@ -116,7 +118,8 @@ class Prior:
         output, _, term = design.layout
         sizes = scales.intercepts[output, np.minimum(term, 1)]
         sizes[curves.learned] = curves.units * first_sizes(curves.ranks)
-        return Prior(scales, curves, variances=sizes**2, doubt=np.zeros(design.size))
+        ones = np.ones(design.size)
+        return Prior(scales, curves, variances=sizes**2, doubt=0 * ones, overdispersion=ones)
 
     def widened(self, design: Design, wider: Design) -> "Prior":
         """This prior of `design`, for a design with more tables or more wide outputs."""
@@ -131,8 +134,9 @@ class Prior:
         if not learned.any():
             return self
         before = self.variances[learned]
-        score = (mean / variance)[learned]
-        information = np.maximum(1 / variance[learned] - 1 / before, 0)
+        noise = self.overdispersion[learned]
+        score = (mean / variance)[learned] / noise
+        information = np.maximum(1 / variance[learned] - 1 / before, 0) / noise
 
         states = slabs.state_variances()[curves.ranks - 1] * curves.units[:, None] ** 2
         chances, evidence = curves.posterior(
@@ -142,13 +146,16 @@ class Prior:
         gain = states * left  # times the score, it is the posterior mean in that state
         mean_gain = np.sum(chances * gain, axis=1)
         gain_variance = np.sum(chances * (gain - mean_gain[:, None]) ** 2, axis=1)
-        matched = np.maximum(mean_gain / np.sum(chances * left, axis=1), LEAST_VARIANCE)
+        mean_left = np.sum(chances * left, axis=1)
+        matched = np.maximum(mean_gain / mean_left / noise, LEAST_VARIANCE)
 
         variances = self.variances.copy()
         variances[learned] = before * (matched / before) ** stride
         doubt = np.zeros(len(variances))
-        doubt[learned] = gain_variance * score**2
-        excess = evidence - _log_bayes_factors(score, information, variances[learned]).sum()
+        # A stand-in that is narrowed to shrink noisy scores is also too sure, by the second term.
+        doubt[learned] = gain_variance * score**2 + mean_gain * mean_left * (1 - 1 / noise)
+        as_fitted = _log_bayes_factors(noise * score, noise * information, variances[learned])
+        excess = evidence - as_fitted.sum()
         return replace(self, variances=variances, doubt=doubt, excess=float(excess))
 
 

@@ -157,6 +157,27 @@ class Problem:
         lookup = self.design.lookup(coefficients)
         return np.hstack(self._pieces.gather(lambda posed: posed.at(lookup)[1]))
 
+    def overdispersion(self, coefficients: Array) -> Array:
+        """(size,): the variance of each coefficient's score over its information, and 1 at least.
+
+        A treatment's curve is measured against the control's, so it has the noise of all rows too.
+        """
+        design = self.design
+        lookup = design.lookup(coefficients)
+
+        def squares(posed: _Posed) -> Array:
+            """Of the gradients by code, and the same as the likelihood expects them."""
+            piece = posed.piece
+            seen = posed.at(lookup)[1] * np.sqrt(self.scale * piece.rows.weight)
+            expected = self._information_roots(lookup, piece)
+            return np.array([_squares_by_code(design, piece, each) for each in (seen, expected)])
+
+        by_code = self._pieces.sum(squares)
+        by_group = np.array([[design.squares(group) for group in each] for each in by_code])
+        seen, expected = np.einsum("sgco,gt->soct", by_group, design.basis**2)
+        ratios = seen / np.maximum(expected, 1e-300)  # (n_outputs, n_columns, n_terms)
+        return np.maximum(ratios, ratios[:, :, :1]).clip(1)[design.layout]
+
     def gradient_variance(self, coefficients: Array) -> Array:
         """The middle of the sandwich (Liang and Zeger, 1986), over clusters or else over rows."""
         design = self.design
@@ -197,8 +218,7 @@ def _rough_sums(design: Design, piece: Piece, roots: Array) -> tuple[Array, Arra
     for group in range(n_groups):
         own = roots[:, piece.group == group]
         crossed.append(own @ own.T)
-    squares = np.column_stack([piece.transposed @ root**2 for root in roots[: design.n_wide]])
-    return np.array(crossed), squares.reshape(n_groups, -1, design.n_wide)
+    return np.array(crossed), _squares_by_code(design, piece, roots[: design.n_wide])
 
 
 def _by_bucket(design: Design, likelihood: Likelihood, lookup: Lookup, rows: Rows) -> Array:
@@ -209,3 +229,9 @@ def _by_bucket(design: Design, likelihood: Likelihood, lookup: Lookup, rows: Row
     entries = (rows.weight.astype(np.float32), (bucket, np.arange(len(rows))))
     summing = sparse.csr_array(entries, shape=(CLUSTER_BUCKETS, len(rows)))
     return summing @ design.row_gradients(gradients, rows.codes, posed.piece.group)
+
+
+def _squares_by_code(design: Design, piece: Piece, roots: Array) -> Array:
+    """(n_groups, all codes, len(roots)): the sums of the rows' squares."""
+    squares = np.column_stack([piece.transposed @ root**2 for root in roots])
+    return squares.reshape(len(design.basis), -1, len(roots))

@@ -219,7 +219,10 @@ def _direction(solve: Callable[[Array], Array], gradient: Array, memory: list[_S
 def refreshed(problem: Problem, solution: Solution) -> Solution:
     """The solution, with the curvature summed again at its coefficients."""
     curvature = problem.curvature(solution.coefficients)
-    return replace(solution, posterior=Posterior(curvature, solution.prior))
+    prior = solution.prior
+    if problem.task.likelihood.sandwich:  # else a skewed outcome's noise would pass for curves
+        prior = replace(prior, overdispersion=problem.overdispersion(solution.coefficients))
+    return replace(solution, posterior=Posterior(curvature, prior))
 
 
 def with_better_prior(solution: Solution, stride: float = STRIDE) -> Solution:
