@@ -168,7 +168,7 @@ def test_a_fold_is_ranked_by_a_model_that_its_outcomes_did_not_tune():
         ]
 
     first, before = predicted(frame)
-    planted = frame["y"] + first * (frame["arm"] - 0.5) * frame["x0"] * 1.5
+    planted = frame["y"] + first * (frame["arm"] - 0.5) * frame["x0"] * 3
     same, after = predicted(frame.assign(y=planted))
     shared, retuned = np.std(np.subtract(after, before), axis=(1, 2))
     assert (same == first).all()
