@@ -88,7 +88,9 @@ def trial():
     frame["status"] = np.where(frame["done"], 1, 2 * (rng.random(len(frame)) < 0.3))
     frame["took"] = (frame["dose"] > 0) & (rng.random(len(frame)) < 0.7)
     roles = {"duration": "days", "event": "status", "competing_value": 2, "received": "took"}
-    analysis = ll.analyze(ll.Cohort.from_frame(frame, **SMALL, **roles), learner="additive")
+    cohort = ll.Cohort.from_frame(frame, **SMALL, **roles)
+    # A free baseline is flat in some directions here, so processors would differ in late digits.
+    analysis = ll.analyze(cohort, learner="additive", delay="weibull")
     doses = ll.Cohort.from_frame(frame, dose="dose", features="z", duration="days", event="done")
     return every_question(analysis, frame, "low", "plan", 14) | {
         "competing": analysis.ate([14, None], measure="competing"),

@@ -150,8 +150,7 @@ class Prior:
         matched = np.maximum(mean_gain / mean_left / noise, LEAST_VARIANCE)
 
         variances = self.variances.copy()
-        # In single precision, like the posterior's, or the next difference would magnify rounding.
-        variances[learned] = (before * (matched / before) ** stride).astype(np.float32)
+        variances[learned] = before * (matched / before) ** stride
         doubt = np.zeros(len(variances))
         # A stand-in that is narrowed to shrink noisy scores is also too sure, by the second term.
         doubt[learned] = gain_variance * score**2 + mean_gain * mean_left * (1 - 1 / noise)

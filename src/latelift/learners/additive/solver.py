@@ -57,8 +57,10 @@ class Posterior:
 
     @cached_property
     def variance(self) -> Array:
-        """Of each coefficient."""
-        return np.einsum("ij,ij->i", self.root_covariance, self.root_covariance).astype(float)
+        """Of each coefficient. Where the prior is narrow it is nearly all the diagonal's term, and
+        what the rows add lies in its last digits. So that term is in double precision."""
+        beside = np.triu(self.root_covariance, 1)
+        return np.diag(self.factor) ** -2.0 + np.einsum("ij,ij->i", beside, beside)
 
 
 @dataclass(frozen=True, eq=False)
