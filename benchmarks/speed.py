@@ -97,7 +97,7 @@ _COLUMNS = [
 
 
 def by_rows() -> str:
-    lines = [[f"{rows:,}", *_line(rows, 20)] for rows in (10_000, 100_000, 1_000_000, 10_000_000)]
+    lines = [[f"{rows:,}", *_line(rows, 20)] for rows in (10_000, 100_000, 1_000_000)]
     tangled = ["1,000,000, interactions", *_line(1_000_000, 20, "interactions")]
     return markdown_table(["rows", *_COLUMNS], [*lines, tangled])
 
