@@ -118,7 +118,7 @@ def _one_feature_and_many(statistics: Array, design: Design) -> list[float]:
     return [best_feature, together]
 
 
-def log_bayes_factor(score: Array, information: Array, size: float = SIZE) -> Array:
+def log_bayes_factor(score: Array, information: Array, size: Array | float = SIZE) -> Array:
     """Of a coefficient that is normal with standard deviation `size`, over one that is zero."""
     precision = size**2 * np.maximum(information, 0)  # in units of the prior's
     return 0.5 * ((size * score) ** 2 / (1 + precision) - np.log1p(precision))

@@ -15,6 +15,7 @@ from scipy.special import logsumexp, softmax
 
 from latelift.learners.additive import slabs
 from latelift.learners.additive.design import CONSTANT, FLAG, SURFACE, Design
+from latelift.learners.additive.misfit import log_bayes_factor
 from latelift.learners.additive.slabs import Role
 from latelift.types import Array
 
@@ -140,7 +141,7 @@ class Prior:
 
         states = slabs.state_variances()[curves.ranks - 1] * curves.units[:, None] ** 2
         chances, evidence = curves.posterior(
-            _log_bayes_factors(score[:, None], information[:, None], states)
+            log_bayes_factor(score[:, None], information[:, None], np.sqrt(states))
         )
         left = 1 / (1 + states * information[:, None])  # of a state's variance, by the rows
         gain = states * left  # times the score, it is the posterior mean in that state
@@ -154,15 +155,11 @@ class Prior:
         doubt = np.zeros(len(variances))
         # A stand-in that is narrowed to shrink noisy scores is also too sure, by the second term.
         doubt[learned] = gain_variance * score**2 + mean_gain * mean_left * (1 - 1 / noise)
-        as_fitted = _log_bayes_factors(noise * score, noise * information, variances[learned])
+        as_fitted = log_bayes_factor(
+            noise * score, noise * information, np.sqrt(variances[learned])
+        )
         excess = evidence - as_fitted.sum()
         return replace(self, variances=variances, doubt=doubt, excess=float(excess))
-
-
-def _log_bayes_factors(score: Array, information: Array, variance: Array) -> Array:
-    """Of a coefficient that is normal with this `variance`, over one that is zero."""
-    precision = variance * information  # in units of the prior's
-    return 0.5 * (variance * score**2 / (1 + precision) - np.log1p(precision))
 
 
 def _numbered(*keys: Array) -> tuple[Array, int]:
