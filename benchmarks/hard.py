@@ -154,16 +154,16 @@ class Response:
         return timed_study(table, own.features[ROWS:], horizon, truth[ROWS:])
 
 
-def inverted(responded, chance):
+def inverted(responded, chance, latest_log=6.0):
     """The time at which each chance is reached, by bisection; infinite if it never is."""
     low = np.full(len(chance), -12.0)
-    high = np.full(len(chance), 6.0)
+    high = np.full(len(chance), latest_log)
     for _ in range(30):
         middle = (low + high) / 2
         reached = responded(np.exp(middle)) >= chance
         low = np.where(reached, low, middle)
         high = np.where(reached, middle, high)
-    return np.where(high < 6, np.exp(high), np.inf)
+    return np.where(high < latest_log, np.exp(high), np.inf)
 
 
 @dataclass(frozen=True)

@@ -90,12 +90,7 @@ class Design:
         X = rng.normal(size=(ROWS + TEST_ROWS, len(FEATURES)))
         odds = -3.0 if self.kind == "few treated" else rng.uniform(0, 0.6) * surface(rng)(X)
         arm, chance = (rng.random(len(X)) < expit(odds)).astype(int), rng.random(len(X))
-        low, high = np.full(len(X), -12.0), np.full(len(X), 7.0)
-        for _ in range(30):  # the log of the time at which the chance is reached
-            middle = (low + high) / 2
-            reached = self.responded(X, arm, np.exp(middle)) >= chance
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        delay = np.where(high < 7, np.exp(high), np.inf)
+        delay = hard.inverted(partial(self.responded, X, arm), chance, latest_log=7.0)
         typical = np.median(delay[np.isfinite(delay)])
         heavy = self.kind == "heavy censoring"
         stay = np.exp(0.5 * surface(rng)(X) - 0.5 * arm) if heavy else rng.uniform(2, 5)
